@@ -1,0 +1,139 @@
+"""The 22 element types, each one record."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import ml_dtypes
+import numpy as np
+import numpy.typing as npt
+
+from npusim.errors import unknown_name
+
+Array = npt.NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DType:
+    """An element type. A "code" is an element's bit pattern, held in an unsigned integer."""
+
+    name: str
+    kind: Literal["float", "int", "uint", "bool", "complex"]
+    bits: int
+    scalar: Any = None  # NumPy's or ml_dtypes' type; without one, arrays hold codes
+    mantissa_bits: int = 0  # the most, if the format tapers
+    bias: int = 0
+    max_code: int = 0
+    inf_code: int | None = None
+    nan_code: int | None = None
+    tapered: bool = False
+    part: "DType | None" = None  # of a complex number
+
+    @cached_property
+    def storage(self) -> np.dtype[Any]:
+        """The NumPy type of one code."""
+        return np.dtype(f"u{max(1, self.bits // 8)}" if self.bits <= 64 else np.complex128)
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        """The NumPy type of the arrays that users pass and get."""
+        return np.dtype(self.scalar or self.storage)
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in ("int", "uint")
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "float"
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The least and greatest value of an integer type."""
+        low = -(1 << self.bits - 1) if self.kind == "int" else 0
+        return low, low + (1 << self.bits) - 1
+
+    def nbytes(self, count: int) -> int:
+        """The bytes that `count` elements take in GM or UB."""
+        return (count * self.bits + 7) // 8
+
+    def sizeof(self) -> int:
+        return self.nbytes(1)
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return parse_type, (self.name,)  # types are compared by identity, also across processes
+
+
+float64 = DType("float64", "float", 64, np.float64, 52, 1023, (0x7FF << 52) - 1, 0x7FF << 52, 2**63 - 1)
+float32 = DType("float32", "float", 32, np.float32, 23, 127, 0x7F7FFFFF, 0x7F800000, 0x7FFFFFFF)
+float16 = DType("float16", "float", 16, np.float16, 10, 15, 0x7BFF, 0x7C00, 0x7FFF)
+bfloat16 = DType("bfloat16", "float", 16, ml_dtypes.bfloat16, 7, 127, 0x7F7F, 0x7F80, 0x7FFF)
+float8_e4m3fn = DType("float8_e4m3fn", "float", 8, ml_dtypes.float8_e4m3fn, 3, 7, 0x7E, None, 0x7F)
+float8_e5m2 = DType("float8_e5m2", "float", 8, ml_dtypes.float8_e5m2, 2, 15, 0x7B, 0x7C, 0x7F)
+hifloat8 = DType("hifloat8", "float", 8, None, 3, 0, 0x6E, 0x6F, 0x80, tapered=True)
+float4_e2m1 = DType("float4_e2m1", "float", 4, ml_dtypes.float4_e2m1fn, 1, 1, 0x7)
+float4_e1m2 = DType("float4_e1m2", "float", 4, None, 2, 1, 0x7)
+int4 = DType("int4", "int", 4, ml_dtypes.int4)
+int8 = DType("int8", "int", 8, np.int8)
+int16 = DType("int16", "int", 16, np.int16)
+int32 = DType("int32", "int", 32, np.int32)
+int64 = DType("int64", "int", 64, np.int64)
+uint8 = DType("uint8", "uint", 8, np.uint8)
+uint16 = DType("uint16", "uint", 16, np.uint16)
+uint32 = DType("uint32", "uint", 32, np.uint32)
+uint64 = DType("uint64", "uint", 64, np.uint64)
+bool_ = DType("bool", "bool", 8, np.bool_)
+complex32 = DType("complex32", "complex", 32, ml_dtypes.complex32, part=float16)
+complex64 = DType("complex64", "complex", 64, np.complex64, part=float32)
+complex128 = DType("complex128", "complex", 128, np.complex128, part=float64)
+
+TYPES: dict[str, DType] = {
+    value.name: value for value in list(globals().values()) if isinstance(value, DType)
+}
+
+_ALIASES = {
+    float64: "double f64",
+    float32: "float single f32",
+    float16: "half f16",
+    bfloat16: "bf16",
+    float8_e4m3fn: "e4m3fn e4m3 f8_e4m3 fp8_e4m3",
+    float8_e5m2: "e5m2 f8_e5m2",
+    hifloat8: "hif8 hifp8",
+    float4_e2m1: "e2m1 float4_e2m1fn fp4x2_e2m1",
+    float4_e1m2: "e1m2 fp4x2_e1m2",
+    int4: "int4b",
+    int16: "short",
+    int32: "int",
+    int64: "long",
+    bool_: "bool_",
+    complex32: "chalf",
+    complex64: "cfloat",
+    complex128: "cdouble",
+}
+_SPELLINGS = (
+    TYPES
+    | {name.replace("float", "fp"): dtype for name, dtype in TYPES.items() if name.startswith("float")}
+    | {f"{dtype.kind[0]}{dtype.bits}": dtype for dtype in TYPES.values() if dtype.is_integer}
+    | {alias: dtype for dtype, aliases in _ALIASES.items() for alias in aliases.split()}
+)
+_DECORATION = re.compile(r"^(torch\.|numpy\.|np\.|ml_dtypes\.|asc2?\.|dt_|acl_)|_t$")
+
+
+def parse_type(spec: object) -> DType:
+    """The type that a name in any usual spelling, or a NumPy or torch type, stands for."""
+    if isinstance(spec, DType):
+        return spec
+    name = spec.name if isinstance(spec, np.dtype) else spec.__name__ if isinstance(spec, type) else str(spec)
+    dtype = _SPELLINGS.get(_DECORATION.sub("", name.strip().lower().replace("-", "_")))
+    if dtype is None:
+        raise unknown_name("type", name, TYPES)
+    return dtype
+
+
+def join_complex(part: DType) -> DType:
+    """The complex type made of two `part`s."""
+    return parse_type(f"complex{2 * part.bits}")

@@ -1,0 +1,135 @@
+"""The one general conversion. Tables are built from it; it works on flat arrays of codes.
+
+float64 holds every value but the 64-bit integers exactly, and scaling by a power of two is exact, so
+splitting a magnitude into whole grid steps and a fraction loses nothing.
+"""
+
+import numpy as np
+
+from npusim.numerics import tapered
+from npusim.numerics.formats import (
+    Array,
+    DType,
+    bfloat16,
+    float4_e1m2,
+    float16,
+    float64,
+    hifloat8,
+    int4,
+)
+from npusim.numerics.modes import overflows_to_largest, steps_away
+
+_E1M2_VALUES = np.concatenate([np.arange(8) / 4, -(np.arange(8) / 4)])
+# The hardware passes infinity and NaN through these widening casts, whatever its flag says.
+_KEEP_SPECIALS = {(float16, bfloat16), (hifloat8, float16)}
+
+
+def decode(codes: Array, dtype: DType) -> Array:
+    """The exact values: float64 for floats, complex128, or the integer type's own NumPy type."""
+    if dtype is hifloat8:
+        return tapered.VALUES[codes]
+    if dtype is float4_e1m2:
+        return _E1M2_VALUES[codes]
+    if dtype is int4:
+        return (codes << 4).view(np.int8) >> 4
+    if dtype.kind == "bool":
+        return (codes != 0).view(np.uint8)
+    if dtype.part:
+        return decode(codes.view(dtype.part.storage), dtype.part).view(np.complex128)
+    with np.errstate(invalid="ignore"):  # signalling NaNs
+        return codes.view(dtype.numpy).astype(np.float64) if dtype.is_float else codes.view(dtype.numpy)
+
+
+def largest(dtype: DType) -> float:
+    """The largest finite value of a float type."""
+    return float(decode(np.array([dtype.max_code], dtype.storage), dtype)[0])
+
+
+def round_codes(codes: Array, src: DType, dst: DType, mode: str, saturate: bool) -> Array:
+    """Convert between two real types, rounding once."""
+    values = decode(codes, src)
+    if dst.kind == "bool":
+        return (values != 0).view(np.uint8)
+    if dst.is_integer:
+        to_integer = _float_to_integer(values, dst, mode, saturate) if src.is_float else values
+        return _fit_integer(to_integer, dst, saturate and not src.is_float)
+    if src.is_integer and src.bits == 64:
+        # Rounding to odd keeps all that a second rounding, two or more bits shorter, depends on.
+        values = _integer_to_float64(values, mode if dst is float64 else "odd")
+    return _to_float(values.astype(np.float64, copy=False), codes, src, dst, mode, saturate)
+
+
+def _split(steps: Array) -> tuple[Array, Array]:
+    whole = np.floor(steps)
+    return whole.astype(np.int64), steps - whole
+
+
+def _to_float(values: Array, codes: Array, src: DType, dst: DType, mode: str, saturate: bool) -> Array:
+    negative, finite = np.signbit(values), np.isfinite(values)
+    magnitude = np.where(finite, np.abs(values), 0)
+    exponent = np.where(magnitude > 0, np.frexp(magnitude)[1] - 1, -1100)
+    least_step = 1 - dst.bias - dst.mantissa_bits
+    if dst.tapered:
+        step = tapered.step_exponent(exponent)
+    else:
+        step = np.maximum(exponent - dst.mantissa_bits, least_step)
+    whole, fraction = _split(np.ldexp(magnitude, -step))
+    if mode == "hybrid":
+        whole += tapered.hybrid_steps_away(codes, src, exponent, fraction)
+    else:
+        whole += steps_away(mode, whole, fraction, negative)
+
+    if dst.tapered:
+        result = tapered.code_of(np.ldexp(whole, np.minimum(step, 16)))
+        overflowed = result == dst.inf_code
+        negative &= (result != 0) | ~finite  # -0's code is NaN
+    else:
+        # A carry out of the mantissa lands in the exponent field by itself.
+        result = ((step - least_step).astype(np.int64) << dst.mantissa_bits) + whole
+        overflowed = result > dst.max_code
+
+    always_saturates = dst.nan_code is None
+    clamps_specials = always_saturates or (saturate and dst.bits <= 16 and (src, dst) not in _KEEP_SPECIALS)
+    beyond = dst.inf_code or dst.nan_code or dst.max_code
+    stays_finite = np.logical_or(saturate, overflows_to_largest(mode, negative))
+    result = np.where(overflowed, np.where(stays_finite, dst.max_code, beyond), result)
+    result[~finite] = dst.max_code if clamps_specials else beyond
+    is_nan = np.isnan(values) | ((result == dst.nan_code) if dst.nan_code else False)
+    signed = result.astype(dst.storage) | (negative.astype(dst.storage) << dst.bits - 1)
+    signed[is_nan] = 0 if clamps_specials else dst.nan_code
+    return signed
+
+
+def _integer_to_float64(values: Array, mode: str) -> Array:
+    negative = values < 0
+    magnitude = np.where(negative, -values, values).view(np.uint64)
+    excess = np.frexp((magnitude >> 53).astype(np.float64))[1]
+    whole = magnitude >> excess.astype(np.uint64)
+    fraction = np.ldexp((magnitude - (whole << excess.astype(np.uint64))).astype(np.float64), -excess)
+    rounded = np.ldexp((whole + steps_away(mode, whole, fraction, negative)).astype(np.float64), excess)
+    return np.where(negative, -rounded, rounded)
+
+
+def _float_to_integer(values: Array, dst: DType, mode: str, saturate: bool) -> Array:
+    """The clamped integer, or the low 64 bits of the exact one."""
+    negative = np.signbit(values)
+    magnitude = np.where(np.isfinite(values), np.abs(values), 0)
+    huge = magnitude >= 2.0**64
+    magnitude[huge] = np.fmod(magnitude[huge], 2.0**64)
+    floor = np.floor(magnitude)
+    whole = floor.astype(np.uint64)
+    whole += steps_away(mode, whole, magnitude - floor, negative)
+
+    low, high = dst.limits
+    limit = np.where(negative, np.uint64(-low), np.uint64(high))
+    clamped = np.isinf(values) | ((huge | (whole > limit)) & saturate)
+    whole = np.where(clamped, limit, whole)
+    return np.where(negative, -whole, whole)
+
+
+def _fit_integer(values: Array, dst: DType, saturate: bool) -> Array:
+    if saturate:
+        own, (low, high) = np.iinfo(values.dtype), dst.limits
+        values = np.clip(values, max(low, own.min), min(high, own.max))
+    codes = values.astype(dst.storage)
+    return codes & 0xF if dst.bits == 4 else codes
