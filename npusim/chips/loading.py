@@ -1,0 +1,118 @@
+"""Builds a `Chip` in layers: architecture, product, SoC, the user's files, then overrides."""
+
+import copy
+import os
+import tomllib
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from npusim.chips import catalogue
+from npusim.chips.record import Chip
+from npusim.chips.validation import PARAMETERS, TABLES, check_keys, validated
+from npusim.errors import FileError, UsageError
+from npusim.files import parse_size, read_text
+
+FORMAT_VERSION = 1
+_MOST_USER_FILES = 16  # in one chain of `extends`
+
+ChipSpec = Chip | str | os.PathLike[str]
+Fields = dict[str, Any]
+
+
+def load_chip(name_or_path: ChipSpec, overrides: Mapping[str, Any] | None = None) -> Chip:
+    """A product, a SoC or a TOML file that extends one, with any parameters overridden.
+
+    An override's key is a parameter's name, or a dotted path into a table, such as `casts.float32.int8`.
+    """
+    chip = name_or_path if isinstance(name_or_path, Chip) else _load(os.fspath(name_or_path))
+    return _extend(chip, overrides, "an override") if overrides else chip
+
+
+def products_where(able: Callable[[Chip], object]) -> list[str]:
+    return [product for product in catalogue.products() if able(load_chip(product))]
+
+
+def _load(name: str, folder: Path = Path(), depth: int = 0) -> Chip:
+    if not name.lower().endswith(".toml") and os.sep not in name:
+        return _shipped(catalogue.find(name))
+    path = folder / name
+    if depth == _MOST_USER_FILES:
+        raise UsageError(f"Chip files extend each other in a circle, or over {depth} deep.")
+    try:
+        document = {key.lower(): value for key, value in tomllib.loads(read_text(path)).items()}
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise FileError(
+            f"{path} is not valid TOML: {error}. Write `name = value`, with text in quotes and a decimal point."
+        ) from None
+    try:
+        if document.pop("version", FORMAT_VERSION) != FORMAT_VERSION:
+            raise UsageError(
+                f"This npusim reads chip files of `version = {FORMAT_VERSION}`; a later one may need an upgrade."
+            )
+        base = document.pop("extends", None)
+        if not isinstance(base, str):
+            raise UsageError('A chip file starts from another chip. Add a line such as extends = "atlas-a2".')
+        return _extend(_load(base, path.parent, depth + 1), {"name": path.stem} | document, path.name)
+    except UsageError as error:
+        raise (error if depth else UsageError(f"{path}: {error}")) from None
+
+
+@cache
+def _shipped(listing: catalogue.Listing) -> Chip:
+    path = catalogue.CONFIGS / f"{listing.product}.toml"
+    layers = [catalogue.shipped_file(path).get("socs", {}).get(listing.soc, {}), catalogue.shipped_file(path)]
+    while "extends" in layers[-1]:
+        path = path.parent / layers[-1]["extends"]
+        layers.append(catalogue.shipped_file(path))
+    fields: Fields = {"evidence": {}}
+    for layer in reversed(layers):
+        # A bare figure keeps the evidence of the one that it replaces.
+        _overlay(fields, {key: value for key, value in layer.items() if key in Chip.__struct_fields__})
+    return validated(fields | listing._asdict())
+
+
+def _extend(chip: Chip, changes: Mapping[str, Any], source: str) -> Chip:
+    layer: Fields = {}
+    for key, value in changes.items():
+        name, *path = str(key).strip().lower().split(".")
+        for inner in reversed(path):
+            value = {inner: value}
+        _merge(layer, {name.replace("-", "_"): value})
+    check_keys(layer)
+    fields = msgspec.to_builtins(chip)
+    fields["evidence"] |= {key: {"basis": "assumed", "source": source} for key in layer if key in PARAMETERS}
+    _overlay(fields, layer)
+    for key in layer.keys() & PARAMETERS.keys():
+        fields[key] = _plain_number(key, fields[key])
+    chip = validated(fields, check_tables=not layer.keys().isdisjoint(TABLES))
+    _merge(chip.overrides, {key: layer[key] if key in TABLES else getattr(chip, key) for key in layer})
+    return chip
+
+
+def _plain_number(key: str, value: Any) -> Any:
+    if isinstance(value, str) and key.endswith("_bytes") and value.strip()[-1:].isalpha():
+        return parse_size(value)
+    return value.strip() if isinstance(value, str) else value.item() if hasattr(value, "item") else value
+
+
+def _overlay(fields: Fields, layer: Fields) -> None:
+    """A figure is a bare value, or a table of `value`, `basis` and `source`."""
+    for key, value in layer.items():
+        if key in PARAMETERS and isinstance(value, dict) and "value" in value:
+            given = {name: text for name, text in value.items() if name != "value"}
+            fields["evidence"][key] = fields["evidence"].get(key, {}) | given
+            value = value["value"]
+        _merge(fields, {key: value})
+
+
+def _merge(into: Fields, layer: Fields) -> None:
+    for key, value in layer.items():
+        if isinstance(value, dict) and isinstance(into.get(key), dict):
+            _merge(into[key], value)
+        else:
+            into.pop(key, None)  # a rule that is given again moves to the end, where it wins
+            into[key] = copy.deepcopy(value)

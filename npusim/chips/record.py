@@ -1,0 +1,153 @@
+"""The `Chip` record: every figure and table that tells one chip from another."""
+
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from npusim.chips.routes import AclnnTables
+from npusim.numerics import DType, Saturation
+
+CastRoutine = Literal["dequantise", "through-float32", "software", "never-saturates", "always-saturates"]
+Basis = Literal["documented", "measured", "fitted", "assumed"]
+
+BLOCK_BYTES = 32
+REPEAT_BYTES = 256
+
+
+class Evidence(Struct, frozen=True, forbid_unknown_fields=True):
+    """Where a figure comes from."""
+
+    basis: Basis
+    source: str
+
+
+def _figure(unit: str, meaning: str, least: float = 0, most: float = 1e9, **limits: Any) -> Meta:
+    return Meta(title=unit, description=meaning, ge=least, le=most, **limits)
+
+
+def _cycles(meaning: str) -> Meta:
+    return _figure("cycles", meaning)
+
+
+def _rate(unit: str, meaning: str) -> Meta:
+    return _figure(unit, meaning, least=0.001)
+
+
+def _size(meaning: str, least: int, most: int, **limits: Any) -> Meta:
+    return _figure("bytes", meaning, least, most, **limits)
+
+
+def _count(meaning: str, most: int) -> Meta:
+    return _figure("count", meaning, 1, most)
+
+
+class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknown_fields=True):
+    """One chip. Make one with `load_chip`; a field with a unit can be overridden by name."""
+
+    name: str
+    title: str
+    product: str
+    soc: str
+    architecture: str
+    remark: str = ""  # shown with what the chip supports
+
+    cores: Annotated[int, _count("Cores that run vector kernels", 1024)]
+    clock_mhz: Annotated[float, _rate("MHz", "Core clock")]
+    ub_bytes: Annotated[int, _size("Usable UB of one core", 1024, 2**24, multiple_of=BLOCK_BYTES)]
+    l2_bytes: Annotated[int, _size("L2 capacity", 1024, 2**40)]
+    gm_bytes: Annotated[int, _size("GM capacity", 1024, 2**50)]
+
+    memory_gbs: Annotated[float, _rate("GB/s", "Nominal memory bandwidth")]
+    memory_efficiency: Annotated[float, _rate("ratio", "Share of it that a stream of reads sustains")]
+    turnaround_ns: Annotated[float, _figure("ns", "Memory time lost by each copy that forces write-backs")]
+    l2_gbs: Annotated[float, _rate("GB/s", "Nominal L2 bandwidth")]
+    l2_efficiency: Annotated[float, _rate("ratio", "Share of it that copies sustain")]
+    line_bytes: Annotated[int, _size("Granule that a misaligned burst is widened to", 32, 4096)]
+    burst_overhead_bytes: Annotated[
+        float, _figure("bytes", "Shared bandwidth that a burst uses beyond its data")
+    ]
+    same_line_slowdown: Annotated[float, _figure("ratio", "Cost of reading what another core is reading", 1)]
+    warm_limit: Annotated[float, _figure("ratio", "Largest footprint, over L2, for which `auto` is `warm`")]
+
+    read_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "One core's port from L2")]
+    miss_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "One core's rate on L2 misses")]
+    write_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "One core's port to L2")]
+    hit_latency_cycles: Annotated[float, _cycles("Latency of a read that hits L2")]
+    miss_latency_cycles: Annotated[float, _cycles("Latency of a read that misses L2")]
+    write_latency_cycles: Annotated[float, _cycles("Latency of a write")]
+    copy_interval_cycles: Annotated[float, _cycles("Shortest interval between copies on one pipe")]
+
+    queue_depth: Annotated[int, _count("Instructions that can wait in one pipe's queue", 4096)]
+    issue_cycles: Annotated[float, _cycles("Scalar time to issue a copy or vector instruction")]
+    flag_issue_cycles: Annotated[float, _cycles("Scalar time to issue a flag, barrier or register write")]
+    flag_latency_cycles: Annotated[float, _cycles("From a flag's set to the release of its wait")]
+    scalar_access_cycles: Annotated[float, _cycles("A scalar load or store")]
+    sync_all_cycles: Annotated[float, _cycles("A barrier across cores, after the last arrives")]
+
+    vector_startup_cycles: Annotated[float, _cycles("Fixed cost of an arithmetic instruction")]
+    cast_startup_cycles: Annotated[float, _cycles("Fixed cost of a Cast")]
+    narrowing_repeat_cycles: Annotated[float, _cycles("One repeat of a narrowing Cast without a listed rate")]
+    read_conflict_cycles: Annotated[
+        float, _cycles("Added to a repeat by each further access to a bank group")
+    ]
+    write_conflict_cycles: Annotated[float, _cycles("Added to a repeat that reads a bank being written")]
+    emulated_startup_cycles: Annotated[float, _cycles("Fixed cost of a step that has no instruction")]
+    emulated_repeat_cycles: Annotated[float, _cycles("One repeat of such a step")]
+    ub_bank_groups: Annotated[int, _count("Bank groups that UB's blocks interleave over", 64)]
+    ub_banks_per_group: Annotated[int, _count("Banks in a group", 64)]
+    ub_bank_stride_bytes: Annotated[int, _size("Distance between the banks of a group", 32, 2**24)]
+
+    launch_ns: Annotated[float, _figure("ns", "Dispatch and completion of a task, outside the cores")]
+    core_launch_ns: Annotated[float, _figure("ns", "Interval between the starts of two blocks")]
+    kernel_start_cycles: Annotated[float, _cycles("From a core's start to a kernel's first instruction")]
+    operator_setup_cycles: Annotated[float, _cycles("The stock operator's own set-up on each core")]
+    aicpu_launch_us: Annotated[float, _figure("us", "Fixed cost of an AI CPU task")]
+    aicpu_ns_per_element: Annotated[float, _figure("ns", "AI CPU time for one element")]
+
+    event_ids: Annotated[int, _count("Flags for each ordered pair of pipes", 64)]
+    copy_pad_bits: Annotated[int, _figure("bits", "Widest element of DataCopyPad; 0 if it is absent", 0, 128)]
+    switchable_saturation: Annotated[bool, Meta(title="yes/no", description="If not, casts always saturate")]
+    deq_scale_preset: Annotated[bool, Meta(title="yes/no", description="Whether the deq scale starts at 1")]
+    reinterprets_global: Annotated[
+        bool, Meta(title="yes/no", description="Whether a GM tensor can be retyped")
+    ]
+    ub_to_ub_copy: Annotated[bool, Meta(title="yes/no", description="Whether DataCopy works within UB")]
+    register_based: Annotated[
+        bool, Meta(title="yes/no", description="Whether vector code loops over registers")
+    ]
+
+    casts: dict[str, dict[str, str]]  # source, destination: modes
+    cast_routines: dict[str, dict[str, CastRoutine]] = {}  # pairs that are not one plain rounding
+    cast_rates: dict[str, dict[str, Annotated[float, Meta(gt=0, le=1e9)]]] = {}  # elements per cycle
+    scalar_casts: dict[str, dict[str, str]] = {}  # as `casts`, for the scalar unit
+    arithmetic: dict[str, str]  # operation: types, starred if they have the count form only
+    aclnn: AclnnTables = AclnnTables()
+
+    evidence: dict[str, Evidence] = {}
+    overrides: dict[str, Any] = {}  # on top of the shipped SoC, so that a trace can name this chip
+
+    def cast_modes(self, src: DType, dst: DType) -> tuple[str, ...]:
+        """The modes of the Cast instruction for a pair; none if there is no such instruction."""
+        return tuple(self.casts.get(src.name, {}).get(dst.name, "").split())
+
+    def cast_routine(self, src: DType, dst: DType) -> CastRoutine | None:
+        return self.cast_routines.get(src.name, {}).get(dst.name)
+
+    def computes(self, operation: str, dtype: DType, count_form: bool = True) -> bool:
+        types = self.arithmetic.get(operation, "").split()
+        return dtype.name in types or (count_form and f"{dtype.name}*" in types)
+
+    def can_pad(self, *types: DType) -> bool:
+        """Whether DataCopyPad takes all these types. A complex number moves as its parts."""
+        return all((dtype.part or dtype).bits <= self.copy_pad_bits for dtype in types)
+
+    @cached_property
+    def default_saturation(self) -> Saturation:
+        return Saturation() if self.switchable_saturation else Saturation(floats=True, integers=True)
+
+    def cycles_of(self, nanoseconds: float) -> float:
+        return nanoseconds * self.clock_mhz / 1000
+
+    def __repr__(self) -> str:
+        return f"<Chip {self.name}: {self.soc}, {self.cores} cores at {self.clock_mhz:g} MHz>"

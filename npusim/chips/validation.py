@@ -1,0 +1,94 @@
+"""Refuses unknown keys and impossible values, saying what would be valid."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple, get_args
+
+import msgspec
+
+from npusim.chips.record import Chip
+from npusim.chips.routes import AclnnTables
+from npusim.errors import UsageError, unknown_name
+from npusim.numerics import MODES, TYPES, effective_mode
+
+
+class Parameter(NamedTuple):
+    unit: str
+    meaning: str
+    allowed: str
+
+
+def _describe(kind: type, meta: msgspec.Meta) -> Parameter:
+    if kind is bool:
+        allowed = "true or false"
+    else:
+        allowed = f"a {'whole ' * (kind is int)}number from {meta.ge:,.16g} to {meta.le:,.16g}"
+        allowed += f", in steps of {meta.multiple_of}" if meta.multiple_of else ""
+    return Parameter(str(meta.title), str(meta.description), allowed)
+
+
+PARAMETERS = {
+    name: _describe(*get_args(hint))
+    for name, hint in Chip.__annotations__.items()
+    if hasattr(hint, "__metadata__")
+}
+TABLES = ("casts", "cast_routines", "cast_rates", "scalar_casts", "arithmetic", "aclnn")
+_OPERATIONS = "add sub mul div max min adds muls maxs mins abs sqrt duplicate reduce_max".split()  # noqa: SIM905
+
+
+def check_keys(layer: dict[str, Any]) -> None:
+    _check_names("chip parameter", layer, [*PARAMETERS, *TABLES, "name", "title"])
+    if isinstance(layer.get("aclnn"), dict):
+        _check_names("aclnn key", layer["aclnn"], AclnnTables.__struct_fields__)
+
+
+def validated(fields: dict[str, Any], check_tables: bool = False) -> Chip:
+    try:
+        chip = msgspec.convert(fields, Chip, strict=False)
+    except msgspec.ValidationError as error:
+        place = re.search(r"`\$\.(\w+)", str(error))
+        name = place[1] if place else ""
+        if name in PARAMETERS:
+            unit, _, allowed = PARAMETERS[name]
+            raise UsageError(f"{name} cannot be {fields[name]!r}: it must be {allowed} ({unit}).") from None
+        raise UsageError(f"Bad entry in {name or 'the chip'}: {str(error).partition(' - at ')[0]}.") from None
+    if check_tables:
+        _check_tables(chip)
+    return chip
+
+
+def _check_tables(chip: Chip) -> None:
+    for table in (chip.casts, chip.cast_routines, chip.cast_rates, chip.scalar_casts):
+        _check_names("type", [*table, *(dst for row in table.values() for dst in row)], TYPES)
+    for src, row in chip.casts.items():
+        for dst, modes in row.items():
+            _check_names("rounding mode", modes.split(), MODES)
+            _check_cast(chip, src, dst, modes.split())
+    _check_names("operation", chip.arithmetic, _OPERATIONS)
+    aclnn = chip.aclnn
+    for names in (
+        *chip.arithmetic.values(),
+        aclnn.types,
+        aclnn.output_only_types,
+        aclnn.cpu_types,
+        aclnn.cpu_copies,
+    ):
+        _check_names("type", names.replace("*", "").split(), TYPES)
+    for pair in [*aclnn.chains, *aclnn.exact_ranges]:
+        aclnn.route(*pair)
+
+
+def _check_cast(chip: Chip, src: str, dst: str, modes: list[str]) -> None:
+    routine = chip.cast_routine(TYPES[src], TYPES[dst])
+    if routine == "dequantise" and (src, dst) != ("int32", "float16"):
+        raise UsageError(f"Only int32 to float16 can dequantise, not {src} to {dst}.")
+    if src == dst and (TYPES[src].part or TYPES[src]).name != "float32":
+        raise UsageError(f"A Cast from a type to itself rounds float32 to whole numbers; {src} has none.")
+    for mode in modes if routine != "dequantise" else ():
+        effective_mode(mode, TYPES[src], TYPES[dst])
+
+
+def _check_names(what: str, names: Iterable[str], choices: Iterable[str]) -> None:
+    for name in names:
+        if name not in choices:
+            raise unknown_name(what, name, choices)
