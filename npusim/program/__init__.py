@@ -1,0 +1,50 @@
+"""Instructions and programs: what the frontends make, and what values, hazards and timing read."""
+
+from npusim.program.arithmetic import Elementwise, ReduceMax
+from npusim.program.casts import Cast, CpuCast, Routine
+from npusim.program.copies import Copy, CopyPad, Padding
+from npusim.program.instruction import PIPES, Control, Instruction, Pipe
+from npusim.program.lanes import Extent, Repeats, Stride
+from npusim.program.operands import Access, Buffer, Operand, Tensor, round_up
+from npusim.program.ordering import Barrier, Flag, SetFlag, SyncAll, WaitFlag
+from npusim.program.program import Body, Group, Loop, Program, unrolled, written_out
+from npusim.program.scalar import GetValue, ScalarWork, SetControl, SetDeqScale, SetValue
+
+__all__ = [
+    "PIPES",
+    "Access",
+    "Barrier",
+    "Body",
+    "Buffer",
+    "Cast",
+    "Control",
+    "Copy",
+    "CopyPad",
+    "CpuCast",
+    "Elementwise",
+    "Extent",
+    "Flag",
+    "GetValue",
+    "Group",
+    "Instruction",
+    "Loop",
+    "Operand",
+    "Padding",
+    "Pipe",
+    "Program",
+    "ReduceMax",
+    "Repeats",
+    "Routine",
+    "ScalarWork",
+    "SetControl",
+    "SetDeqScale",
+    "SetFlag",
+    "SetValue",
+    "Stride",
+    "SyncAll",
+    "Tensor",
+    "WaitFlag",
+    "round_up",
+    "unrolled",
+    "written_out",
+]

@@ -1,0 +1,76 @@
+"""A launch: tensors in GM, and the instructions of each block."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from npusim.errors import Location
+from npusim.program.casts import CpuCast
+from npusim.program.instruction import Instruction
+from npusim.program.operands import Tensor
+
+
+class Loop(Struct, frozen=True):
+    """`count` turns of a body whose GM operands move by their `step`. Loops do not nest, nor hold a SyncAll."""
+
+    count: int
+    body: tuple[Instruction, ...]
+    where: Location | None = None
+
+
+Body = tuple[Instruction | Loop, ...]
+
+
+class Group(Struct, frozen=True):
+    """Blocks that run the same body, their GM operands `core_step` apart."""
+
+    blocks: range
+    body: Body
+
+
+@dataclass(frozen=True)
+class Program:
+    """`groups` cover the blocks from 0 up, in order."""
+
+    name: str
+    tensors: tuple[Tensor, ...]
+    groups: tuple[Group, ...]
+
+    @property
+    def blocks(self) -> int:
+        return self.groups[-1].blocks.stop if self.groups else 0
+
+    @property
+    def engine(self) -> str:
+        """A program that is one CpuCast runs on the AI CPU."""
+        on_cpu = (
+            self.blocks == 1 and len(self.groups[0].body) == 1 and isinstance(self.groups[0].body[0], CpuCast)
+        )
+        return "aicpu" if on_cpu else "aicore"
+
+    def bodies(self) -> Iterator[tuple[int, Body]]:
+        return ((block, group.body) for group in self.groups for block in group.blocks)
+
+    def __repr__(self) -> str:
+        return f"<Program {self.name}: {self.blocks} blocks>"
+
+
+def unrolled(body: Body) -> Iterator[tuple[Instruction, int]]:
+    """Each instruction as it is issued, with the turn of its loop."""
+    for item in body:
+        if isinstance(item, Loop):
+            for turn in range(item.count):
+                for instruction in item.body:
+                    yield instruction, turn
+        else:
+            yield item, 0
+
+
+def written_out(body: Body) -> Iterator[tuple[Instruction, int]]:
+    """Each instruction as it is written, with the number of times that it runs."""
+    for item in body:
+        if isinstance(item, Loop):
+            yield from ((instruction, item.count) for instruction in item.body)
+        else:
+            yield item, 1
