@@ -1,0 +1,8 @@
+"""GM and UB as real bytes: execution, and the checks on what a program does to them."""
+
+from npusim.machine.core import Core
+from npusim.machine.hazards import check_hazards
+from npusim.machine.ledger import Ledger
+from npusim.machine.machine import Machine
+
+__all__ = ["Core", "Ledger", "Machine", "check_hazards"]

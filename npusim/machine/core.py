@@ -1,0 +1,46 @@
+"""A core as real bytes: its UB, its registers, and the GM that it shares."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from npusim.chips import Chip
+from npusim.errors import Finding
+from npusim.machine.ledger import Ledger
+from npusim.numerics import Array
+from npusim.program import Buffer, Control, Instruction, Operand
+from npusim.program.instruction import POISON
+
+
+class Core:
+    """Runs one block's instructions, trusting that they are legal."""
+
+    def __init__(
+        self, chip: Chip, gm: dict[str, Array], ledger: Ledger, block: int, fill: int = POISON
+    ) -> None:
+        self.chip, self.gm, self.ledger, self.block = chip, gm, ledger, block
+        self.ub = np.full(chip.ub_bytes, fill, np.uint8)
+        self.control = Control(*chip.default_saturation)
+        self.deq_scale = 1.0 if chip.deq_scale_preset else None
+        self._fill = fill
+        self._turn = 0
+
+    def step(self, instruction: Instruction, turn: int = 0) -> Array | None:
+        self._turn = turn
+        return instruction.execute(self)
+
+    def view(self, operand: Operand) -> Array:
+        return self.memory_of(operand)[operand.address(self.block, self._turn) :]
+
+    def memory_of(self, operand: Operand) -> Array:
+        memory = operand.memory
+        if not isinstance(memory, Buffer):
+            return self.gm[memory.name]
+        if (
+            missing := memory.address + memory.nbytes - self.ub.size
+        ) > 0:  # an overflow that the user allowed
+            self.ub = np.pad(self.ub, (0, missing), constant_values=self._fill)
+        return self.ub
+
+    def report(self, finding: Finding) -> None:
+        self.ledger.report(replace(finding, core=self.block))

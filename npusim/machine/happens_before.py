@@ -1,0 +1,138 @@
+"""What the flags and barriers of one block order, and whether they can hang it."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from npusim.chips import Chip
+from npusim.errors import Finding
+from npusim.program import PIPES, Barrier, Body, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag, unrolled
+
+# For each pipe, the position up to which its instructions are known to be complete.
+Clock = tuple[int, ...]
+PIPE_INDEX = {pipe: index for index, pipe in enumerate(PIPES)}
+_SELF_ORDERED = ("scalar", "vector")  # by the hardware, or by barriers that the compiler adds
+
+
+class Event(NamedTuple):
+    """One run of an instruction. `epoch` counts the SyncAlls before it."""
+
+    block: int
+    epoch: int
+    position: int
+    instruction: Instruction
+    turn: int
+    pipe: int
+    clock: Clock
+
+    def follows(self, earlier: "Event") -> bool:
+        if self.block != earlier.block:
+            return self.epoch > earlier.epoch
+        return self.clock[earlier.pipe] >= earlier.position
+
+
+def _completing(clock: Clock, pipe: int, position: int) -> Clock:
+    return *clock[:pipe], position, *clock[pipe + 1 :]
+
+
+class BlockOrder:
+    """Plays a block's pipes as far as each can go. `events` then holds its work in program order."""
+
+    def __init__(self, block: int, body: Body, chip: Chip, note: Callable[[Finding], object]) -> None:
+        self.events: list[Event] = []
+        self.syncs: list[SyncAll] = []
+        self.hangs = False
+        self._block, self._note = block, note
+        self._clocks: dict[Pipe, Clock] = dict.fromkeys(PIPES, (-1,) * len(PIPES))
+        self._queues: dict[Pipe, deque[Event]] = {pipe: deque() for pipe in PIPES}
+        self._raised: dict[Flag, Event] = {}
+        self._lost_set: Instruction | None = None
+        for position, (instruction, turn) in enumerate(unrolled(body)):
+            self._issue(position, instruction, turn, chip.queue_depth)
+            if self.hangs:
+                return
+        self._finish()
+
+    def _issue(self, position: int, instruction: Instruction, turn: int, depth: int) -> None:
+        pipe = instruction.pipe
+        if isinstance(instruction, SyncAll) or (isinstance(instruction, Barrier) and instruction.on is None):
+            return self._drain_all(position, instruction)
+        queue = self._queues[pipe]
+        clock = self._clocks["scalar"]  # whatever the scalar unit has seen precedes what it issues
+        queue.append(
+            Event(self._block, len(self.syncs), position, instruction, turn, PIPE_INDEX[pipe], clock)
+        )
+        self._advance(pipe)
+        if self._queues["scalar"] or len(queue) > depth:
+            self._hang()
+
+    def _advance(self, pipe: Pipe) -> None:
+        queue = self._queues[pipe]
+        while queue:
+            event = queue[0]
+            instruction = event.instruction
+            clock = tuple(map(max, self._clocks[pipe], event.clock))
+            if isinstance(instruction, WaitFlag):
+                if instruction.flag not in self._raised:
+                    return
+                clock = tuple(map(max, clock, self._raised.pop(instruction.flag).clock))
+            queue.popleft()
+            complete = _completing(clock, event.pipe, event.position)
+            self._clocks[pipe] = (
+                complete if pipe in _SELF_ORDERED or isinstance(instruction, Barrier) else clock
+            )
+            if isinstance(instruction, SetFlag):
+                self._raise(instruction, event._replace(clock=complete))
+            elif not isinstance(instruction, WaitFlag):
+                self.events.append(event._replace(clock=clock))
+
+    def _raise(self, instruction: SetFlag, event: Event) -> None:
+        flag = instruction.flag
+        if flag in self._raised:
+            self._lost_set = instruction
+            message = (
+                f"Flag {flag} is set while it is still raised. Flags do not count, so this set is lost. "
+            )
+            message += "Wait for it first, or use another id."
+            self._found("unpaired-flag", message, instruction, self._raised[flag].instruction)
+        else:
+            self._raised[flag] = event
+            self._advance(flag.target)
+
+    def _drain_all(self, position: int, instruction: Instruction) -> None:
+        if any(self._queues.values()):
+            return self._hang()
+        if self._lost_set:
+            self.hangs = True
+            message = "This barrier on all pipes hangs, because a flag was set twice before it. Wait after each set."
+            self._found("deadlock", message, instruction, self._lost_set)
+        self._clocks["scalar"] = (position,) * len(PIPES)
+        if isinstance(instruction, SyncAll):
+            self.syncs.append(instruction)
+
+    def _hang(self) -> None:
+        self.hangs = True
+        wait = min(
+            (queue[0] for queue in self._queues.values() if queue), key=lambda event: event.position
+        ).instruction
+        assert isinstance(wait, WaitFlag)
+        flag = wait.flag
+        message = f"The {flag.target} pipe waits for ever for flag {flag}, which nothing can set by then. "
+        message += f"Put set_flag({flag.event}, {flag.id}) before this wait."
+        others = [other for other in self._raised if other.event == flag.event]
+        self._found(
+            "deadlock", message + (f" Flag {others[0]} is raised: is the id wrong?" if others else ""), wait
+        )
+
+    def _finish(self) -> None:
+        if any(self._queues.values()):
+            return self._hang()
+        self.events.sort(key=lambda event: event.position)
+        for flag, event in self._raised.items():
+            message = f"Flag {flag} is still raised when the kernel ends, and would release the next kernel's wait. "
+            self._found(
+                "unpaired-flag", message + f"Add wait_flag({flag.event}, {flag.id}).", event.instruction
+            )
+
+    def _found(self, kind: str, message: str, *instructions: Instruction) -> None:
+        self._note(Finding.of(kind, message, *(each.where for each in instructions), core=self._block))

@@ -1,0 +1,39 @@
+"""The values of one launch: GM, and a core for each block."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from npusim.chips import Chip
+from npusim.machine.checked_core import CheckedCore, StoreLog
+from npusim.machine.core import Core
+from npusim.machine.ledger import Ledger
+from npusim.numerics import Array
+from npusim.program import Body, Program, SyncAll, unrolled
+
+
+class Machine:
+    """`gm` maps each tensor's name to its bytes, which the launch changes in place."""
+
+    def __init__(self, chip: Chip, gm: dict[str, Array], ledger: Ledger, checked: bool = True) -> None:
+        self.chip, self.gm, self.ledger, self.checked = chip, gm, ledger, checked
+        self.stores = StoreLog()
+        self._faults_of = lru_cache(maxsize=4096)(lambda instruction: tuple(instruction.faults(chip)))
+
+    def core(self, block: int) -> Core:
+        """A core with a fresh UB."""
+        if self.checked:
+            return CheckedCore(self.chip, self.gm, self.ledger, block, self._faults_of, self.stores)
+        return Core(self.chip, self.gm, self.ledger, block)
+
+    def run(self, program: Program) -> None:
+        """Blocks run one after another, and take turns at each SyncAll."""
+        running = [self._until_each_sync(block, body) for block, body in program.bodies()]
+        while running:
+            running = [block for block in running if next(block, False)]
+
+    def _until_each_sync(self, block: int, body: Body) -> Iterator[bool]:
+        step = self.core(block).step
+        for instruction, turn in unrolled(body):
+            step(instruction, turn)
+            if isinstance(instruction, SyncAll):
+                yield True
