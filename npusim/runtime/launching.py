@@ -1,0 +1,97 @@
+"""A simulated card: it launches programs, and carries L2's state from one to the next."""
+
+from collections.abc import Iterable, Mapping
+from contextvars import ContextVar, Token
+from functools import partial
+from typing import Any, Self
+
+from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec, load_chip
+from npusim.errors import UsageError
+from npusim.machine import Ledger, Machine, check_hazards
+from npusim.numerics import Array
+from npusim.program import Program, written_out
+from npusim.runtime.result import Result
+from npusim.timing import L2, Timing, time_launch
+
+_active: ContextVar["Device | None"] = ContextVar("npusim_device", default=None)
+
+
+class Device:
+    """Kernels launched inside `with device:` run on it, and each adds to `results`."""
+
+    def __init__(
+        self,
+        chip: ChipSpec = DEFAULT_CHIP,
+        allow: Iterable[str] = (),
+        *,
+        strict: bool = False,
+        cache: str = "auto",
+        shortcuts: bool = True,
+        overrides: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.chip = load_chip(chip, overrides)
+        self.allow, self.strict, self.shortcuts = Ledger(allow).allow, strict, shortcuts
+        self.l2 = L2(self.chip, cache)
+        self.results: list[Result] = []
+        self._tokens: list[Token[Device | None]] = []
+
+    def __enter__(self) -> Self:
+        self._tokens.append(_active.set(self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _active.reset(self._tokens.pop())
+
+    def ledger(self) -> Ledger:
+        """An empty record of findings for a new launch."""
+        return Ledger(self.allow, self.strict)
+
+    def launch(
+        self,
+        program: Program,
+        gm: dict[str, Array] | None = None,
+        ledger: Ledger | None = None,
+        checked: bool = True,
+    ) -> Result:
+        """Run a program on the bytes in `gm`, which it changes in place. Without them, only time it."""
+        machine = Machine(self.chip, gm or {}, ledger or self.ledger(), checked)
+        if gm is not None:
+            machine.run(program)
+        elif checked:
+            for group in program.groups:
+                for instruction, _ in written_out(group.body):
+                    for fault in instruction.faults(self.chip):
+                        machine.ledger.report(fault)
+        return self.finish(program, machine)
+
+    def finish(self, program: Program, machine: Machine) -> Result:
+        """Check and time a program whose values `machine` has already worked out."""
+        self.check_fits(sum(tensor.nbytes for tensor in program.tensors))
+        if machine.checked:
+            check_hazards(
+                program, self.chip, machine.ledger, machine.stores.changed_earlier if machine.gm else None
+            )
+        machine.ledger.raise_errors()
+        timeline = partial(_recorded, program, self.chip, self.l2.copy(), self.shortcuts)
+        timing = time_launch(program, self.chip, self.l2, shortcuts=self.shortcuts)
+        self.results.append(Result(self.chip, program, timing, machine.ledger.findings, timeline))
+        return self.results[-1]
+
+    def check_fits(self, nbytes: int) -> None:
+        if nbytes > self.chip.gm_bytes:
+            raise UsageError(
+                f"The tensors need {nbytes:,} bytes of GM, but {self.chip.name} has {self.chip.gm_bytes:,}. "
+                "Split the work, or raise the chip parameter gm_bytes."
+            )
+
+
+def _recorded(program: Program, chip: Chip, l2: L2, shortcuts: bool) -> Timing:
+    return time_launch(program, chip, l2.copy(), shortcuts=shortcuts, record=True)
+
+
+device = Device  # as users write it: `with npusim.device("atlas-a3") as device:`
+
+
+def active_device() -> Device | None:
+    """The device of the innermost `with` block."""
+    return _active.get()

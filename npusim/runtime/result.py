@@ -1,0 +1,122 @@
+"""What one launch gave."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from npusim.chips import Chip
+from npusim.errors import Finding
+from npusim.numerics import Array, TypedArray
+from npusim.numerics.statistics import Statistics, compare
+from npusim.program import Program
+from npusim.timing import Timing
+
+
+@dataclass(frozen=True)
+class PipeUse:
+    """Means per core."""
+
+    busy_cycles: float
+    busy_us: float
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How an operator split its work. All but `cores` and `buffers` count elements or tiles of one core."""
+
+    cores: int
+    tile: int
+    buffers: int
+    core_elements: int  # of the busiest core
+    tiles: int
+    last_tile: int
+    last_core_tiles: int
+    last_core_last_tile: int
+    ub_bytes: int
+
+
+class CastData(NamedTuple):
+    before: TypedArray
+    after: TypedArray
+
+
+@dataclass(eq=False, repr=False)
+class Result:
+    """`chain`, `overflow` and `tiling` describe a cast operator, and are empty for a user's own kernel."""
+
+    chip: Chip
+    program: Program
+    timing: Timing
+    findings: list[Finding]
+    # Runs the timing model again from the same L2 state, and fills `spans`. Nothing else needs them.
+    timeline: Callable[[], Timing]
+    chain: list[str] = field(default_factory=list)
+    overflow: str = ""
+    tiling: Tiling | None = None
+    data: CastData | None = None
+
+    @property
+    def output(self) -> Array | None:
+        return self.data.after.array if self.data else None
+
+    @cached_property
+    def statistics(self) -> Statistics | None:
+        """What the cast did to the numbers; None without data."""
+        return compare(*self.data) if self.data else None
+
+    @property
+    def cycles(self) -> int:
+        return round(self.timing.cycles)
+
+    @property
+    def time_us(self) -> float:
+        return self.cycles / self.chip.clock_mhz
+
+    @property
+    def cores(self) -> int:
+        return min(self.program.blocks, self.chip.cores)
+
+    @property
+    def engine(self) -> str:
+        return self.program.engine
+
+    @property
+    def rough(self) -> bool:
+        """Whether the time is an order of magnitude only, as it is on the AI CPU."""
+        return self.engine == "aicpu"
+
+    @property
+    def bottleneck(self) -> str:
+        return self.timing.bottleneck
+
+    @property
+    def pipes(self) -> dict[str, PipeUse]:
+        return {pipe: PipeUse(busy, busy / self.chip.clock_mhz) for pipe, busy in self.timing.busy.items()}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, ready for JSON."""
+        return {
+            "chip": self.chip.name,
+            "soc": self.chip.soc,
+            "name": self.program.name,
+            "cycles": self.cycles,
+            "time_us": self.time_us,
+            "rough": self.rough,
+            "cores": self.cores,
+            "engine": self.engine,
+            "chain": self.chain,
+            "overflow": self.overflow,
+            "tiling": self.tiling and asdict(self.tiling),
+            "cache": self.timing.cache,
+            "bottleneck": self.bottleneck,
+            "pipes": {pipe: asdict(use) for pipe, use in self.pipes.items()},
+            "findings": [finding.to_dict() for finding in self.findings],
+            "statistics": self.statistics and self.statistics.to_dict(),
+        }
+
+    def __repr__(self) -> str:
+        return (
+            f"<Result {self.program.name} on {self.chip.name}: {self.cycles:,} cycles, {self.time_us:,.2f} us, "
+            f"bound by {self.bottleneck}, {len(self.findings)} findings>"
+        )

@@ -1,0 +1,8 @@
+"""The SimPy model: launch, scalar issue, queues, DMA, L2 and memory. It never reads data."""
+
+from npusim.timing.l2 import CACHE_STATES, L2
+from npusim.timing.launch import Timing, time_launch
+from npusim.timing.pipes import Span
+from npusim.timing.steady_state import Skip
+
+__all__ = ["CACHE_STATES", "L2", "Skip", "Span", "Timing", "time_launch"]

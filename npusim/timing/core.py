@@ -1,0 +1,107 @@
+"""The scalar unit of one core: it walks the program and feeds the three queues."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import simpy
+
+from npusim.program import PIPES, Loop, Pipe
+from npusim.timing.groups import Crew
+from npusim.timing.pipes import BARRIER, BUSY, SET, WAIT, WORK, Lap, Op, Process, QueuedPipe, Shared, Unit
+
+
+@dataclass(eq=False)
+class RunningLoop:
+    ops: list[Op]
+    count: int
+    laps: dict[Pipe, list[Lap]]
+    next_turn: int = 0
+
+
+class Rendezvous:
+    """A SyncAll: everyone leaves a fixed time after the last arrival."""
+
+    def __init__(self, shared: Shared, expected: int) -> None:
+        self._shared, self._expected = shared, expected
+        self._arrivals: list[float] = []
+        self._released = shared.env.event()
+
+    def arrive(self, now: float) -> simpy.Event:
+        released = self._released
+        self._arrivals.append(now)
+        if len(self._arrivals) == self._expected:
+            released.succeed(max(self._arrivals) + self._shared.chip.sync_all_cycles)
+            self._arrivals, self._released = [], self._shared.env.event()
+        return released
+
+
+class ScalarUnit(Unit):
+    def __init__(self, shared: Shared, crew: Crew, start: float, rendezvous: Rendezvous) -> None:
+        super().__init__("scalar", shared, crew, start)
+        self._rendezvous = rendezvous
+        self._queued = {pipe: QueuedPipe(pipe, shared, crew, start) for pipe in PIPES[1:]}
+        self.peers = {"scalar": self, **self._queued}
+        self.loop: RunningLoop | None = None
+        for pipe in self._queued.values():
+            pipe.peers = self.peers
+            shared.env.process(pipe.run())
+
+    def run(
+        self, ops: list[tuple[Loop | None, list[Op]]], each_turn: Callable[["ScalarUnit"], None]
+    ) -> Process:
+        for loop, body in ops:
+            if loop is None:
+                yield from self._issue([(op, None) for op in body], 0)
+                continue
+            self.loop = running = RunningLoop(body, loop.count, {op.pipe: [] for op in body} | {"scalar": []})
+            closing = {op.pipe: index for index, op in enumerate(body)}
+            marked = [
+                (op, running.laps[op.pipe] if closing[op.pipe] == i else None) for i, op in enumerate(body)
+            ]
+            while running.next_turn < running.count:
+                running.next_turn += 1
+                yield from self._issue(marked, running.next_turn - 1)
+                running.laps["scalar"].append((self.clock, *self.tallies))
+                each_turn(self)
+            self.loop = None
+        yield from self._drain()
+
+    def _issue(self, ops: list[tuple[Op, list[Lap] | None]], turn: int) -> Process:
+        queued, tallies = self._queued, self.tallies
+        for op, laps in ops:
+            self.clock += op.issue_cycles
+            tallies[BUSY] += op.issue_cycles
+            pipe = queued.get(op.pipe)
+            if pipe is None:
+                yield from self._execute(op)
+                continue
+            if not pipe.free_slots:
+                yield self.sleep(pipe)
+            if (free_since := pipe.free_slots.popleft()) > self.clock:
+                self.clock = free_since
+            pipe.queue.append((op, turn, self.clock, laps))
+            if pipe.awaited is pipe.queue:
+                pipe.wake()
+
+    def _execute(self, op: Op) -> Process:
+        start = self.clock
+        if op.kind is WORK:
+            self.clock += op.detail
+            self.tallies[BUSY] += op.detail
+        elif op.kind is SET:
+            self.set_flag(op.detail, start)
+        elif op.kind is WAIT:
+            if not self.raised[op.detail]:
+                yield self.sleep(op.detail)
+            self.clock = self.lower_flag(op.detail, start)
+        else:
+            yield from self._drain()
+            if op.kind is not BARRIER:
+                self.clock = yield self._rendezvous.arrive(self.clock)
+        self.record(op, start, self.clock)
+
+    def _drain(self) -> Process:
+        for pipe in self._queued.values():
+            while pipe.queue:
+                yield self.sleep(pipe)
+            self.clock = max(self.clock, pipe.clock, pipe.done)

@@ -1,0 +1,149 @@
+"""Times one launch: a program, a chip and an L2 state in; a time and a new L2 state out."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import simpy
+
+from npusim.chips import Chip
+from npusim.program import PIPES, Body, Copy, Loop, Pipe, Program, ScalarWork, written_out
+from npusim.timing.core import Rendezvous, ScalarUnit
+from npusim.timing.groups import Crew, crews_of
+from npusim.timing.l2 import L2
+from npusim.timing.memory import MemorySystem
+from npusim.timing.pipes import BUSY, HELD_UP, WAITING_FOR, Op, Process, Shared, Span
+from npusim.timing.steady_state import Skip, SteadyState
+
+
+@dataclass(frozen=True)
+class Timing:
+    """All times are in cycles. Those of pipes are means per core."""
+
+    cycles: float
+    bottleneck: str
+    cache: str  # the L2 state that was assumed
+    core_cycles: float = 0.0
+    busy: dict[Pipe, float] = field(default_factory=lambda: dict.fromkeys(PIPES, 0.0))
+    stalls: dict[Pipe, dict[str, float]] = field(
+        default_factory=dict
+    )  # on each pipe's flags, and on `memory`
+    demands: dict[str, float] = field(default_factory=dict)  # what each possible bottleneck needs by itself
+    memory_bytes: float = 0.0  # fetched and written back
+    l2_bytes: float = 0.0
+    crews: dict[int, int] = field(default_factory=dict)  # each simulated block, and how many it stands for
+    skips: list[Skip] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)  # only if recorded
+
+
+def time_launch(
+    program: Program, chip: Chip, l2: L2, *, shortcuts: bool = True, record: bool = False
+) -> Timing:
+    """`l2` is left as the launch leaves it. The program must not deadlock."""
+    cache = l2.begin_launch(*_footprint(program))
+    if not program.blocks:
+        return Timing(0.0, "launch", cache)
+    if program.engine == "aicpu":
+        cycles = sum(instruction.cycles(chip) for instruction, _ in written_out(program.groups[0].body))
+        return Timing(
+            cycles, "launch" if cycles < 2 * chip.cycles_of(1000 * chip.aicpu_launch_us) else "scalar", cache
+        )
+    launch = _Launch(program, chip, l2, shortcuts, record)
+    launch.shared.env.run()
+    return launch.timing(cache)
+
+
+def _footprint(program: Program) -> tuple[dict[str, int], int]:
+    """The distinct bytes read of each tensor, and written in all."""
+    moved: dict[bool, Counter[str]] = {False: Counter(), True: Counter()}
+    for group in program.groups:
+        for copy, count in written_out(group.body):
+            if isinstance(copy, Copy) and copy.pipe != "vector":
+                gm, size = copy.dst if copy.dst.in_gm else copy.src, copy.burst_bytes * copy.issued_bursts
+                counter, name = moved[copy.dst.in_gm], gm.memory.name
+                counter[name] = min(gm.memory.nbytes, counter[name] + size * count * len(group.blocks))
+    return moved[False], moved[True].total()
+
+
+class _Launch:
+    def __init__(self, program: Program, chip: Chip, l2: L2, shortcuts: bool, record: bool) -> None:
+        self.program, self.chip = program, chip
+        self.shared = Shared(chip, MemorySystem(chip, l2), record)
+        self.steady = SteadyState(self.shared)
+        self._each_turn = self.steady.after_turn if shortcuts else lambda core: None
+        self._crews = crews_of(program, chip, shortcuts)
+        self._cores = simpy.Resource(self.shared.env, chip.cores)
+        self._rendezvous = Rendezvous(self.shared, len(self._crews))
+        self._ops: dict[int, list[tuple[Loop | None, list[Op]]]] = {}
+        self._finished: list[tuple[ScalarUnit, float, float]] = []
+        self._unstarted = len(self._crews)
+        for crew in self._crews:
+            self.shared.env.process(self._run_block(crew))
+
+    def _ops_of(self, body: Body) -> list[tuple[Loop | None, list[Op]]]:
+        if id(body) not in self._ops:
+            ops = self._ops[id(body)] = []
+            for loop, items in groupby(body, key=lambda item: id(item) if isinstance(item, Loop) else None):
+                for part in [(item,) for item in items] if loop else [tuple(items)]:
+                    priced = [Op.of(instruction, self.chip) for instruction, _ in written_out(part)]
+                    ops.append((part[0] if isinstance(part[0], Loop) else None, priced))
+        return self._ops[id(body)]
+
+    def _run_block(self, crew: Crew) -> Process:
+        chip, shared, env = self.chip, self.shared, self.shared.env
+        yield env.timeout(chip.cycles_of(chip.launch_ns + crew.start_slot * chip.core_launch_ns))
+        self._unstarted -= 1
+        with self._cores.request() as free_core:
+            yield free_core
+            started = env.now + shared.skipped
+            core = ScalarUnit(shared, crew, env.now + chip.kernel_start_cycles, self._rendezvous)
+            self.steady.running.append(core)
+            yield from core.run(self._ops_of(crew.body), self._after_turn)
+            yield env.timeout(max(0.0, core.clock - env.now))
+            self.steady.running.remove(core)
+            self._finished.append((core, started, env.now + shared.skipped))
+
+    def _after_turn(self, core: ScalarUnit) -> None:
+        if not self._unstarted:
+            self._each_turn(core)
+
+    def timing(self, cache: str) -> Timing:
+        assert len(self._finished) == len(self._crews), "a deadlock reached the timing model"
+        chip, memory, blocks = self.chip, self.shared.memory, self.program.blocks
+        cores = min(blocks, chip.cores)
+
+        def mean(pipe: Pipe, tally: int) -> float:
+            return (
+                sum(core.peers[pipe].tallies[tally] * core.crew.size for core, *_ in self._finished) / cores
+            )
+
+        busy = {pipe: mean(pipe, BUSY) for pipe in PIPES}
+        stalls: dict[Pipe, dict[str, float]] = {
+            pipe: {"memory": mean(pipe, HELD_UP)}
+            | {other: mean(pipe, i) for other, i in WAITING_FOR.items() if other != pipe}
+            for pipe in PIPES
+        }
+        first = self.program.groups[0].body[:1]
+        set_up = sum(item.duration for item in first if isinstance(item, ScalarWork))
+        demands: dict[str, float] = {pipe: busy[pipe] - stalls[pipe]["memory"] for pipe in PIPES}
+        demands["scalar"] -= set_up
+        demands["memory"] = max(memory.memory_channel.busy, memory.l2_channel.busy)
+        demands["launch"] = (
+            chip.cycles_of(chip.launch_ns + (blocks - 1) * chip.core_launch_ns)
+            + chip.kernel_start_cycles
+            + set_up
+        )
+        return Timing(
+            cycles=max(stop for *_, stop in self._finished),
+            bottleneck=max(demands, key=demands.__getitem__),
+            cache=cache,
+            core_cycles=sum((stop - start) * core.crew.size for core, start, stop in self._finished) / cores,
+            busy=busy,
+            stalls=stalls,
+            demands=demands,
+            memory_bytes=memory.memory_channel.moved,
+            l2_bytes=memory.l2_channel.moved,
+            crews={crew.first: crew.size for crew in self._crews},
+            skips=self.steady.skips,
+            spans=self.shared.spans or [],
+        )

@@ -1,0 +1,105 @@
+"""The path of a copy: its core's port, then the L2 and memory bandwidth that all cores share."""
+
+from math import gcd
+from typing import NamedTuple
+
+from npusim.chips import Chip
+from npusim.program import Copy, Operand, round_up
+from npusim.timing.groups import Crew
+from npusim.timing.l2 import L2
+
+_SMALLEST_PIECE = 128  # bursts move in pieces from this size up to a line
+
+
+class Transfer(NamedTuple):
+    """A copy to or from GM, as the memory system sees it."""
+
+    gm: Operand
+    writes: bool
+    bursts: int
+    pitch: int
+    size: int
+    port_bytes: float  # with each burst widened to whole pieces
+    shared_bytes: float
+
+    @classmethod
+    def of(cls, copy: Copy, chip: Chip) -> "Transfer":
+        writes = copy.pipe == "mte3"
+        gm, pitch = (copy.dst, copy.dst_pitch) if writes else (copy.src, copy.src_pitch)
+        length, bursts = copy.burst_bytes, copy.issued_bursts
+        if pitch <= length:  # touching bursts are one
+            length, bursts, pitch = length * bursts, 1, 0
+        piece = min(chip.line_bytes, max(_SMALLEST_PIECE, 1 << (length - 1).bit_length()))
+        # Over all its bursts, turns and cores, a start takes every multiple of `alignment` within a piece.
+        alignment = gcd(piece, gm.step, gm.core_step, pitch if bursts > 1 else 0)
+        widened = round_up(gm.offset % alignment + length, alignment) + piece - alignment
+        shared = bursts * (widened + chip.burst_overhead_bytes)
+        return cls(gm, writes, bursts, pitch, bursts * length, bursts * widened, shared)
+
+    def l2_address(self, crew: Crew, turn: int) -> int:
+        """Where its bytes lie once they are rearranged to be one run.
+
+        L2 needs only to tell bytes apart. So a tile of strided rows, or the same tile on each core of a crew,
+        may stand for one run of the region that all such tiles cover together.
+        """
+        gm = self.gm
+        address = gm.offset + gm.step * turn
+        if self.bursts > 1:
+            address += (address + gm.core_step * crew.first) % self.pitch * (self.bursts - 1)
+        origin = crew.origins.get(gm.memory.name, 0)
+        return gm.core_step * crew.first + origin + (address - origin) * crew.size
+
+
+class Channel:
+    """Shared bandwidth, serving requests in the order that they arrive."""
+
+    def __init__(self, gbs: float, chip: Chip) -> None:
+        self.bytes_per_cycle = gbs * 1000 / chip.clock_mhz
+        self.free_at = self.busy = self.moved = 0.0
+
+    def serve(self, now: float, size: float, overhead: float = 0.0) -> float:
+        duration = size / self.bytes_per_cycle + overhead
+        self.busy += duration
+        self.moved += size
+        self.free_at = max(self.free_at, now) + duration
+        return self.free_at
+
+
+class MemorySystem:
+    def __init__(self, chip: Chip, l2: L2) -> None:
+        self.chip, self.l2 = chip, l2
+        self.l2_channel = Channel(chip.l2_gbs * chip.l2_efficiency, chip)
+        self.memory_channel = Channel(chip.memory_gbs * chip.memory_efficiency, chip)
+        self.channels = self.l2_channel, self.memory_channel
+        self._turnaround = chip.cycles_of(chip.turnaround_ns)
+        self._reading: dict[tuple[str, int], tuple[int, float]] = {}
+
+    def allocates(self, transfer: Transfer) -> bool:
+        return not transfer.gm.bypass_l2 and (transfer.writes or self.l2.state != "bypass")
+
+    def move(self, transfer: Transfer, crew: Crew, turn: int, now: float) -> tuple[float, float, float]:
+        """When the port is free again, when the copy is complete, and how long shared bandwidth held it up."""
+        chip, name = self.chip, transfer.gm.memory.name
+        address, size = transfer.l2_address(crew, turn), transfer.size * crew.size
+        fetched, written_back = self.l2.access(name, address, size, transfer.writes, self.allocates(transfer))
+        missed, shared = fetched / size, transfer.shared_bytes * crew.size
+        if transfer.writes:
+            occupancy, latency = transfer.port_bytes / chip.write_bytes_per_cycle, chip.write_latency_cycles
+        else:
+            miss_rate = min(chip.miss_bytes_per_cycle, chip.read_bytes_per_cycle)
+            occupancy = transfer.port_bytes * (missed / miss_rate + (1 - missed) / chip.read_bytes_per_cycle)
+            latency = missed * chip.miss_latency_cycles + (1 - missed) * chip.hit_latency_cycles
+            reader, until = self._reading.get((name, address), (crew.first, 0.0))
+            if reader != crew.first and until > now:
+                shared *= chip.same_line_slowdown
+
+        unhindered = now + max(occupancy, chip.copy_interval_cycles)
+        port_free = max(unhindered, self.l2_channel.serve(now, shared))
+        if fetched or written_back:
+            turnaround = self._turnaround * written_back / transfer.size
+            port_free = max(
+                port_free, self.memory_channel.serve(now, missed * shared + written_back, turnaround)
+            )
+        if not transfer.writes:
+            self._reading[name, address] = crew.first, port_free + latency
+        return port_free, port_free + latency, port_free - unhindered

@@ -1,0 +1,161 @@
+"""The vector, MTE2 and MTE3 pipes: each a SimPy process that drains its queue in order.
+
+Every pipe keeps its own clock, which may run ahead of SimPy's. It goes back to the scheduler only to ask
+for shared bandwidth, or when it needs a time that another process has yet to work out.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Generator
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import simpy
+
+from npusim.chips import Chip
+from npusim.program import PIPES, Barrier, Copy, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag
+from npusim.timing.groups import Crew
+from npusim.timing.memory import MemorySystem, Transfer
+
+Process = Generator[simpy.Event, Any, None]
+Kind = IntEnum("Kind", "WORK MOVE SET WAIT BARRIER SYNC")
+WORK, MOVE, SET, WAIT, BARRIER, SYNC = Kind
+
+# A pipe's tallies, in cycles: busy, held up by shared bandwidth, then waiting for each pipe's flags.
+BUSY, HELD_UP = 0, 1
+WAITING_FOR = {pipe: 2 + index for index, pipe in enumerate(PIPES)}
+Lap = tuple[float, ...]  # the time at the end of one turn of a loop, then the tallies
+
+
+class Op(NamedTuple):
+    """An instruction with its costs worked out."""
+
+    kind: Kind
+    pipe: Pipe
+    issue_cycles: float
+    detail: Any  # cycles, a Transfer or a Flag
+    instruction: Instruction
+
+    @classmethod
+    def of(cls, instruction: Instruction, chip: Chip) -> "Op":
+        pipe, issue = instruction.pipe, instruction.issue_cycles(chip)
+        if isinstance(instruction, SetFlag | WaitFlag):
+            return cls(
+                SET if isinstance(instruction, SetFlag) else WAIT, pipe, issue, instruction.flag, instruction
+            )
+        if isinstance(instruction, Barrier | SyncAll):
+            return cls(BARRIER if isinstance(instruction, Barrier) else SYNC, pipe, issue, None, instruction)
+        if isinstance(instruction, Copy) and pipe != "vector":
+            transfer = Transfer.of(instruction, chip)
+            return (
+                cls(MOVE, pipe, issue, transfer, instruction)
+                if transfer.size
+                else cls(WORK, pipe, issue, 0.0, instruction)
+            )
+        return cls(WORK, pipe, issue, instruction.cycles(chip), instruction)
+
+
+class Span(NamedTuple):
+    """An instruction on the timeline, in cycles from the launch. A wait spans its stall."""
+
+    block: int
+    pipe: Pipe
+    start: float
+    stop: float
+    instruction: Instruction
+
+
+class Shared:
+    """What all cores of a launch have in common."""
+
+    def __init__(self, chip: Chip, memory: MemorySystem, record: bool) -> None:
+        self.env = simpy.Environment()
+        self.chip, self.memory = chip, memory
+        self.spans: list[Span] | None = [] if record else None
+        self.skipped = 0.0  # cycles that were extrapolated, and that no clock includes
+
+
+class Unit:
+    """A pipe's clock and tallies."""
+
+    def __init__(self, pipe: Pipe, shared: Shared, crew: Crew, start: float) -> None:
+        self.pipe, self.shared, self.crew = pipe, shared, crew
+        self.clock = self.done = start  # when it can start more, and when all that it started is complete
+        self.tallies = [0.0] * (2 + len(PIPES))
+        self.peers: dict[Pipe, Unit] = {}
+        self.raised: dict[Flag, deque[float]] = defaultdict(deque)  # the times of sets meant for this pipe
+        self.awaited: object = None
+        self._wakeup: simpy.Event | None = None
+
+    def sleep(self, awaited: object) -> simpy.Event:
+        self.awaited, self._wakeup = awaited, simpy.Event(self.shared.env)
+        return self._wakeup
+
+    def wake(self) -> None:
+        assert self._wakeup is not None
+        self.awaited = None
+        self._wakeup.succeed()
+
+    def set_flag(self, flag: Flag, now: float) -> float:
+        raised_at = max(now, self.done)
+        target = self.peers[flag.target]
+        target.raised[flag].append(raised_at + self.shared.chip.flag_latency_cycles)
+        if target.awaited == flag:
+            target.wake()
+        return raised_at
+
+    def lower_flag(self, flag: Flag, now: float) -> float:
+        released = max(now, self.raised[flag].popleft())
+        self.tallies[WAITING_FOR[flag.source]] += max(0.0, released - max(now, self.done))
+        return released
+
+    def record(self, op: Op, start: float, stop: float) -> None:
+        shared = self.shared
+        if shared.spans is not None:
+            span = Span(
+                self.crew.first, self.pipe, start + shared.skipped, stop + shared.skipped, op.instruction
+            )
+            shared.spans.append(span)
+
+
+class QueuedPipe(Unit):
+    def __init__(self, pipe: Pipe, shared: Shared, crew: Crew, start: float) -> None:
+        super().__init__(pipe, shared, crew, start)
+        self.queue: deque[tuple[Op, int, float, list[Lap] | None]] = deque()
+        self.free_slots = deque([start] * shared.chip.queue_depth)  # since when each has been free
+
+    def run(self) -> Process:
+        env, move, recording = self.shared.env, self.shared.memory.move, self.shared.spans is not None
+        queue, tallies, scalar = self.queue, self.tallies, self.peers["scalar"]
+        while True:
+            if not queue:
+                yield self.sleep(queue)
+            op, turn, issued, laps = queue[0]
+            kind, detail = op.kind, op.detail
+            start = stop = now = issued if issued > self.clock else self.clock
+            if kind is WAIT:
+                if not self.raised[detail]:
+                    yield self.sleep(detail)
+                stop = now = self.lower_flag(detail, now)
+            elif kind is SET:
+                start = stop = self.set_flag(detail, now)
+            elif kind is BARRIER:
+                stop = now = max(now, self.done)
+            else:
+                if kind is MOVE:
+                    yield simpy.Timeout(env, max(0.0, now - env.now))
+                    now, stop, held_up = move(detail, self.crew, turn, start)
+                    tallies[HELD_UP] += held_up
+                else:
+                    stop = now = now + detail
+                if stop > self.done:
+                    tallies[BUSY] += stop - max(start, self.done)
+                    self.done = stop
+            queue.popleft()
+            self.free_slots.append(min(start, now) if kind is not WAIT else now)
+            self.clock = now
+            if scalar.awaited is self:
+                scalar.wake()
+            if laps is not None:
+                laps.append((max(now, self.done), *tallies))
+            if recording:
+                self.record(op, start, stop)
