@@ -1,0 +1,1 @@
+"""The ways in. Each turns a user's call into a `Program`."""

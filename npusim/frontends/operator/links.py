@@ -1,0 +1,90 @@
+"""A chain as the vector unit runs it: links, each of which goes from UB to UB."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from npusim.chips import Chip
+from npusim.errors import Location
+from npusim.numerics import Array, DType, Saturation
+from npusim.numerics.chains import Step
+from npusim.numerics.routines import cast_instruction
+from npusim.program import Cast, Elementwise, Instruction, Operand, Routine
+
+_ARITHMETIC = {"abs": "abs", "add": "adds", "min": "mins", "max": "maxs"}
+
+
+class Link(NamedTuple):
+    steps: tuple[Step, ...]
+    saturation: Saturation
+    routine: str | None = None  # the chip's way with a Cast that is not one plain rounding
+
+    @property
+    def src(self) -> DType:
+        return self.steps[0].src
+
+    @property
+    def dst(self) -> DType:
+        return self.steps[-1].dst
+
+    @property
+    def work(self) -> list[Step]:
+        """The steps that change bits."""
+        return [step for step in self.steps if not step.keeps_bits]
+
+    def apply(self, codes: Array) -> Array:
+        for step in self.steps:
+            if step.op == "cvt":
+                saturate = self.saturation.governing(step.dst)
+                codes = cast_instruction(codes, step.src, step.dst, step.mode, saturate, self.routine)
+            else:
+                codes = step.apply(codes, self.saturation)
+        return codes
+
+    def instruction(
+        self, chip: Chip, dst: Operand, src: Operand, count: int, where: Location | None = None
+    ) -> Instruction:
+        """The chip's own instruction for this link, or a `Routine` where it has none."""
+        if len(self.work) == 1:
+            step = self.work[0]
+            operands = dst.viewed_as(step.dst), (src.viewed_as(step.src),), count
+            if step.op in ("cvt", "soft", "deq") and step.mode in chip.cast_modes(step.src, step.dst):
+                return Cast(*operands, step.mode, where=where)
+            if step.op in _ARITHMETIC and chip.computes(_ARITHMETIC[step.op], step.src):
+                return Elementwise(*operands, _ARITHMETIC[step.op], step.constant, where=where)
+        return Routine(dst.viewed_as(self.dst), (src.viewed_as(self.src),), count, self.steps, where=where)
+
+
+def apply_links(links: Sequence[Link], codes: Array) -> Array:
+    for link in links:
+        codes = link.apply(codes)
+    return codes
+
+
+class Plan(NamedTuple):
+    """How a chip casts a pair. `deviation` says how that differs from `convert`, where it is meant not to."""
+
+    engine: str
+    links: tuple[Link, ...]
+    deviation: str = ""
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return tuple(step for link in self.links for step in link.steps)
+
+    @property
+    def chain(self) -> list[str]:
+        return [str(step) for step in self.steps]
+
+    @property
+    def src(self) -> DType:
+        return self.links[0].src
+
+    @property
+    def dst(self) -> DType:
+        return self.links[-1].dst
+
+    def vector_links(self, chip: Chip) -> list[Link]:
+        """The links that take an instruction. Register-based kernels copy even where no bit changes."""
+        return [
+            link for link in self.links if link.work or (chip.register_based and link.src is not link.dst)
+        ]
