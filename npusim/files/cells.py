@@ -8,7 +8,7 @@ from typing import NamedTuple
 from npusim.errors import FileError
 
 # Not the # of a spreadsheet's #N/A or #DIV/0!, which stands where a number should be.
-_COMMENT = re.compile(r"(?:^|(?<=\s))(?:#(?!N/A|NAME\?|[A-Z/0]+!)|//).*")
+_COMMENT = re.compile(r"(?:^|(?<=\s))(?:#(?!N/A|NAME\?|[A-Z/0]+!)|//|```).*")
 _STARTS_AS_NUMBER = re.compile(r"[-+(\[]*(?:[.,]?\d|(?:nan|inf|infinity|true|false)$|(?:nan|inf)[-+j])", re.I)
 _MISSING = re.compile(r"n/?a|<na>|null|none|#.*", re.I)
 _WORD = re.compile(r"[^\W\d_]{2}")
@@ -40,8 +40,13 @@ def find_rows(path: Path, text: str) -> list[Row]:
     margin = min((next((i for i, cell in enumerate(row.cells) if cell), 0) for row in rows), default=0)
     rows = [Row(row.line, row.cells[margin:]) for row in rows] if margin else rows
 
-    first = next((i for i, row in enumerate(rows) if not _is_heading(row.cells, len(rows[-1].cells))), None)
-    if first is None:
+    first = 0
+    for index, row in enumerate(rows):
+        if _is_heading(row.cells, len(rows[-1].cells)):
+            first = index + 1
+        elif any(row.cells):
+            break
+    if first == len(rows):
         return []
     header, rows = rows[first - 1] if first else None, rows[first:]
     _refuse_labels(path, header, rows)
@@ -87,7 +92,8 @@ def _is_heading(cells: list[str], width: int) -> bool:
     is_value = [bool(_STARTS_AS_NUMBER.match(cell) or _MISSING.fullmatch(cell)) for cell in filled]
     if not any(is_value):
         return any(len(cell) > 1 or cell.isalpha() for cell in filled)
-    return not is_value[0] and len(cells) != width
+    annotated_value = width == 1 and is_value[-1] and "." in filled[-1]  # such as: about 1.5
+    return not is_value[0] and len(cells) != width and not annotated_value
 
 
 def _refuse_labels(path: Path, header: Row | None, rows: list[Row]) -> None:

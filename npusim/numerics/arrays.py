@@ -83,7 +83,7 @@ def _from_torch(tensor: Any, torch: Any) -> Array:
 
 def _reinterpret(array: Array, dtype: DType) -> Array:
     same_size = array.dtype.itemsize == dtype.storage.itemsize
-    if array.dtype == dtype.numpy and dtype.bits != 4:
+    if array.dtype == dtype.numpy and dtype.scalar:
         return array
     if array.dtype.kind in "iu" and dtype.bits <= 64:
         fills_item = same_size and dtype.bits != 4

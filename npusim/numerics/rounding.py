@@ -4,6 +4,8 @@ float64 holds every value but the 64-bit integers exactly, and scaling by a powe
 splitting a magnitude into whole grid steps and a fraction loses nothing.
 """
 
+from functools import cache
+
 import numpy as np
 
 from npusim.numerics import tapered
@@ -11,7 +13,6 @@ from npusim.numerics.formats import (
     Array,
     DType,
     bfloat16,
-    float4_e1m2,
     float16,
     float64,
     hifloat8,
@@ -26,10 +27,8 @@ _KEEP_SPECIALS = {(float16, bfloat16), (hifloat8, float16)}
 
 def decode(codes: Array, dtype: DType) -> Array:
     """The exact values: float64 for floats, complex128, or the integer type's own NumPy type."""
-    if dtype is hifloat8:
-        return tapered.VALUES[codes]
-    if dtype is float4_e1m2:
-        return _E1M2_VALUES[codes]
+    if dtype.is_float and dtype.bits <= 16:
+        return _all_values(dtype).take(codes)
     if dtype is int4:
         return (codes << 4).view(np.int8) >> 4
     if dtype.kind == "bool":
@@ -40,6 +39,16 @@ def decode(codes: Array, dtype: DType) -> Array:
         return codes.view(dtype.numpy).astype(np.float64) if dtype.is_float else codes.view(dtype.numpy)
 
 
+@cache
+def _all_values(dtype: DType) -> Array:
+    if dtype.scalar is None:
+        return tapered.VALUES if dtype.tapered else _E1M2_VALUES
+    with np.errstate(invalid="ignore"):
+        values = np.arange(2**dtype.bits, dtype=dtype.storage).view(dtype.numpy).astype(np.float64)
+    return np.where(np.isnan(values), np.copysign(np.nan, values), values)  # none signals
+
+
+@cache
 def largest(dtype: DType) -> float:
     """The largest finite value of a float type."""
     return float(decode(np.array([dtype.max_code], dtype.storage), dtype)[0])
@@ -52,7 +61,7 @@ def round_codes(codes: Array, src: DType, dst: DType, mode: str, saturate: bool)
         return (values != 0).view(np.uint8)
     if dst.is_integer:
         to_integer = _float_to_integer(values, dst, mode, saturate) if src.is_float else values
-        return _fit_integer(to_integer, dst, saturate and not src.is_float)
+        return fit_integer(to_integer, dst, saturate and not src.is_float)
     if src.is_integer and src.bits == 64:
         # Rounding to odd keeps all that a second rounding, two or more bits shorter, depends on.
         values = _integer_to_float64(values, mode if dst is float64 else "odd")
@@ -127,7 +136,7 @@ def _float_to_integer(values: Array, dst: DType, mode: str, saturate: bool) -> A
     return np.where(negative, -whole, whole)
 
 
-def _fit_integer(values: Array, dst: DType, saturate: bool) -> Array:
+def fit_integer(values: Array, dst: DType, saturate: bool) -> Array:
     if saturate:
         own, (low, high) = np.iinfo(values.dtype), dst.limits
         values = np.clip(values, max(low, own.min), min(high, own.max))

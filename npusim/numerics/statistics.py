@@ -9,7 +9,8 @@ import numpy as np
 from npusim.numerics.arrays import TypedArray
 from npusim.numerics.formats import Array, DType
 from npusim.numerics.rounding import decode, largest
-from npusim.numerics.tables import BLOCK
+
+_BLOCK = 1 << 14  # float64 temporaries of this length stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,33 @@ def compare(before: TypedArray, after: TypedArray) -> Statistics:
     # float64 would hide the error in a 64-bit integer.
     wide = any(side.dtype.is_integer and side.dtype.bits == 64 for side in (before, after))
     real = np.longdouble if wide else np.float64
+    dst = after.dtype.part or after.dtype
     total = Statistics()
     with np.errstate(all="ignore"):
-        for start in range(0, inputs.size, BLOCK):
-            x = decode(inputs[start : start + BLOCK], before.dtype)
-            y = decode(outputs[start : start + BLOCK], after.dtype)
+        for start in range(0, inputs.size, _BLOCK):
+            x = decode(inputs[start : start + _BLOCK], before.dtype)
+            y = decode(outputs[start : start + _BLOCK], after.dtype)
             if before.dtype.part or after.dtype.part:
                 x, y = (np.concatenate([side.real, side.imag]) for side in (x, y))
-            total += _compare_block(x.astype(real), y.astype(real), after.dtype.part or after.dtype)
+            x, y = x.astype(real, copy=False), y.astype(real, copy=False)
+            total += _compare_in_range(x, y, dst) or _compare_block(x, y, dst)
     return total
+
+
+def _compare_in_range(x: Array, y: Array, dst: DType) -> Statistics | None:
+    """The usual block, where all is finite and nothing overflows, takes far fewer passes."""
+    low, high = (-largest(dst), largest(dst)) if dst.is_float else dst.limits
+    error = np.abs(x - y)
+    least, most, max_error = x.min(), x.max(), error.max()
+    if not (low <= least and most <= high and max_error < math.inf):
+        return None
+    return Statistics(
+        x.size,
+        became_zero=int(np.count_nonzero((y == 0) & (x != 0))),
+        max_error=float(max_error),
+        signal_norm=_norm(x, max(-least, most)),
+        noise_norm=_norm(error, max_error),
+    )
 
 
 def _compare_block(x: Array, y: Array, dst: DType) -> Statistics:
@@ -77,7 +96,9 @@ def _compare_block(x: Array, y: Array, dst: DType) -> Statistics:
     elif dst.is_float:
         top = largest(dst)
         half_step = 2.0 ** (math.frexp(top)[1] - 2 - (1 if dst.tapered else dst.mantissa_bits))
-        overflowed = np.isfinite(x) & ((np.abs(x) - top > half_step) | ~np.isfinite(y))
+        tie_overflows = dst.tapered or dst.max_code % 2 == 1  # in the type's default mode
+        beyond = np.abs(x) - top >= half_step if tie_overflows else np.abs(x) - top > half_step
+        overflowed = np.isfinite(x) & (beyond | ~np.isfinite(y))
     finite = np.isfinite(x) & np.isfinite(y)
     signal, error = (x, np.abs(x - y)) if finite.all() else (x[finite], np.abs(x - y)[finite])
     return Statistics(
@@ -87,11 +108,12 @@ def _compare_block(x: Array, y: Array, dst: DType) -> Statistics:
         int(np.count_nonzero((y == 0) & (x != 0))),
         int(np.count_nonzero(np.isnan(y) & ~np.isnan(x))),
         float(error.max(initial=0)),
-        _norm(signal),
-        _norm(error),
+        _norm(signal, np.abs(signal).max(initial=0)),
+        _norm(error, error.max(initial=0)),
     )
 
 
-def _norm(values: Array) -> float:
-    scale = np.abs(values).max(initial=0)  # squares of float64 values can overflow
-    return float(scale * np.sqrt(np.square(values / scale).sum())) if scale else 0.0
+def _norm(values: Array, peak: float) -> float:
+    if peak and not 1e-100 < peak < 1e100:  # the squares would overflow or vanish
+        return float(peak) * _norm(values / peak, 1.0)
+    return math.sqrt(np.einsum("i,i", values, values))  # np.dot would wake a pool of threads

@@ -38,7 +38,18 @@ def test_a_table_as_people_save_it(read, text):
     assert array.dtype == np.float32 and array.tolist() == [[1.5, -2], [0.25, 4000]]
 
 
-@pytest.mark.parametrize("text", ["1 2 3", "1,2,3", "1\n2\n3", "value\n1\n2\n3", "1,0;\n2,0\n3"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1 2 3",
+        "1,2,3",
+        "1\n2\n3",
+        "value\n1\n2\n3",
+        'Title\n""\nx\n1\n2\n3',
+        "```\n1 2 3\n```",
+        "1,0;\n2,0\n3",
+    ],
+)
 def test_one_row_or_column_is_a_vector(read, text):
     assert read(text).tolist() == [1, 2, 3]
 
@@ -72,6 +83,7 @@ def test_the_source_type(read):
         ("1\n#DIV/0!\n4", None, "line 2: '#DIV/0!' is not a number"),
         ("1\n2\ntotal", None, "line 3: 'total' is not a number"),
         ("a,1\nb,2", None, "line 1: 'a' is not a number"),
+        ("about 1.5\n2", None, "line 2: .* but line 1 has 2"),
         ("1_0", None, "is not a number"),
         ("1,234\t5", None, "line 1: the comma in '1,234'"),
         ("1.5;2\n1.234,5;3", None, "line 2: the comma"),
