@@ -59,13 +59,17 @@ class Finding:
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"locations": [asdict(location) for location in self.locations]}
 
-    def __str__(self) -> str:
-        place = f"{self.locations[0]}: " if self.locations else ""
+    @property
+    def description(self) -> str:
+        """The message, with the core and the count."""
         notes = [f"core {self.core}"] if self.core is not None else []
         if self.count > 1:
             notes.append(f"{self.count:,} times in all")
-        suffix = f" ({'; '.join(notes)})" if notes else ""
-        return f"{place}{self.severity}[{self.kind}]: {self.message}{suffix}"
+        return f"{self.message} ({'; '.join(notes)})" if notes else self.message
+
+    def __str__(self) -> str:
+        place = f"{self.locations[0]}: " if self.locations else ""
+        return f"{place}{self.severity}[{self.kind}]: {self.description}"
 
 
 class NpusimError(Exception):

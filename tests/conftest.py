@@ -2,7 +2,10 @@ import csv
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
+
+from npusim.cli import main
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -27,3 +30,14 @@ def shared_table(shared):
             return list(csv.DictReader(file))
 
     return read
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Runs `npusim ARGS` in an empty folder. The result has `exit_code`, `stdout` and `stderr`."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, env={"COLUMNS": "120"})
+
+    return run

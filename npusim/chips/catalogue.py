@@ -30,9 +30,7 @@ def shipped_file(path: Path) -> dict[str, Any]:
 def products() -> tuple[str, ...]:
     """The products' names, the default first and relatives together."""
     names = sorted(path.stem for path in CONFIGS.glob("*.toml"))
-    return tuple(
-        sorted(names, key=lambda name: shipped_file(CONFIGS / f"{name}.toml").get("order", len(names)))
-    )
+    return tuple(sorted(names, key=lambda name: shipped_file(CONFIGS / f"{name}.toml").get("order", len(names))))
 
 
 def socs(product: str) -> list[str]:
@@ -50,9 +48,7 @@ def _listings() -> dict[str, Listing]:
     listings: dict[str, Listing] = {}
     for product in products():
         aliases = shipped_file(CONFIGS / f"{product}.toml").get("aliases", "").split()
-        listings |= {
-            _normalised(name): Listing(product, product, socs(product)[0]) for name in [product, *aliases]
-        }
+        listings |= {_normalised(name): Listing(product, product, socs(product)[0]) for name in [product, *aliases]}
         listings |= {_normalised(soc): Listing(soc, product, soc) for soc in socs(product)}
     return listings
 

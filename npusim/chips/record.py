@@ -64,9 +64,7 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     l2_gbs: Annotated[float, _rate("GB/s", "Nominal L2 bandwidth")]
     l2_efficiency: Annotated[float, _rate("ratio", "Share of it that copies sustain")]
     line_bytes: Annotated[int, _size("Granule that a misaligned burst is widened to", 32, 4096)]
-    burst_overhead_bytes: Annotated[
-        float, _figure("bytes", "Shared bandwidth that a burst uses beyond its data")
-    ]
+    burst_overhead_bytes: Annotated[float, _figure("bytes", "Shared bandwidth that a burst uses beyond its data")]
     same_line_slowdown: Annotated[float, _figure("ratio", "Cost of reading what another core is reading", 1)]
     warm_limit: Annotated[float, _figure("ratio", "Largest footprint, over L2, for which `auto` is `warm`")]
 
@@ -88,9 +86,7 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     vector_startup_cycles: Annotated[float, _cycles("Fixed cost of an arithmetic instruction")]
     cast_startup_cycles: Annotated[float, _cycles("Fixed cost of a Cast")]
     narrowing_repeat_cycles: Annotated[float, _cycles("One repeat of a narrowing Cast without a listed rate")]
-    read_conflict_cycles: Annotated[
-        float, _cycles("Added to a repeat by each further access to a bank group")
-    ]
+    read_conflict_cycles: Annotated[float, _cycles("Added to a repeat by each further access to a bank group")]
     write_conflict_cycles: Annotated[float, _cycles("Added to a repeat that reads a bank being written")]
     emulated_startup_cycles: Annotated[float, _cycles("Fixed cost of a step that has no instruction")]
     emulated_repeat_cycles: Annotated[float, _cycles("One repeat of such a step")]
@@ -109,13 +105,9 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     copy_pad_bits: Annotated[int, _figure("bits", "Widest element of DataCopyPad; 0 if it is absent", 0, 128)]
     switchable_saturation: Annotated[bool, Meta(title="yes/no", description="If not, casts always saturate")]
     deq_scale_preset: Annotated[bool, Meta(title="yes/no", description="Whether the deq scale starts at 1")]
-    reinterprets_global: Annotated[
-        bool, Meta(title="yes/no", description="Whether a GM tensor can be retyped")
-    ]
+    reinterprets_global: Annotated[bool, Meta(title="yes/no", description="Whether a GM tensor can be retyped")]
     ub_to_ub_copy: Annotated[bool, Meta(title="yes/no", description="Whether DataCopy works within UB")]
-    register_based: Annotated[
-        bool, Meta(title="yes/no", description="Whether vector code loops over registers")
-    ]
+    register_based: Annotated[bool, Meta(title="yes/no", description="Whether vector code loops over registers")]
 
     casts: dict[str, dict[str, str]]  # source, destination: modes
     cast_routines: dict[str, dict[str, CastRoutine]] = {}  # pairs that are not one plain rounding

@@ -33,22 +33,16 @@ class AclnnTables(Struct, frozen=True, eq=False, dict=True, forbid_unknown_field
     cpu_copies: str = ""
     kernel_workspace_bytes: int = 0  # asked for by the kernel, and never touched
     routes: dict[str, str] = {}
-    guarantees: dict[
-        str, tuple[float, float]
-    ] = {}  # the inputs for which the vendor promises the right value
+    guarantees: dict[str, tuple[float, float]] = {}  # the inputs for which the vendor promises the right value
 
     def takes(self, dtype: DType, *, as_output: bool) -> bool:
-        return dtype.name in self.types.split() or (
-            as_output and dtype.name in self.output_only_types.split()
-        )
+        return dtype.name in self.types.split() or (as_output and dtype.name in self.output_only_types.split())
 
     def route(self, src: DType, dst: DType) -> Route | None:
         if not (self.takes(src, as_output=False) and self.takes(dst, as_output=True)):
             return None
         if src is dst:
-            return Route(
-                "aicpu" if src.name in self.cpu_copies.split() else "aicore", (parse_chain("copy", src),)
-            )
+            return Route("aicpu" if src.name in self.cpu_copies.split() else "aicore", (parse_chain("copy", src),))
         if (src, dst) in self.chains:
             return _expand("aicore", self.chains[src, dst], src, dst)
         if {src.name, dst.name} <= set(self.cpu_types.split()):

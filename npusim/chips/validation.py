@@ -28,9 +28,7 @@ def _describe(kind: type, meta: msgspec.Meta) -> Parameter:
 
 
 PARAMETERS = {
-    name: _describe(*get_args(hint))
-    for name, hint in Chip.__annotations__.items()
-    if hasattr(hint, "__metadata__")
+    name: _describe(*get_args(hint)) for name, hint in Chip.__annotations__.items() if hasattr(hint, "__metadata__")
 }
 TABLES = ("casts", "cast_routines", "cast_rates", "scalar_casts", "arithmetic", "aclnn")
 _OPERATIONS = "add sub mul div max min adds muls maxs mins abs sqrt duplicate reduce_max".split()  # noqa: SIM905

@@ -133,9 +133,7 @@ def _item_type(dtype: DType) -> np.dtype[Any]:
 
 def _write_array(file: IO[bytes], tensor: TypedArray) -> None:
     descr = np.lib.format.dtype_to_descr(_item_type(tensor.dtype))
-    np.lib.format.write_array_header_1_0(
-        file, {"descr": descr, "fortran_order": False, "shape": tensor.shape}
-    )
+    np.lib.format.write_array_header_1_0(file, {"descr": descr, "fortran_order": False, "shape": tensor.shape})
     file.write(tensor.flat_codes().view(np.uint8).data)
 
 

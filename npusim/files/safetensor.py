@@ -14,9 +14,7 @@ from npusim.files.entries import Contents, Entry, Write, checked_shape, packed_a
 from npusim.numerics import TYPES, DType, TypedArray
 
 _TYPES = {
-    f"{dtype.kind[0].upper()}{dtype.bits}": dtype
-    for dtype in TYPES.values()
-    if dtype.is_integer and dtype.bits >= 8
+    f"{dtype.kind[0].upper()}{dtype.bits}": dtype for dtype in TYPES.values() if dtype.is_integer and dtype.bits >= 8
 } | {
     "F64": TYPES["float64"],
     "F32": TYPES["float32"],
@@ -42,9 +40,7 @@ def read_safetensors(path: Path, file: IO[bytes], src: DType | None) -> Contents
         raw = json.loads(metadata.pop(_RAW_TENSORS, "{}"))
         entries = [_entry(path, name, fields, raw.get(name)) for name, fields in header.items()]
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-        raise FileError(
-            f"The metadata {_RAW_TENSORS!r} in {path} does not fit its tensors. Remove that key."
-        ) from None
+        raise FileError(f"The metadata {_RAW_TENSORS!r} in {path} does not fit its tensors. Remove that key.") from None
     return [packed_at(path, file, start + header[e.name]["data_offsets"][0], e) for e in entries], metadata
 
 

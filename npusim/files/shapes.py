@@ -24,9 +24,7 @@ def parse_size(text: str | SupportsIndex) -> int:
         size = Fraction(match[1]) * _UNITS[match[2] or ""]
         if size.denominator == 1 and size < 2**63:
             return int(size)
-    raise UsageError(
-        f"{str(text)!r} is not a size. Write a whole number from 0 to 2^63 - 1, such as 4096 or 16M."
-    )
+    raise UsageError(f"{str(text)!r} is not a size. Write a whole number from 0 to 2^63 - 1, such as 4096 or 16M.")
 
 
 def parse_shape(shape: str | SupportsIndex | Iterable[str | SupportsIndex]) -> tuple[int, ...]:

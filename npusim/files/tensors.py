@@ -78,9 +78,7 @@ class TensorFile:
 
 def _format(path: Path) -> _Format:
     if path.suffix.lower() not in _FORMATS:
-        raise UsageError(
-            f"Cannot tell the format of {path}. Its name must end in one of {' '.join(_FORMATS)}"
-        )
+        raise UsageError(f"Cannot tell the format of {path}. Its name must end in one of {' '.join(_FORMATS)}")
     return _FORMATS[path.suffix.lower()]
 
 

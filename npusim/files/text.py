@@ -98,9 +98,7 @@ def _cannot_hold(cell: str, dtype: DType) -> str:
 
 
 @contextmanager
-def write_numbers(
-    file: IO[bytes], entries: list[Entry], metadata: dict[str, str], separator: str
-) -> Iterator[Write]:
+def write_numbers(file: IO[bytes], entries: list[Entry], metadata: dict[str, str], separator: str) -> Iterator[Write]:
     def write(name: str, tensor: TypedArray) -> None:
         shape = tensor.shape
         file.write(f"# npusim {tensor.dtype} {'x'.join(map(str, shape)) or 'scalar'}\n".encode())

@@ -28,9 +28,7 @@ class StoreLog:
 class _Fenced(Core):
     """Gives a stray operand a padded copy to work on, so that it reads poison and writes nothing outside."""
 
-    def __init__(
-        self, chip: Chip, gm: dict[str, Array], ledger: Ledger, block: int, fill: int = POISON
-    ) -> None:
+    def __init__(self, chip: Chip, gm: dict[str, Array], ledger: Ledger, block: int, fill: int = POISON) -> None:
         super().__init__(chip, gm, ledger, block, fill)
         self._stand_ins: dict[Operand, Array] = {}
 
@@ -40,9 +38,7 @@ class _Fenced(Core):
         return super().view(operand)
 
     def offset_of(self, operand: Operand) -> int:
-        return (
-            operand.offset if isinstance(operand.memory, Buffer) else operand.address(self.block, self._turn)
-        )
+        return operand.offset if isinstance(operand.memory, Buffer) else operand.address(self.block, self._turn)
 
     def fenced(self, action: Callable[[Core], Array | None], strays: Sequence[Access]) -> Array | None:
         write_backs = []
@@ -128,9 +124,7 @@ class CheckedCore(_Fenced):
         if isinstance(repeats, Repeats) and repeats.counter:
             mask_set_at = repeats.mask_set_at
             setter = f", set at {mask_set_at}" if mask_set_at else ""
-            message += (
-                f"The mask is in counter mode{setter}, so it counts all the elements and the repeat count "
-            )
+            message += f"The mask is in counter mode{setter}, so it counts all the elements and the repeat count "
             message += "is ignored. Call set_mask_norm() first."
         else:
             message += "Shorten the access, or enlarge the tensor."
@@ -141,9 +135,7 @@ class CheckedCore(_Fenced):
         shadow = self._shadow.view(read.operand)
         if not shadow[: read.reach].any():
             return
-        unset = np.concatenate(
-            [start + np.flatnonzero(shadow[start:stop]) for start, stop in read.spans.tolist()]
-        )
+        unset = np.concatenate([start + np.flatnonzero(shadow[start:stop]) for start, stop in read.spans.tolist()])
         if unset.size:
             first, last = (read.operand.offset + int(unset[end]) for end in (0, -1))
             target = f"{store.operand.memory.name} in GM" if store else "a scalar"

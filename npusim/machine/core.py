@@ -15,9 +15,7 @@ from npusim.program.instruction import POISON
 class Core:
     """Runs one block's instructions, trusting that they are legal."""
 
-    def __init__(
-        self, chip: Chip, gm: dict[str, Array], ledger: Ledger, block: int, fill: int = POISON
-    ) -> None:
+    def __init__(self, chip: Chip, gm: dict[str, Array], ledger: Ledger, block: int, fill: int = POISON) -> None:
         self.chip, self.gm, self.ledger, self.block = chip, gm, ledger, block
         self.ub = np.full(chip.ub_bytes, fill, np.uint8)
         self.control = Control(*chip.default_saturation)
@@ -36,9 +34,7 @@ class Core:
         memory = operand.memory
         if not isinstance(memory, Buffer):
             return self.gm[memory.name]
-        if (
-            missing := memory.address + memory.nbytes - self.ub.size
-        ) > 0:  # an overflow that the user allowed
+        if (missing := memory.address + memory.nbytes - self.ub.size) > 0:  # an overflow that the user allowed
             self.ub = np.pad(self.ub, (0, missing), constant_values=self._fill)
         return self.ub
 

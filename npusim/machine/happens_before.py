@@ -59,9 +59,7 @@ class BlockOrder:
             return self._drain_all(position, instruction)
         queue = self._queues[pipe]
         clock = self._clocks["scalar"]  # whatever the scalar unit has seen precedes what it issues
-        queue.append(
-            Event(self._block, len(self.syncs), position, instruction, turn, PIPE_INDEX[pipe], clock)
-        )
+        queue.append(Event(self._block, len(self.syncs), position, instruction, turn, PIPE_INDEX[pipe], clock))
         self._advance(pipe)
         if self._queues["scalar"] or len(queue) > depth:
             self._hang()
@@ -78,9 +76,7 @@ class BlockOrder:
                 clock = tuple(map(max, clock, self._raised.pop(instruction.flag).clock))
             queue.popleft()
             complete = _completing(clock, event.pipe, event.position)
-            self._clocks[pipe] = (
-                complete if pipe in _SELF_ORDERED or isinstance(instruction, Barrier) else clock
-            )
+            self._clocks[pipe] = complete if pipe in _SELF_ORDERED or isinstance(instruction, Barrier) else clock
             if isinstance(instruction, SetFlag):
                 self._raise(instruction, event._replace(clock=complete))
             elif not isinstance(instruction, WaitFlag):
@@ -90,9 +86,7 @@ class BlockOrder:
         flag = instruction.flag
         if flag in self._raised:
             self._lost_set = instruction
-            message = (
-                f"Flag {flag} is set while it is still raised. Flags do not count, so this set is lost. "
-            )
+            message = f"Flag {flag} is set while it is still raised. Flags do not count, so this set is lost. "
             message += "Wait for it first, or use another id."
             self._found("unpaired-flag", message, instruction, self._raised[flag].instruction)
         else:
@@ -112,17 +106,13 @@ class BlockOrder:
 
     def _hang(self) -> None:
         self.hangs = True
-        wait = min(
-            (queue[0] for queue in self._queues.values() if queue), key=lambda event: event.position
-        ).instruction
+        wait = min((queue[0] for queue in self._queues.values() if queue), key=lambda event: event.position).instruction
         assert isinstance(wait, WaitFlag)
         flag = wait.flag
         message = f"The {flag.target} pipe waits for ever for flag {flag}, which nothing can set by then. "
         message += f"Put set_flag({flag.event}, {flag.id}) before this wait."
         others = [other for other in self._raised if other.event == flag.event]
-        self._found(
-            "deadlock", message + (f" Flag {others[0]} is raised: is the id wrong?" if others else ""), wait
-        )
+        self._found("deadlock", message + (f" Flag {others[0]} is raised: is the id wrong?" if others else ""), wait)
 
     def _finish(self) -> None:
         if any(self._queues.values()):
@@ -130,9 +120,7 @@ class BlockOrder:
         self.events.sort(key=lambda event: event.position)
         for flag, event in self._raised.items():
             message = f"Flag {flag} is still raised when the kernel ends, and would release the next kernel's wait. "
-            self._found(
-                "unpaired-flag", message + f"Add wait_flag({flag.event}, {flag.id}).", event.instruction
-            )
+            self._found("unpaired-flag", message + f"Add wait_flag({flag.event}, {flag.id}).", event.instruction)
 
     def _found(self, kind: str, message: str, *instructions: Instruction) -> None:
         self._note(Finding.of(kind, message, *(each.where for each in instructions), core=self._block))

@@ -23,9 +23,7 @@ def check_hazards(
     differing: set[tuple[int, int]] = set()
     syncs = []
     for block, body in program.bodies():
-        order = BlockOrder(
-            block, body, chip, lambda finding: ledger.note(finding, fatal=finding.kind == "deadlock")
-        )
+        order = BlockOrder(block, body, chip, lambda finding: ledger.note(finding, fatal=finding.kind == "deadlock"))
         if order.hangs:
             continue
         syncs.append((block, order.syncs))
@@ -34,9 +32,7 @@ def check_hazards(
         for event in order.events:
             for access in filter(lambda access: len(access.spans), event.instruction.accesses()):
                 kind, space = kind_of(event.instruction, access), space_of(access)
-                touch = Touch(
-                    event, (block, event.pipe), kind, access, access.operand.address(block, event.turn)
-                )
+                touch = Touch(event, (block, event.pipe), kind, access, access.operand.address(block, event.turn))
                 (ub if space is None else gm[space]).append(touch)
                 if space is not None and access.writes:
                     stores += 1
@@ -59,17 +55,13 @@ def _stuck_sync(syncs: list[tuple[int, list[SyncAll]]], blocks: int, chip: Chip)
         return None
     (idle, fewest), (waiting, most) = (pick(syncs, key=lambda pair: len(pair[1])) for pick in (min, max))
     if blocks > chip.cores:
-        message = (
-            f"sync_all waits for all {blocks:,} blocks, but {chip.name} runs only {chip.cores} at a time, "
-        )
+        message = f"sync_all waits for all {blocks:,} blocks, but {chip.name} runs only {chip.cores} at a time, "
         return Finding.of(
             "deadlock", message + f"so it hangs. Launch at most {chip.cores}.", most[0].where, core=waiting
         )
     if len(fewest) < len(most):
         message = f"This sync_all waits for ever, because block {idle} ends after {len(fewest)} of them. "
-        return Finding.of(
-            "deadlock", message + "Make every block reach it.", most[len(fewest)].where, core=waiting
-        )
+        return Finding.of("deadlock", message + "Make every block reach it.", most[len(fewest)].where, core=waiting)
     return None
 
 
@@ -89,9 +81,7 @@ def _describe(conflict: Conflict[Event], differs: bool) -> Finding:
     locations = second.instruction.where, first.instruction.where
     crosses_cores = first.block != second.block
     if crosses_cores and earlier.kind == later.kind == "write" and not differs:
-        message = (
-            f"Cores {first.block} and {second.block} store identical values to {place}. Let one core do it."
-        )
+        message = f"Cores {first.block} and {second.block} store identical values to {place}. Let one core do it."
         return Finding.of("redundant-write", message, *locations, core=second.block)
 
     def side(event: Event) -> str:
@@ -130,7 +120,8 @@ def _shared_cache_lines(touches: list[Touch[Event]]) -> Iterator[Finding]:
                 start = line * _SCALAR_CACHE_LINE
                 message = (
                     f"Race, write after write: cores {other.who.block} and {touch.who.block} both use set_value within "
-                    f"bytes {start:,} to {start + _SCALAR_CACHE_LINE:,} of {touch.access.operand.memory.name} in GM. Each "
+                    f"bytes {start:,} to {start + _SCALAR_CACHE_LINE:,} of {touch.access.operand.memory.name} in GM. "
+                    "Each "
                     "writes back that whole cache line, and one undoes the other. Keep the cores 64 bytes apart, or "
                     "store with DataCopyPad."
                 )

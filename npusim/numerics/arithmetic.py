@@ -56,9 +56,7 @@ def encode_result(values: Array, dtype: DType, saturate: bool = False) -> Array:
         return values.astype(dtype.storage)
     if dtype is float32:  # never saturates
         with np.errstate(over="ignore", invalid="ignore"):
-            return np.where(
-                np.isnan(values), np.uint32(0x7FFFFFFF), values.astype(np.float32).view(np.uint32)
-            )
+            return np.where(np.isnan(values), np.uint32(0x7FFFFFFF), values.astype(np.float32).view(np.uint32))
     return convert_codes(values.view(np.uint64), float64, dtype, "rint", saturate)
 
 

@@ -89,9 +89,7 @@ def _reinterpret(array: Array, dtype: DType) -> Array:
         fills_item = same_size and dtype.bits != 4
         if not fills_item and array.size and not 0 <= int(array.min()) <= int(array.max()) < 2**dtype.bits:
             raise UsageError(f"{dtype} codes run from 0 to {2**dtype.bits - 1}, one element per item.")
-        return (array if same_size and array.dtype.isnative else array.astype(dtype.storage)).view(
-            dtype.numpy
-        )
+        return (array if same_size and array.dtype.isnative else array.astype(dtype.storage)).view(dtype.numpy)
     if same_size and array.dtype.kind == "V" and array.dtype.names is None and array.dtype.type is np.void:
         return array.view(dtype.numpy)
     raise UsageError(

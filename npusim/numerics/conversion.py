@@ -19,9 +19,7 @@ def convert(
     """
     source, dst = typed(x, src), parse_type(to)
     rounding = effective_mode(mode, source.dtype, dst)
-    codes = convert_codes(
-        source.flat_codes(), source.dtype, dst, rounding, Saturation.of(saturate).governing(dst)
-    )
+    codes = convert_codes(source.flat_codes(), source.dtype, dst, rounding, Saturation.of(saturate).governing(dst))
     return TypedArray.from_codes(codes, dst, source.shape).array
 
 
@@ -30,9 +28,7 @@ def convert_codes(codes: Array, src: DType, dst: DType, mode: str = "rint", satu
     if src is dst:
         return codes.copy()
     if src.part and dst.part:
-        return convert_codes(codes.view(src.part.storage), src.part, dst.part, mode, saturate).view(
-            dst.storage
-        )
+        return convert_codes(codes.view(src.part.storage), src.part, dst.part, mode, saturate).view(dst.storage)
     if src.part and dst.kind == "bool":
         return (decode(codes, src) != 0).view(np.uint8)
     if src.part:

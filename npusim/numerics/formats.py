@@ -91,9 +91,7 @@ complex32 = DType("complex32", "complex", 32, ml_dtypes.complex32, part=float16)
 complex64 = DType("complex64", "complex", 64, np.complex64, part=float32)
 complex128 = DType("complex128", "complex", 128, np.complex128, part=float64)
 
-TYPES: dict[str, DType] = {
-    value.name: value for value in list(globals().values()) if isinstance(value, DType)
-}
+TYPES: dict[str, DType] = {value.name: value for value in list(globals().values()) if isinstance(value, DType)}
 
 _ALIASES = {
     float64: "double f64",

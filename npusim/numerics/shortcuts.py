@@ -55,9 +55,7 @@ def _on_the_host(src: DType, dst: DType, codes: Array, out: Array) -> bool:
     return src.is_integer or not math.isnan(result.max())
 
 
-def _float_to_integer(
-    src: DType, dst: DType, to_whole: np.ufunc, saturate: bool, codes: Array, out: Array
-) -> bool:
+def _float_to_integer(src: DType, dst: DType, to_whole: np.ufunc, saturate: bool, codes: Array, out: Array) -> bool:
     values = codes.view(src.numpy)
     least, most = float(values.min()), float(values.max())
     if not -(2**63) <= least <= most < 2**63:

@@ -27,15 +27,11 @@ def _type_faults(
     dtype = types[0]
     if len(set(types)) > 1:
         listing = " and ".join(dict.fromkeys(map(str, types)))
-        yield instruction.fault(
-            "unsupported", f"{op} needs operands of one type, not {listing}. Cast one first."
-        )
+        yield instruction.fault("unsupported", f"{op} needs operands of one type, not {listing}. Cast one first.")
     elif not chip.computes(op, dtype):
         takes = ", ".join(chip.arithmetic.get(op, "").replace("*", "").split()) or "nothing"
         others = offered_by(products_where(lambda other: other.computes(op, dtype)))
-        yield instruction.fault(
-            "unsupported", f"{op} on {chip.name} takes {takes}, but not {dtype}. {others}"
-        )
+        yield instruction.fault("unsupported", f"{op} on {chip.name} takes {takes}, but not {dtype}. {others}")
     elif not chip.computes(op, dtype, count_form=isinstance(extent, int)):
         yield instruction.fault("unsupported", f"{op} of {dtype} has only the count form. Pass a count.")
 
@@ -75,9 +71,7 @@ class Elementwise(VectorInstruction, frozen=True):
         if dtype.is_integer and core.control.arithmetic and op in ("add", "sub", "mul", "abs"):
             exact = OPERATIONS[op](*(decode(codes, dtype).astype(object) for codes in inputs))
             return np.clip(exact, *dtype.limits).astype(dtype.numpy).view(dtype.storage)
-        return calculate(
-            op, dtype, *inputs, saturate=core.control.floats and (dtype.part or dtype) is float16
-        )
+        return calculate(op, dtype, *inputs, saturate=core.control.floats and (dtype.part or dtype) is float16)
 
     def cycles(self, chip: Chip) -> float:
         computing = self.repeats * _SLOW_REPEAT_CYCLES.get(self.op, 1)

@@ -12,9 +12,7 @@ _MOST_SAMPLED = 1024  # repeats; all of UB at dense strides
 
 
 @lru_cache(maxsize=1024)
-def conflict_cycles(
-    chip: Chip, extent: Extent, addresses: tuple[int, ...], types: tuple[DType, ...]
-) -> float:
+def conflict_cycles(chip: Chip, extent: Extent, addresses: tuple[int, ...], types: tuple[DType, ...]) -> float:
     """Cycles beyond one a repeat. The destination comes first in `addresses` and `types`."""
     width = per_repeat(*types)
     repeats = repeat_count(extent, width)
@@ -32,9 +30,7 @@ def conflict_cycles(
     lost = queued * chip.read_conflict_cycles
     if len(blocks) > 1:
         # The write trails the reads by one repeat.
-        clash = (_banks(read[1:], chip)[:, :, None] == _banks(written[:-1], chip)[:, None, :]).any(
-            axis=(1, 2)
-        )
+        clash = (_banks(read[1:], chip)[:, :, None] == _banks(written[:-1], chip)[:, None, :]).any(axis=(1, 2))
         lost[1:] = np.maximum(lost[1:], clash * chip.write_conflict_cycles)
     return float(lost.mean()) * repeats
 

@@ -31,12 +31,8 @@ def cast_refusal(chip: Chip, src: DType, dst: DType, mode: str | None) -> str | 
     else:
         reason = f"Cast from {src} to {dst} on {chip.name} takes {', '.join(modes)}, but not {mode}."
     if src is dst:
-        return reason + (
-            " This pair rounds to a whole number; to move data, use a copy." if modes else " Use a copy."
-        )
-    able = products_where(
-        lambda other: mode in other.cast_modes(src, dst) if modes else other.cast_modes(src, dst)
-    )
+        return reason + (" This pair rounds to a whole number; to move data, use a copy." if modes else " Use a copy.")
+    able = products_where(lambda other: mode in other.cast_modes(src, dst) if modes else other.cast_modes(src, dst))
     return f"{reason} {offered_by(able)}" if able or not modes else reason
 
 
@@ -58,9 +54,7 @@ class Cast(VectorInstruction, frozen=True):
             yield self.fault("unsupported", reason)
             return
         if isinstance(self.extent, Repeats) and (src.part or chip.cast_routine(src, dst) == "software"):
-            yield self.fault(
-                "unsupported", f"Cast from {src} to {dst} has only the count form. Pass a count."
-            )
+            yield self.fault("unsupported", f"Cast from {src} to {dst} has only the count form. Pass a count.")
         yield from super().faults(chip)
 
     def compute(self, core: Core, *inputs: Array) -> Array:
@@ -69,9 +63,7 @@ class Cast(VectorInstruction, frozen=True):
         saturate = routine != "dequantise" if control.per_instruction else control.saturation.governing(dst)
         if routine == "dequantise" and core.deq_scale is None:
             advice = "Call set_deq_scale(1.0) first."
-            core.report(
-                self.fault("scale-unset", f"This Cast multiplies by a scale that was never set. {advice}")
-            )
+            core.report(self.fault("scale-unset", f"This Cast multiplies by a scale that was never set. {advice}"))
         scale = 1.0 if core.deq_scale is None else core.deq_scale
         codes = cast_instruction(inputs[0], src, dst, self.mode, saturate, routine, scale)
         if control.keep_nan and dst.is_float and dst.bits == 8 and dst is not hifloat8:
@@ -82,9 +74,7 @@ class Cast(VectorInstruction, frozen=True):
         dst, src = self.types
         converting = self.repeats * convert_cycles(chip, src, dst)
         conflicts = self.conflict_cycles(chip)
-        return chip.cast_startup_cycles + (
-            max(converting, self.repeats + conflicts) if conflicts else converting
-        )
+        return chip.cast_startup_cycles + (max(converting, self.repeats + conflicts) if conflicts else converting)
 
 
 class Routine(VectorInstruction, frozen=True):
@@ -99,9 +89,7 @@ class Routine(VectorInstruction, frozen=True):
         count = self.repeats * per_repeat(*self.types)
         if not chip.register_based:
             return sum(step_cycles(chip, step, count) for step in self.steps)
-        computing = sum(
-            _register_cycles(chip, step) * count / per_repeat(step.src, step.dst) for step in self.steps
-        )
+        computing = sum(_register_cycles(chip, step) * count / per_repeat(step.src, step.dst) for step in self.steps)
         return chip.cast_startup_cycles + max(self.repeats, computing)
 
 

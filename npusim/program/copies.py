@@ -105,16 +105,12 @@ class Copy(Instruction, frozen=True):
             yield from self._gap_faults(self.src_gap, self.dst_gap)
         for operand in (self.src, self.dst):
             size = operand.dtype.sizeof()
-            if operand.in_gm and any(
-                part % size for part in (operand.offset, operand.step, operand.core_step)
-            ):
+            if operand.in_gm and any(part % size for part in (operand.offset, operand.step, operand.core_step)):
                 message = f"DataCopy starts inside an element of {operand.memory.name}. Use a multiple of {size} bytes."
                 yield self.fault("misaligned", message)
         if self.length > self.burst_bytes:
             asked, moved = (size * 8 // self.src.dtype.bits for size in (self.length, self.burst_bytes))
-            advice = (
-                "Use DataCopyPad (data_copy_pad)" if chip.can_pad(self.src.dtype) else "Round the count up"
-            )
+            advice = "Use DataCopyPad (data_copy_pad)" if chip.can_pad(self.src.dtype) else "Round the count up"
             yield self.fault(
                 "dropped-tail",
                 f"DataCopy moves whole 32-byte blocks, so it moves {moved:,} of these {asked:,} {self.src.dtype} "
@@ -125,9 +121,7 @@ class Copy(Instruction, frozen=True):
         if self.src.in_gm and self.dst.in_gm:
             yield self.fault("unsupported", f"{self.name} cannot go from GM to GM. Copy through UB.")
         if self.src.dtype is not self.dst.dtype:
-            message = (
-                f"{self.name} never converts, but goes from {self.src.dtype} to {self.dst.dtype}. Use a Cast."
-            )
+            message = f"{self.name} never converts, but goes from {self.src.dtype} to {self.dst.dtype}. Use a Cast."
             yield self.fault("unsupported", message)
         if not 0 <= self.bursts <= MOST_BURSTS:
             message = f"{self.name} takes 0 to {MOST_BURSTS:,} bursts, not {self.bursts:,}. Split the copy."
@@ -243,6 +237,4 @@ class CopyPad(Copy, frozen=True):
         for side, count in (("left", self.padding.left), ("right", self.padding.right)):
             yield from self._range_faults((f"{side} padding", dtype.nbytes(count), 0, BLOCK_BYTES * loads))
         if dtype.bits == 64 and self.padding.value:
-            yield self.fault(
-                "unsupported", f"DataCopyPad pads {dtype} with 0 only, not {self.padding.value}."
-            )
+            yield self.fault("unsupported", f"DataCopyPad pads {dtype} with 0 only, not {self.padding.value}.")

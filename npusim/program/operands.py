@@ -102,7 +102,5 @@ def ub_overflow(
         return None
     listing = ", ".join(f"{buffer.name} {buffer.nbytes:,}" for buffer in buffers)
     advice = advice or f"Use fewer buffers, or shrink each to {100 * chip.ub_bytes // total}% of its size."
-    message = (
-        f"The buffers need {total:,} bytes of UB, but {chip.name} has {chip.ub_bytes:,} ({listing}). {advice}"
-    )
+    message = f"The buffers need {total:,} bytes of UB, but {chip.name} has {chip.ub_bytes:,} ({listing}). {advice}"
     return Finding.of("ub-overflow", message, where)

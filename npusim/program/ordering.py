@@ -36,9 +36,7 @@ class FlagInstruction(_Ordering, frozen=True):
             message = f"{chip.name} has event ids 0 to {chip.event_ids - 1}, but this {self.name} uses {self.flag.id}."
             yield self.fault("unsupported", message)
         if self.flag.source == self.flag.target:
-            yield self.fault(
-                "unsupported", f"A flag joins two pipes. Use a barrier on {self.flag.source} instead."
-            )
+            yield self.fault("unsupported", f"A flag joins two pipes. Use a barrier on {self.flag.source} instead.")
 
 
 class SetFlag(FlagInstruction, frozen=True):

@@ -44,9 +44,7 @@ class Program:
     @property
     def engine(self) -> str:
         """A program that is one CpuCast runs on the AI CPU."""
-        on_cpu = (
-            self.blocks == 1 and len(self.groups[0].body) == 1 and isinstance(self.groups[0].body[0], CpuCast)
-        )
+        on_cpu = self.blocks == 1 and len(self.groups[0].body) == 1 and isinstance(self.groups[0].body[0], CpuCast)
         return "aicpu" if on_cpu else "aicore"
 
     def bodies(self) -> Iterator[tuple[int, Body]]:

@@ -25,9 +25,7 @@ class SetControl(_Scalar, frozen=True):
 
     def faults(self, chip: Chip) -> Iterator[Finding]:
         if not chip.switchable_saturation:
-            yield self.fault(
-                "unsupported", f"{chip.name} always saturates, and has no flag to set. Leave this out."
-            )
+            yield self.fault("unsupported", f"{chip.name} always saturates, and has no flag to set. Leave this out.")
         elif self.field in ("keep_nan", "per_instruction") and not chip.register_based:
             yield self.fault("unsupported", f"{chip.name} has no {self.field} flag. Leave this out.")
 

@@ -86,9 +86,7 @@ class VectorInstruction(Instruction, frozen=True):
             return []
         if isinstance(self.extent, int) or not self._sources_near_dst():
             return [lanes]
-        return [
-            tuple(each.only_repeat(number) for each in lanes) for number in range(min(self.repeats, 1 << 14))
-        ]
+        return [tuple(each.only_repeat(number) for each in lanes) for number in range(min(self.repeats, 1 << 14))]
 
     def conflict_cycles(self, chip: Chip) -> float:
         addresses = tuple([operand.address() for operand in self.operands])
@@ -102,9 +100,7 @@ class VectorInstruction(Instruction, frozen=True):
         if isinstance(self.extent, Repeats):
             yield from self._repeat_faults(self.extent)
         elif self.extent < 0:
-            yield self.fault(
-                "out-of-bounds", f"{self.name} has the count {self.extent}, which wraps to a huge one."
-            )
+            yield self.fault("out-of-bounds", f"{self.name} has the count {self.extent}, which wraps to a huge one.")
         if any(dtype.bits == 4 for dtype in self.types) and not self._takes_whole_bytes():
             yield self.fault(
                 "misaligned",
@@ -125,20 +121,17 @@ class VectorInstruction(Instruction, frozen=True):
             yield self.fault(
                 "repeat-limit",
                 f"{self.name} asks for {repeats.times:,} repeats, but the field holds 0 to 255, so the device runs "
-                f"{repeats.times & MOST_REPEATS}. Split it into {full} x 255 and {rest} repeats, or use the count form.",
+                f"{repeats.times & MOST_REPEATS}. Split it into {full} x 255 and {rest} repeats, "
+                "or use the count form.",
             )
         most_block_stride = 255 if len(self.sources) > 1 else 65535
-        if not all(
-            0 <= block <= most_block_stride and 0 <= repeat <= 255 for block, repeat in repeats.strides
-        ):
+        if not all(0 <= block <= most_block_stride and 0 <= repeat <= 255 for block, repeat in repeats.strides):
             yield self.fault(
                 "unsupported",
                 f"{self.name} takes block strides from 0 to {most_block_stride:,} and repeat strides from 0 to 255.",
             )
         elif repeats.strides[0].block == 0 and self._writes_one_block_twice(repeats):
-            yield self.fault(
-                "overlap", f"{self.name} has a destination block stride of 0, which is undefined. Use 1."
-            )
+            yield self.fault("overlap", f"{self.name} has a destination block stride of 0, which is undefined. Use 1.")
         if isinstance(repeats.mask, tuple) and repeats.mask[1] and per_repeat(*self.types) <= 64:
             yield self.fault(
                 "portability",
@@ -163,9 +156,7 @@ class VectorInstruction(Instruction, frozen=True):
             for operand, lanes in zip(self.operands, self.lanes(), strict=True)
             if lanes.size
         ]
-        return [
-            i for i, (start, stop) in enumerate(ranges) if i and start < ranges[0][1] and ranges[0][0] < stop
-        ]
+        return [i for i, (start, stop) in enumerate(ranges) if i and start < ranges[0][1] and ranges[0][0] < stop]
 
     def accumulates_into(self, position: int) -> bool:
         return False

@@ -68,9 +68,7 @@ class Device:
         """Check and time a program whose values `machine` has already worked out."""
         self.check_fits(sum(tensor.nbytes for tensor in program.tensors))
         if machine.checked:
-            check_hazards(
-                program, self.chip, machine.ledger, machine.stores.changed_earlier if machine.gm else None
-            )
+            check_hazards(program, self.chip, machine.ledger, machine.stores.changed_earlier if machine.gm else None)
         machine.ledger.raise_errors()
         timeline = partial(_recorded, program, self.chip, self.l2.copy(), self.shortcuts)
         timing = time_launch(program, self.chip, self.l2, shortcuts=self.shortcuts)

@@ -49,10 +49,7 @@ class Support:
         return self.supported
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            name: getattr(self, name)
-            for name in ("supported", "verdict", "engine", "chain", "modes", "reason")
-        }
+        return {name: getattr(self, name) for name in ("supported", "verdict", "engine", "chain", "modes", "reason")}
 
 
 def check(
@@ -62,9 +59,7 @@ def check(
     answer = APIS.get(str(api).strip().lower())
     if answer is None:
         raise unknown_name("api", api, APIS)
-    return answer(
-        load_chip(chip), parse_type(src), parse_type(to), None if mode is None else parse_mode(mode)
-    )
+    return answer(load_chip(chip), parse_type(src), parse_type(to), None if mode is None else parse_mode(mode))
 
 
 def _aclnn(chip: Chip, src: DType, dst: DType, mode: str | None) -> Support:
@@ -73,15 +68,17 @@ def _aclnn(chip: Chip, src: DType, dst: DType, mode: str | None) -> Support:
     plan = stock_plan(chip, src, dst)
     modes = [step.mode for step in plan.steps if step.mode != "none"][:1] or ["none"]
     if mode not in (None, "none", *modes) and not (mode == "rint" and modes == ["none"]):
-        reason = (
-            f"aclnnCast takes no mode, and does this pair in {modes[0]}. For {mode}, ask with --api vector."
-        )
+        reason = f"aclnnCast takes no mode, and does this pair in {modes[0]}. For {mode}, ask with --api vector."
         return Support(False, "unsupported", modes, lambda: (plan.chain, reason))
     if plan.engine == "aicpu":
-        reason = f"aclnnCast on {chip.name} has no vector kernel for this pair, and falls back to the much slower AI CPU."
+        reason = (
+            f"aclnnCast on {chip.name} has no vector kernel for this pair, and falls back to the much slower AI CPU."
+        )
         return Support(True, "aicpu", modes, lambda: (plan.chain, reason))
     steps = sum(not step.keeps_bits for step in plan.steps)
-    reason = f"aclnnCast on {chip.name} does this on the vector unit, in {f'{steps} steps' if steps > 1 else 'one step'}."
+    reason = (
+        f"aclnnCast on {chip.name} does this on the vector unit, in {f'{steps} steps' if steps > 1 else 'one step'}."
+    )
     return Support(True, "chain" if steps > 1 else "native", modes, lambda: (plan.chain, reason))
 
 
@@ -99,9 +96,7 @@ def _vector(chip: Chip, src: DType, dst: DType, mode: str | None) -> Support:
             plan = vector_plan(chip, src, dst, mode or (modes[0] if native and len(modes) == 1 else None))
         except NpusimError as error:
             cause = error.findings[0].message if isinstance(error, ProgramError) else str(error)
-            return [], cause if cause.startswith(
-                reason
-            ) else f"{reason} {cause.partition(' Products that')[0]}"
+            return [], cause if cause.startswith(reason) else f"{reason} {cause.partition(' Products that')[0]}"
         way_round = "" if native else "The chain shown gives what convert gives."
         return plan.chain, f"{reason} {plan.deviation or way_round}".strip()
 

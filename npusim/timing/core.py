@@ -46,18 +46,14 @@ class ScalarUnit(Unit):
             pipe.peers = self.peers
             shared.env.process(pipe.run())
 
-    def run(
-        self, ops: list[tuple[Loop | None, list[Op]]], each_turn: Callable[["ScalarUnit"], None]
-    ) -> Process:
+    def run(self, ops: list[tuple[Loop | None, list[Op]]], each_turn: Callable[["ScalarUnit"], None]) -> Process:
         for loop, body in ops:
             if loop is None:
                 yield from self._issue([(op, None) for op in body], 0)
                 continue
             self.loop = running = RunningLoop(body, loop.count, {op.pipe: [] for op in body} | {"scalar": []})
             closing = {op.pipe: index for index, op in enumerate(body)}
-            marked = [
-                (op, running.laps[op.pipe] if closing[op.pipe] == i else None) for i, op in enumerate(body)
-            ]
+            marked = [(op, running.laps[op.pipe] if closing[op.pipe] == i else None) for i, op in enumerate(body)]
             while running.next_turn < running.count:
                 running.next_turn += 1
                 yield from self._issue(marked, running.next_turn - 1)

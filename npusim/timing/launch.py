@@ -25,9 +25,7 @@ class Timing:
     cache: str  # the L2 state that was assumed
     core_cycles: float = 0.0
     busy: dict[Pipe, float] = field(default_factory=lambda: dict.fromkeys(PIPES, 0.0))
-    stalls: dict[Pipe, dict[str, float]] = field(
-        default_factory=dict
-    )  # on each pipe's flags, and on `memory`
+    stalls: dict[Pipe, dict[str, float]] = field(default_factory=dict)  # on each pipe's flags, and on `memory`
     demands: dict[str, float] = field(default_factory=dict)  # what each possible bottleneck needs by itself
     memory_bytes: float = 0.0  # fetched and written back
     l2_bytes: float = 0.0
@@ -36,18 +34,14 @@ class Timing:
     spans: list[Span] = field(default_factory=list)  # only if recorded
 
 
-def time_launch(
-    program: Program, chip: Chip, l2: L2, *, shortcuts: bool = True, record: bool = False
-) -> Timing:
+def time_launch(program: Program, chip: Chip, l2: L2, *, shortcuts: bool = True, record: bool = False) -> Timing:
     """`l2` is left as the launch leaves it. The program must not deadlock."""
     cache = l2.begin_launch(*_footprint(program))
     if not program.blocks:
         return Timing(0.0, "launch", cache)
     if program.engine == "aicpu":
         cycles = sum(instruction.cycles(chip) for instruction, _ in written_out(program.groups[0].body))
-        return Timing(
-            cycles, "launch" if cycles < 2 * chip.cycles_of(1000 * chip.aicpu_launch_us) else "scalar", cache
-        )
+        return Timing(cycles, "launch" if cycles < 2 * chip.cycles_of(1000 * chip.aicpu_launch_us) else "scalar", cache)
     launch = _Launch(program, chip, l2, shortcuts, record)
     launch.shared.env.run()
     return launch.timing(cache)
@@ -113,9 +107,7 @@ class _Launch:
         cores = min(blocks, chip.cores)
 
         def mean(pipe: Pipe, tally: int) -> float:
-            return (
-                sum(core.peers[pipe].tallies[tally] * core.crew.size for core, *_ in self._finished) / cores
-            )
+            return sum(core.peers[pipe].tallies[tally] * core.crew.size for core, *_ in self._finished) / cores
 
         busy = {pipe: mean(pipe, BUSY) for pipe in PIPES}
         stalls: dict[Pipe, dict[str, float]] = {
@@ -129,9 +121,7 @@ class _Launch:
         demands["scalar"] -= set_up
         demands["memory"] = max(memory.memory_channel.busy, memory.l2_channel.busy)
         demands["launch"] = (
-            chip.cycles_of(chip.launch_ns + (blocks - 1) * chip.core_launch_ns)
-            + chip.kernel_start_cycles
-            + set_up
+            chip.cycles_of(chip.launch_ns + (blocks - 1) * chip.core_launch_ns) + chip.kernel_start_cycles + set_up
         )
         return Timing(
             cycles=max(stop for *_, stop in self._finished),

@@ -97,9 +97,7 @@ class MemorySystem:
         port_free = max(unhindered, self.l2_channel.serve(now, shared))
         if fetched or written_back:
             turnaround = self._turnaround * written_back / transfer.size
-            port_free = max(
-                port_free, self.memory_channel.serve(now, missed * shared + written_back, turnaround)
-            )
+            port_free = max(port_free, self.memory_channel.serve(now, missed * shared + written_back, turnaround))
         if not transfer.writes:
             self._reading[name, address] = crew.first, port_free + latency
         return port_free, port_free + latency, port_free - unhindered

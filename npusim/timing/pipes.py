@@ -39,9 +39,7 @@ class Op(NamedTuple):
     def of(cls, instruction: Instruction, chip: Chip) -> "Op":
         pipe, issue = instruction.pipe, instruction.issue_cycles(chip)
         if isinstance(instruction, SetFlag | WaitFlag):
-            return cls(
-                SET if isinstance(instruction, SetFlag) else WAIT, pipe, issue, instruction.flag, instruction
-            )
+            return cls(SET if isinstance(instruction, SetFlag) else WAIT, pipe, issue, instruction.flag, instruction)
         if isinstance(instruction, Barrier | SyncAll):
             return cls(BARRIER if isinstance(instruction, Barrier) else SYNC, pipe, issue, None, instruction)
         if isinstance(instruction, Copy) and pipe != "vector":
@@ -111,9 +109,7 @@ class Unit:
     def record(self, op: Op, start: float, stop: float) -> None:
         shared = self.shared
         if shared.spans is not None:
-            span = Span(
-                self.crew.first, self.pipe, start + shared.skipped, stop + shared.skipped, op.instruction
-            )
+            span = Span(self.crew.first, self.pipe, start + shared.skipped, stop + shared.skipped, op.instruction)
             shared.spans.append(span)
 
 

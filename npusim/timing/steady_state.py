@@ -96,9 +96,7 @@ class SteadyState:
                 key = transfer.writes, transfer.gm.memory.name, memory.allocates(transfer)
                 runs[key].append((min(ends), max(ends), transfer.size * core.crew.size))
             for (writes, name, allocates), each in runs.items():
-                stream = _Stream(
-                    writes, name, min(run[0] for run in each), max(last + size for _, last, size in each)
-                )
+                stream = _Stream(writes, name, min(run[0] for run in each), max(last + size for _, last, size in each))
                 dense = stream.stop - stream.start == turns * sum(size for *_, size in each)
                 if not dense or l2.resident(name, stream.start, stream.stop):
                     return False
@@ -112,22 +110,16 @@ class SteadyState:
         l2.allocate(allocated, dirty)
         return True
 
-    def _skip(
-        self, loops: list[RunningLoop], retired: list[int], window: int, turns: int, period: float
-    ) -> None:
+    def _skip(self, loops: list[RunningLoop], retired: list[int], window: int, turns: int, period: float) -> None:
         shared = self._shared
         for core, loop, last in zip(self.running, loops, retired, strict=True):
             loop.next_turn += turns
             for pipe, laps in loop.laps.items():
                 tallies = core.peers[pipe].tallies
-                for index, (old, new) in enumerate(
-                    zip(laps[last - 1 - window][1:], laps[last - 1][1:], strict=True)
-                ):
+                for index, (old, new) in enumerate(zip(laps[last - 1 - window][1:], laps[last - 1][1:], strict=True)):
                     tallies[index] += (new - old) * turns / window
         marks = self._channel_marks[-1 - window :]
-        gains = [
-            (new - old) * turns / max(1, len(marks) - 1) for old, new in zip(marks[0], marks[-1], strict=True)
-        ]
+        gains = [(new - old) * turns / max(1, len(marks) - 1) for old, new in zip(marks[0], marks[-1], strict=True)]
         for channel, moved, busy in zip(shared.memory.channels, gains[0::2], gains[1::2], strict=True):
             channel.moved += moved
             channel.busy += busy
@@ -141,9 +133,7 @@ def _steady_period(loops: list[RunningLoop], retired: list[int], window: int) ->
     """The cycles of one turn, if all cores have kept the same pace over the last two windows."""
     earlier, later = [], []
     for loop, last in zip(loops, retired, strict=True):
-        a, b, c = (
-            max(laps[last - 1 - back * window][0] for laps in loop.laps.values()) for back in (2, 1, 0)
-        )
+        a, b, c = (max(laps[last - 1 - back * window][0] for laps in loop.laps.values()) for back in (2, 1, 0))
         earlier.append(b - a)
         later.append(c - b)
     both = [first + second for first, second in zip(earlier, later, strict=True)]

@@ -31,9 +31,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, raised, seen):
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"), [("no/x", "does not exist"), (".", "a folder"), ("pipe", "pipe\\. ")]
-)
+@pytest.mark.parametrize(("name", "cause"), [("no/x", "does not exist"), (".", "a folder"), ("pipe", "pipe\\. ")])
 def test_an_impossible_target_gets_its_cause(tmp_path, name, cause):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(FileError, match=cause):

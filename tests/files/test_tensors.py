@@ -29,9 +29,7 @@ def facts(tensor):
 
 
 def write_all(path, tensors, metadata=None):
-    with write_tensors(
-        path, [Entry(name, x.dtype, x.shape) for name, x in tensors.items()], metadata
-    ) as write:
+    with write_tensors(path, [Entry(name, x.dtype, x.shape) for name, x in tensors.items()], metadata) as write:
         for name, tensor in tensors.items():
             write(name, tensor)
 
@@ -53,9 +51,7 @@ def test_text_keeps_type_shape_and_values(tmp_path, dtype, suffix):
         write_tensor(tmp_path / f"x{suffix}", tensor := sample(dtype, shape))
         back = read_tensor(tmp_path / f"x{suffix}")
         assert (back.dtype, back.shape) == (dtype, shape)
-        assert repr(decode(back.flat_codes(), dtype).tolist()) == repr(
-            decode(tensor.flat_codes(), dtype).tolist()
-        )
+        assert repr(decode(back.flat_codes(), dtype).tolist()) == repr(decode(tensor.flat_codes(), dtype).tolist())
 
 
 @every_type
@@ -119,9 +115,7 @@ def test_byte_and_axis_orders(tmp_path, dtype, order):
         assert read_tensor(tmp_path / name).array.tolist() == array.tolist()
 
 
-@pytest.mark.parametrize(
-    "name", ["bfloat16", "float8_e5m2", "complex32", "float8_e4m3fn", "float4_e2m1", "int4"]
-)
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e5m2", "complex32", "float8_e4m3fn", "float4_e2m1", "int4"])
 def test_what_numpy_saves_from_ml_dtypes(tmp_path, name):
     tensor = sample(TYPES[name], (4, 3))
     np.save(path := tmp_path / "x.npy", tensor.array)
@@ -171,9 +165,7 @@ def saved(save, *arrays):
 
 
 def npy_header(shape):
-    return saved(
-        np.lib.format.write_array_header_1_0, {"descr": "<f4", "fortran_order": False, "shape": shape}
-    )
+    return saved(np.lib.format.write_array_header_1_0, {"descr": "<f4", "fortran_order": False, "shape": shape})
 
 
 def zipped(name, data):

@@ -133,9 +133,7 @@ def by_neighbours(codes, src, dst, mode):
     if dst in INTEGERS:
         low, high = INTEGERS[dst]
         below = np.floor(np.abs(x))
-        whole = below + choose(x, np.minimum(below, 2.0**52), np.minimum(below, 2.0**52) + 1, mode) * (
-            below < 2**52
-        )
+        whole = below + choose(x, np.minimum(below, 2.0**52), np.minimum(below, 2.0**52) + 1, mode) * (below < 2**52)
         bits, mask = (whole % 2.0**64).astype(np.uint64), np.uint64(2 ** BITS[dst] - 1)
         wrapped = np.where(x < 0, -bits, bits) & mask
         clamped = np.where(x < 0, np.where(whole > -low, np.uint64(-low), wrapped), wrapped)
@@ -203,21 +201,13 @@ def boundary_codes(src, dst):
         m = FLOATS[dst][1] if dst in FLOATS else 1
         for e in {m + 1, m + 2, 30, 31, 53, 54, 62, 63} & set(range(m + 1, bits)):
             wholes |= {2**e + halves * 2 ** (e - m - 1) for halves in (0, 1, 3, 2 ** (m + 1) - 1)}
-        codes = {
-            sign * (whole + nudge) % 2**bits for whole in wholes for nudge in (-1, 0, 1) for sign in (1, -1)
-        }
+        codes = {sign * (whole + nudge) % 2**bits for whole in wholes for nudge in (-1, 0, 1) for sign in (1, -1)}
     else:
         nearest = {
-            oracle.convert(code, "float64", src, "trunc", True)
-            for code in oracle.as_integers(np.array(points, float))
+            oracle.convert(code, "float64", src, "trunc", True) for code in oracle.as_integers(np.array(points, float))
         }
         nearest |= {0, FLOATS[src][3] + 1, 2 ** (bits - 1) - 2}
-        codes = {
-            abs(code + nudge) | sign << bits - 1
-            for code in nearest
-            for nudge in (-1, 0, 1)
-            for sign in (0, 1)
-        }
+        codes = {abs(code + nudge) | sign << bits - 1 for code in nearest for nudge in (-1, 0, 1) for sign in (0, 1)}
     return np.array(sorted(codes) + random, TYPES[src].storage)
 
 
@@ -233,9 +223,7 @@ def test_every_input_of_a_narrow_source(src, dst):
         for saturate, expected in enumerate(by_neighbours(codes, src, dst, mode)):
             check_every_path(codes, expected, src, dst, mode, bool(saturate))
             if BITS[src] == 4 or index % 2 == saturate:
-                assert_equal(
-                    expected[sample], twin(sample, src, dst, mode, saturate), sample, "oracles", mode
-                )
+                assert_equal(expected[sample], twin(sample, src, dst, mode, saturate), sample, "oracles", mode)
 
 
 @pytest.mark.parametrize(("src", "dst"), [(src, dst) for src in WIDE for dst in REAL if src != dst])
@@ -267,9 +255,7 @@ def test_every_boundary_of_a_narrow_float(src, dst):
 
 @pytest.mark.parametrize("dst", NARROW_FLOATS)
 def test_each_low_bit_of_float32_is_sticky(dst):
-    codes = np.array(
-        [0x3F800000 | 1 << tie | 1 << low for tie in range(23) for low in range(tie + 1)], np.uint32
-    )
+    codes = np.array([0x3F800000 | 1 << tie | 1 << low for tie in range(23) for low in range(tie + 1)], np.uint32)
     for mode in ("rint", "ceil"):
         check_every_path(codes, twin(codes, "float32", dst, mode, False), "float32", dst, mode, False)
 
@@ -290,17 +276,13 @@ def test_hybrid(src, saturate):
         random = np.random.default_rng(0).integers(100 << 23, 145 << 23, 3000)
         codes = np.concatenate([near, random, beside_every_rung(src, "hifloat8")]).astype(np.uint32)
         codes = np.append(codes, boundary_codes(src, "hifloat8"))
-    check_every_path(
-        codes, twin(codes, src, "hifloat8", "hybrid", saturate), src, "hifloat8", "hybrid", saturate
-    )
+    check_every_path(codes, twin(codes, src, "hifloat8", "hybrid", saturate), src, "hifloat8", "hybrid", saturate)
 
 
 @pytest.mark.parametrize(("src", "dst"), [(s, d) for s in BITS for d in BITS if s in PARTS or d in PARTS])
 def test_complex_numbers_go_by_their_parts(src, dst):
     part, dst_part = PARTS.get(src, src), PARTS.get(dst, dst)
-    codes = (
-        every_code(part)[:: 1 + 2 ** BITS[part] // 40] if BITS[part] <= 8 else boundary_codes(part, dst_part)
-    )
+    codes = every_code(part)[:: 1 + 2 ** BITS[part] // 40] if BITS[part] <= 8 else boundary_codes(part, dst_part)
     codes = codes[:: 1 + codes.size // 40]
     if src in PARTS:
         pairs = np.stack([codes, np.roll(codes, 7)], 1)
@@ -333,9 +315,7 @@ def test_gfloat_agrees(src, dst):
     for mode, their_mode in GFLOAT_MODES.items():
         for saturate in (True,) if BITS[dst] == 4 else (False, True):
             with np.errstate(all="ignore"):
-                expected = gfloat.round_ndarray(
-                    GFLOAT_FORMATS[dst], values_of(codes, src), their_mode, saturate
-                )
+                expected = gfloat.round_ndarray(GFLOAT_FORMATS[dst], values_of(codes, src), their_mode, saturate)
             assert_same_values(values_of(public(codes, src, dst, mode, saturate), dst), expected, codes, mode)
 
 
@@ -343,9 +323,7 @@ def test_gfloat_agrees(src, dst):
 def test_en_dtypes_agrees(dst):
     theirs = getattr(en_dtypes, dst)
     assert_same_values(every_value(dst), every_code(dst).view(theirs).astype(np.float64), every_code(dst))
-    x = np.append(
-        beside_every_rung("float32", dst).view(np.float32), every_value("float16").astype(np.float32)
-    )
+    x = np.append(beside_every_rung("float32", dst).view(np.float32), every_value("float16").astype(np.float32))
     x = x[~np.isnan(x)]
     assert_equal(npusim.convert(x, dst), x.astype(theirs).view(np.uint8), x.view(np.uint32))
 
@@ -378,9 +356,7 @@ def test_blocks_with_and_without_nan_join_up(dst):
 def test_a_cast_in_place():
     codes = np.array([1.5, np.nan, -2, 1e300]).view(np.uint64)
     expected = twin(codes, "float64", "float32", "rint", False)
-    out = tables.Converter(TYPES["float64"], TYPES["float32"], "rint", False)(
-        codes, codes.view(np.uint32)[:4]
-    )
+    out = tables.Converter(TYPES["float64"], TYPES["float32"], "rint", False)(codes, codes.view(np.uint32)[:4])
     assert out.tolist() == expected.tolist()
 
 

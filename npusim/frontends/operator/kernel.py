@@ -41,9 +41,7 @@ def cast_program(chip: Chip, plan: Plan, split: Split, shape: tuple[int, ...]) -
 
 def register_writes(chip: Chip, links: Sequence[Link]) -> tuple[list[Instruction], list[list[Instruction]]]:
     """What to set once, and what to set before each link because the links disagree."""
-    once: list[Instruction] = [SetDeqScale(1.0)] * any(
-        step.op == "deq" for link in links for step in link.steps
-    )
+    once: list[Instruction] = [SetDeqScale(1.0)] * any(step.op == "deq" for link in links for step in link.steps)
     each: list[list[Instruction]] = [[] for _ in links]
     for field, default in chip.default_saturation._asdict().items():
         governed = {

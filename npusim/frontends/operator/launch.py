@@ -57,9 +57,7 @@ def estimate(
     **tuning: Any,
 ) -> Result:
     """The cycles that `cast` would give, without data or memory for it."""
-    return _simulate(
-        parse_type(src), parse_type(to), parse_shape(shape), None, chip, mode, api, saturate, tuning
-    )
+    return _simulate(parse_type(src), parse_type(to), parse_shape(shape), None, chip, mode, api, saturate, tuning)
 
 
 def chosen_api(api: str | None, mode: str | None, saturate: bool | None) -> str:
@@ -68,9 +66,7 @@ def chosen_api(api: str | None, mode: str | None, saturate: bool | None) -> str:
     if name not in APIS:
         raise unknown_name("api for a cast", api, APIS)
     if name == "aclnn" and has_choices:
-        raise UsageError(
-            "aclnnCast takes no rounding mode and no saturation flag. Drop them, or use the api vector."
-        )
+        raise UsageError("aclnnCast takes no rounding mode and no saturation flag. Drop them, or use the api vector.")
     return name
 
 

@@ -85,6 +85,4 @@ class Plan(NamedTuple):
 
     def vector_links(self, chip: Chip) -> list[Link]:
         """The links that take an instruction. Register-based kernels copy even where no bit changes."""
-        return [
-            link for link in self.links if link.work or (chip.register_based and link.src is not link.dst)
-        ]
+        return [link for link in self.links if link.work or (chip.register_based and link.src is not link.dst)]

@@ -33,20 +33,12 @@ def overflow_rule(plan: Plan) -> str:
 
     nan = "; NaN gives 0" if real_src.is_float and real_dst.is_integer else ""
     if matches(saturate=True):
-        return (
-            f"saturates at {low:g} and {high:g}{nan}"
-            if real_dst.is_float
-            else f"saturates at {low} and {high}{nan}"
-        )
+        return f"saturates at {low:g} and {high:g}{nan}" if real_dst.is_float else f"saturates at {low} and {high}{nan}"
     if real_dst.is_float:
         beyond_largest = "NaN" if real_dst.inf_code is None else "infinity"
         if mode in ("floor", "ceil"):
             return f"gives {beyond_largest} where {mode} rounds away from zero, else saturates"
-        return (
-            f"gives {beyond_largest} beyond {high:g}"
-            if matches(saturate=False)
-            else "is irregular; see the chain"
-        )
+        return f"gives {beyond_largest} beyond {high:g}" if matches(saturate=False) else "is irregular; see the chain"
     if matches(saturate=False):
         return f"wraps, keeping the low bits{nan}"
     if any(step.op == "deq" for step in plan.steps) and not real_src.is_float:

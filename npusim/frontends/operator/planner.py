@@ -46,9 +46,7 @@ def reachable(chip: Chip, src: DType) -> frozenset[DType]:
 
 
 @lru_cache(maxsize=1024)
-def vector_plan(
-    chip: Chip, src: DType, dst: DType, mode: str | None = None, saturate: bool | None = None
-) -> Plan:
+def vector_plan(chip: Chip, src: DType, dst: DType, mode: str | None = None, saturate: bool | None = None) -> Plan:
     """Raises if no chain joins the types, or if none can round in the mode."""
     search = _Search(chip, src, dst, mode, saturate)
     if src is dst:
@@ -66,9 +64,7 @@ def vector_plan(
         )
 
     if chain := search.instruction():
-        return Plan(
-            "aicore", chain, search.deviation(chain, "The Cast instruction departs from one rounding")
-        )
+        return Plan("aicore", chain, search.deviation(chain, "The Cast instruction departs from one rounding"))
     if chain := search.exact():
         return Plan("aicore", chain)
     chain = search.closest()
@@ -79,9 +75,7 @@ def vector_plan(
             "unsupported",
             f"{direct or ''} {no_chain} Use another mode, or npusim.convert on the host.".strip(),
         )
-    return Plan(
-        "aicore", chain, search.deviation(chain, "No chain of instructions is exact, so this is the closest")
-    )
+    return Plan("aicore", chain, search.deviation(chain, "No chain of instructions is exact, so this is the closest"))
 
 
 class _Search:
@@ -113,11 +107,7 @@ class _Search:
         """The one instruction for the pair and mode."""
         mode = self._spelling_of(self.mode, self.src, self.dst)
         ignores_mode = self.chip.cast_routine(self.src, self.dst) == "dequantise" and self.mode != "rint"
-        return (
-            (self.cast_link(self.src, self.dst, mode, self.saturation),)
-            if mode and not ignores_mode
-            else None
-        )
+        return (self.cast_link(self.src, self.dst, mode, self.saturation),) if mode and not ignores_mode else None
 
     def exact(self) -> Chain | None:
         for chain, results in self._arrivals(self._keeps_enough):
@@ -138,18 +128,14 @@ class _Search:
 
     def _harm(self, results: Array) -> float:
         wrong = differing(results, self.wanted, self.dst)
-        got, wanted = (
-            decode(codes[wrong], self.dst).real.astype(np.float64) for codes in (results, self.wanted)
-        )
+        got, wanted = (decode(codes[wrong], self.dst).real.astype(np.float64) for codes in (results, self.wanted))
         with np.errstate(all="ignore"):
             relative = np.fmin(1, np.abs(got - wanted) / np.abs(wanted))
         return float(relative.sum() + 0.01 * wrong.sum())
 
     def honours_mode(self, chain: Chain) -> bool:
         """Whether the chain is mostly right where it could follow the mode asked for or the usual one."""
-        usual = convert_codes(
-            self.inputs, self.src, self.dst, effective_mode(None, self.src, self.dst), self.saturate
-        )
+        usual = convert_codes(self.inputs, self.src, self.dst, effective_mode(None, self.src, self.dst), self.saturate)
         results, matters = apply_links(chain, self.inputs), differing(usual, self.wanted, self.dst)
         follows, ignores = (np.count_nonzero(matters & (results == codes)) for codes in (self.wanted, usual))
         return bool(ignores <= follows / 4)
@@ -163,7 +149,8 @@ class _Search:
             show(codes, int(wrong[0]), dtype)
             for codes, dtype in ((self.inputs, self.src), (results, self.dst), (self.wanted, self.dst))
         )
-        return f"{lead}: on {self.chip.name} it changes {self.src} {value} to {self.dst} {got}, where convert gives {wanted}."
+        change = f"it changes {self.src} {value} to {self.dst} {got}, where convert gives {wanted}"
+        return f"{lead}: on {self.chip.name} {change}."
 
     def _keeps_enough(self, codes: Array, dtype: DType) -> bool:
         """False once two probes that should end differently have become the same."""

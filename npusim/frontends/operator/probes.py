@@ -30,9 +30,7 @@ def probes(src: DType, dst: DType) -> Array:
 def _boundaries(dst: DType, random: np.random.Generator) -> Array:
     """Some of the destination's magnitudes, and the midpoints just above them."""
     if not dst.is_float:
-        whole = np.r_[
-            0:8, np.floor(2.0 ** random.uniform(1, dst.bits, 64)), np.abs(np.array(dst.limits, float))
-        ]
+        whole = np.r_[0:8, np.floor(2.0 ** random.uniform(1, dst.bits, 64)), np.abs(np.array(dst.limits, float))]
         return np.concatenate([whole, whole + 0.5])
     if dst.bits <= 8:
         grid = np.unique(np.abs(decode(np.arange(2**dst.bits, dtype=np.uint8), dst)))
@@ -41,9 +39,7 @@ def _boundaries(dst: DType, random: np.random.Generator) -> Array:
         # Most lie among the whole numbers, where every source can reach them.
         whole = convert_codes((2.0 ** random.uniform(-2, 64, 96)).view(np.uint64), float64, dst, "trunc")
         picks = np.r_[0:4, random.integers(0, dst.max_code, 32)].astype(dst.storage)
-        codes = np.minimum(
-            np.concatenate([whole, picks, np.array([dst.max_code], dst.storage)]), dst.max_code - 1
-        )
+        codes = np.minimum(np.concatenate([whole, picks, np.array([dst.max_code], dst.storage)]), dst.max_code - 1)
         low, high = decode(codes, dst), decode(codes + 1, dst)
     half_steps = (high - low) / 2
     with np.errstate(over="ignore"):

@@ -43,13 +43,9 @@ def stock_refusal(chip: Chip, src: DType, dst: DType) -> str:
 def shape_findings(dst: DType, shape: tuple[int, ...]) -> Iterator[Finding]:
     """Shapes that the simulated operator tiles, but the vendor's entry point turns away."""
     if len(shape) > MOST_DIMENSIONS:
-        yield Finding.of(
-            "portability", "On the device aclnnCast returns 161002 past 8 dimensions. Reshape first."
-        )
+        yield Finding.of("portability", "On the device aclnnCast returns 161002 past 8 dimensions. Reshape first.")
     if dst is int4 and 0 not in shape and (shape[-1] if shape else 1) % 2:
-        message = (
-            "On the device aclnnCast returns 561002 for int4 with an odd last axis. Pad it to an even length."
-        )
+        message = "On the device aclnnCast returns 561002 for int4 with an odd last axis. Pad it to an even length."
         yield Finding.of("portability", message)
 
 
@@ -59,7 +55,8 @@ def range_findings(chip: Chip, source: TypedArray, dst: DType) -> Iterator[Findi
         values = decode(source.flat_codes(), source.dtype).real
         if count := int(np.count_nonzero((values < limits[0]) | (values > limits[1]))):
             message = (
-                f"{count:,} of {values.size:,} inputs lie outside {limits[0]:.0f} to {limits[1]:.0f}, the range in which "
+                f"{count:,} of {values.size:,} inputs lie outside {limits[0]:.0f} to {limits[1]:.0f}, "
+                "the range in which "
                 f"aclnnCast from {source.dtype} to {dst} on {chip.name} is guaranteed. They get the chain's value, "
                 "which may be neither clamped nor wrapped. Clamp them first."
             )

@@ -96,9 +96,7 @@ class Tiler:
             advice = f"With buffers={self.buffers}, the largest tile that fits is {self.largest_tile():,} elements."
             raise ProgramError(filter(None, [ub_overflow(slots.all, chip, advice)]))
         elements = round_up(elements, self.granule)
-        return Split(
-            elements, self.exact_copies, self._shares(elements, cores) if elements else [], tile, slots
-        )
+        return Split(elements, self.exact_copies, self._shares(elements, cores) if elements else [], tile, slots)
 
     def slots(self, tile: int) -> Slots:
         slots, address = Slots([], [], []), 0
@@ -115,9 +113,7 @@ class Tiler:
 
     def largest_tile(self) -> int:
         """In whole blocks of every buffer."""
-        return (
-            self.chip.ub_bytes // sum(buffer.nbytes for buffer in self.slots(self._block).all) * self._block
-        )
+        return self.chip.ub_bytes // sum(buffer.nbytes for buffer in self.slots(self._block).all) * self._block
 
     def stock_tile(self) -> int:
         if not self.chip.register_based:
@@ -130,9 +126,7 @@ class Tiler:
             reserved, scratch_bits = 192, 10
         else:
             reserved, scratch_bits = 128 + 32768 * (dst is float64 and src is not dst), 0
-        capacity = (
-            8 * (self.chip.ub_bytes - reserved) // (self.buffers * (src.bits + dst.bits) + scratch_bits)
-        )
+        capacity = 8 * (self.chip.ub_bytes - reserved) // (self.buffers * (src.bits + dst.bits) + scratch_bits)
         register = 2048 // src.bits
         return max(self.granule, min(capacity // register * register, self.largest_tile()))
 
