@@ -22,6 +22,16 @@ class Evidence(Struct, frozen=True, forbid_unknown_fields=True):
     source: str
 
 
+class TrackRecord(Struct, frozen=True, forbid_unknown_fields=True):
+    """What an architecture's timing was checked against, with median errors as fractions. None means never."""
+
+    pairs: str = ""  # casts that were timed on silicon, each as SOURCE>DESTINATION
+    cast_error: float | None = None
+    kernel_error: float | None = None  # hand-written kernels on silicon
+    simulator_error: float | None = None  # casts on the vendor's simulator
+    borrowed_error: float = 0.3  # of one architecture's figures on another's silicon
+
+
 def _figure(unit: str, meaning: str, least: float = 0, most: float = 1e9, **limits: Any) -> Meta:
     return Meta(title=unit, description=meaning, ge=least, le=most, **limits)
 
@@ -116,6 +126,7 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     arithmetic: dict[str, str]  # operation: types, starred if they have the count form only
     aclnn: AclnnTables = AclnnTables()
 
+    track_record: TrackRecord = TrackRecord()
     evidence: dict[str, Evidence] = {}
     overrides: dict[str, Any] = {}  # on top of the shipped SoC, so that a trace can name this chip
 

@@ -2,5 +2,6 @@
 
 from npusim.runtime.launching import Device, active_device, device
 from npusim.runtime.result import CastData, PipeUse, Result, Tiling
+from npusim.runtime.trust import Trust
 
-__all__ = ["CastData", "Device", "PipeUse", "Result", "Tiling", "active_device", "device"]
+__all__ = ["CastData", "Device", "PipeUse", "Result", "Tiling", "Trust", "active_device", "device"]

@@ -10,6 +10,7 @@ from npusim.errors import Finding
 from npusim.numerics import Array, TypedArray
 from npusim.numerics.statistics import Statistics, compare
 from npusim.program import Program
+from npusim.runtime.trust import Trust
 from npusim.timing import Timing
 
 
@@ -65,6 +66,11 @@ class Result:
         """What the cast did to the numbers; None without data."""
         return compare(*self.data) if self.data else None
 
+    @cached_property
+    def trust(self) -> Trust:
+        """How far to trust the time."""
+        return Trust(self.chip, self.program, is_operator=bool(self.chain))
+
     @property
     def cycles(self) -> int:
         return round(self.timing.cycles)
@@ -110,6 +116,7 @@ class Result:
             "tiling": self.tiling and asdict(self.tiling),
             "cache": self.timing.cache,
             "bottleneck": self.bottleneck,
+            "trust": self.trust.to_dict(),
             "pipes": {pipe: asdict(use) for pipe, use in self.pipes.items()},
             "findings": [finding.to_dict() for finding in self.findings],
             "statistics": self.statistics and self.statistics.to_dict(),
