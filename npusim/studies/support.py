@@ -1,21 +1,24 @@
 """`check`: what a chip can do with a pair, from the same tables that the frontends run on."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from numbers import Integral
+from typing import Any, Literal, NamedTuple
 
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec, load_chip
-from npusim.errors import NpusimError, ProgramError, unknown_name
+from npusim.errors import NpusimError, ProgramError, UsageError, unknown_name
+from npusim.files import parse_shape
 from npusim.frontends.operator.planner import reachable, vector_plan
-from npusim.frontends.operator.stock import stock_plan, stock_refusal
-from npusim.numerics import DType, parse_mode, parse_type
+from npusim.frontends.operator.stock import stock_plan
+from npusim.numerics import TYPES, DType, parse_mode, parse_type
 from npusim.program.casts import cast_refusal
 
 Verdict = Literal["native", "chain", "aicpu", "unsupported"]
+_MOST_RANK = 64  # NumPy's
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Support:
     """With the api `vector`, `supported` means one instruction, and `chain` offers the way round."""
 
@@ -24,6 +27,7 @@ class Support:
     modes: list[str]
     # Gives the chain and the reason. Planning a way round takes time, so it waits until one is asked for.
     explain: Callable[[], tuple[list[str], str]] = field(repr=False)
+    remark: str = ""  # about the chip as a whole
 
     @cached_property
     def _explanation(self) -> tuple[list[str], str]:
@@ -31,7 +35,7 @@ class Support:
 
     @property
     def verdict(self) -> Verdict:
-        return "unsupported" if self.outlook == "chain" and not self.chain else self.outlook
+        return "unsupported" if self.outlook == "chain" and not (self.supported or self.chain) else self.outlook
 
     @property
     def chain(self) -> list[str]:
@@ -48,42 +52,132 @@ class Support:
     def __bool__(self) -> bool:
         return self.supported
 
+    def __repr__(self) -> str:
+        return f"<Support {self.verdict}: {self.reason}>"
+
     def to_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("supported", "verdict", "engine", "chain", "modes", "reason")}
+        names = "supported", "verdict", "engine", "chain", "modes", "reason", "remark"
+        return {name: getattr(self, name) for name in names}
+
+
+class _Call(NamedTuple):
+    """What is asked besides the chip and the pair."""
+
+    mode: str | None
+    shape: tuple[int, ...] | None
+    contiguous: bool
+    out_contiguous: bool
+    feature_level: object
 
 
 def check(
-    src: object, to: object, *, chip: ChipSpec = DEFAULT_CHIP, mode: str | None = None, api: str = "aclnn"
+    src: object,
+    to: object,
+    *,
+    chip: ChipSpec = DEFAULT_CHIP,
+    mode: str | None = None,
+    api: str = "aclnn",
+    rank: int | None = None,
+    shape: int | str | Sequence[int] | None = None,
+    contiguous: bool = True,
+    out_contiguous: bool = True,
+    feature_level: object = None,
 ) -> Support:
-    """Whether `api` casts `src` to `to` on a chip: natively, by a chain, on the AI CPU, or not at all."""
-    answer = APIS.get(str(api).strip().lower())
-    if answer is None:
-        raise unknown_name("api", api, APIS)
-    return answer(load_chip(chip), parse_type(src), parse_type(to), None if mode is None else parse_mode(mode))
+    """Whether `api` casts `src` to `to` on a chip: natively, by a chain, on the AI CPU, or not at all.
+
+    `rank` or `shape`, and contiguity, matter to `aclnn` and `directml`; `feature_level` to `directml` alone.
+    """
+    api, chip = parse_api(api), load_chip(chip)
+    if feature_level is not None and api != "directml":
+        raise UsageError(f"A feature level belongs to the api directml, not {api}. Drop it, or change the api.")
+    call = _Call(mode and parse_mode(mode), _shape(rank, shape), contiguous, out_contiguous, feature_level)
+    return replace(APIS[api](chip, parse_type(src), parse_type(to), call), remark=chip.remark)
 
 
-def _aclnn(chip: Chip, src: DType, dst: DType, mode: str | None) -> Support:
-    if chip.aclnn.route(src, dst) is None:
-        return Support(False, "unsupported", [], lambda: ([], stock_refusal(chip, src, dst)))
+def matrix(chip: ChipSpec, **question: Any) -> dict[tuple[DType, DType], Support]:
+    """`check` of every pair."""
+    chip = load_chip(chip)
+    return {(src, dst): check(src, dst, chip=chip, **question) for src in TYPES.values() for dst in TYPES.values()}
+
+
+def differences(first: ChipSpec, second: ChipSpec, **question: Any) -> dict[tuple[DType, DType], list[Support]]:
+    """The pairs that two chips do differently: by verdict, by modes, or by the steps of a supported cast."""
+
+    def traits(support: Support) -> object:
+        return support.outlook, support.modes, support.supported and support.chain
+
+    ours, theirs = matrix(first, **question), matrix(second, **question)
+    return {pair: [ours[pair], theirs[pair]] for pair in ours if traits(ours[pair]) != traits(theirs[pair])}
+
+
+def parse_api(spec: object) -> str:
+    if (name := str(spec).strip().lower()) not in APIS:
+        raise unknown_name("api", spec, APIS)
+    return name
+
+
+def _shape(rank: int | None, shape: int | str | Sequence[int] | None) -> tuple[int, ...] | None:
+    """A rank alone stands for a shape that breaks no rule on its sizes."""
+    if rank is not None and not (isinstance(rank, Integral) and 0 <= rank <= _MOST_RANK):
+        raise UsageError(f"The rank must be a whole number from 0 to {_MOST_RANK}, not {rank!r}.")
+    sizes = None if shape is None else parse_shape(shape)
+    if sizes is not None and rank not in (None, len(sizes)):
+        raise UsageError(f"The shape has {len(sizes)} dimensions, but the rank is {rank}. Give only one of them.")
+    return (2,) * rank if sizes is None and rank is not None else sizes
+
+
+def _refused(reason: str, modes: Sequence[str] = ()) -> Support:
+    return Support(False, "unsupported", list(modes), lambda: ([], reason))
+
+
+def _aclnn(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
+    from npusim.frontends.aclnn.rules import cast_failures
+
+    shape = (2,) if call.shape is None else call.shape
+    if failure := next(cast_failures(chip, src, dst, shape, call.contiguous, call.out_contiguous), None):
+        returns = f" It returns {failure.status}." * bool(chip.aclnn.route(src, dst))
+        return _refused(failure.cause + returns)
+    if 0 in shape:
+        return Support(True, "native", ["none"], lambda: ([], "An empty tensor passes, and launches nothing."))
+    return _stock("aclnnCast", chip, src, dst, call)
+
+
+def _directml(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
+    from npusim.frontends.directml import levels
+
+    level, shape = levels.parse_level(call.feature_level), (2,) * 4 if call.shape is None else call.shape
+    if reason := levels.cast_refusal(chip, level, src, dst, len(shape)):
+        return _refused(reason)
+    if 0 in shape:
+        return _refused("DirectML has no empty tensors: no size may be 0.")
+    return _stock("DirectML's cast", chip, src, dst, call)
+
+
+def _stock(operator: str, chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
+    """The answer for a pair that aclnnCast has a route for."""
     plan = stock_plan(chip, src, dst)
     modes = [step.mode for step in plan.steps if step.mode != "none"][:1] or ["none"]
-    if mode not in (None, "none", *modes) and not (mode == "rint" and modes == ["none"]):
-        reason = f"aclnnCast takes no mode, and does this pair in {modes[0]}. For {mode}, ask with --api vector."
+    if call.mode not in (None, "none", *modes) and not (call.mode == "rint" and modes == ["none"]):
+        reason = f"{operator} takes no mode, and does this pair in {modes[0]}. For {call.mode}, ask with --api vector."
         return Support(False, "unsupported", modes, lambda: (plan.chain, reason))
-    if plan.engine == "aicpu":
-        reason = (
-            f"aclnnCast on {chip.name} has no vector kernel for this pair, and falls back to the much slower AI CPU."
-        )
-        return Support(True, "aicpu", modes, lambda: (plan.chain, reason))
     steps = sum(not step.keeps_bits for step in plan.steps)
-    reason = (
-        f"aclnnCast on {chip.name} does this on the vector unit, in {f'{steps} steps' if steps > 1 else 'one step'}."
-    )
-    return Support(True, "chain" if steps > 1 else "native", modes, lambda: (plan.chain, reason))
+    if plan.engine == "aicpu":
+        how = "has no vector kernel for this pair, and falls back to the much slower AI CPU."
+    elif steps:
+        how = f"does this on the vector unit, in {f'{steps} steps' if steps > 1 else 'one step'}."
+    else:
+        how = "only copies, since no bit changes."
+    sentences = [f"{operator} on {chip.name} {how}"]
+    if limits := chip.aclnn.exact_ranges.get((src, dst)):
+        sentences.append(f"Only inputs from {limits[0]:.0f} to {limits[1]:.0f} are guaranteed.")
+    if not (call.contiguous and call.out_contiguous):
+        sentences.append("A non-contiguous tensor costs a further copy, through workspace.")
+    verdict: Verdict = "aicpu" if plan.engine == "aicpu" else "chain" if steps > 1 else "native"
+    return Support(True, verdict, modes, lambda: (plan.chain, " ".join(sentences)))
 
 
-def _vector(chip: Chip, src: DType, dst: DType, mode: str | None) -> Support:
-    modes = list(chip.cast_modes(src, dst))
+def _vector(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
+    mode, modes = call.mode, list(chip.cast_modes(src, dst))
     native = bool(modes) and (mode is None or mode in modes)
 
     def explain() -> tuple[list[str], str]:
@@ -106,4 +200,8 @@ def _vector(chip: Chip, src: DType, dst: DType, mode: str | None) -> Support:
     return Support(False, "chain" if joined else "unsupported", modes, explain)
 
 
-APIS: dict[str, Callable[[Chip, DType, DType, str | None], Support]] = {"aclnn": _aclnn, "vector": _vector}
+APIS: dict[str, Callable[[Chip, DType, DType, _Call], Support]] = {
+    "aclnn": _aclnn,
+    "vector": _vector,
+    "directml": _directml,
+}

@@ -1,0 +1,26 @@
+"""How a call fails: it returns a status, and leaves a message for `aclGetRecentErrMsg`."""
+
+import threading
+from enum import IntEnum
+from typing import NamedTuple
+
+_recent = threading.local()
+
+
+class Failure(NamedTuple):
+    status: int
+    cause: str
+
+
+def failed(call: str, status: int, cause: str) -> int:
+    _recent.message = f"{call} returned {status}: {cause}"
+    return status
+
+
+def aclGetRecentErrMsg() -> str | None:
+    """What caused this thread's last failure."""
+    return getattr(_recent, "message", None)
+
+
+def name_in(enumeration: type[IntEnum], value: object) -> str:
+    return next((member.name for member in enumeration if member == value), repr(value))
