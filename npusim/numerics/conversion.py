@@ -5,7 +5,6 @@ import numpy as np
 from npusim.numerics.arrays import TypedArray, typed
 from npusim.numerics.formats import Array, DType, float64, int64, parse_type, uint64
 from npusim.numerics.modes import Saturation, effective_mode
-from npusim.numerics.rounding import decode
 from npusim.numerics.tables import converter
 
 
@@ -30,7 +29,8 @@ def convert_codes(codes: Array, src: DType, dst: DType, mode: str = "rint", satu
     if src.part and dst.part:
         return convert_codes(codes.view(src.part.storage), src.part, dst.part, mode, saturate).view(dst.storage)
     if src.part and dst.kind == "bool":
-        return (decode(codes, src) != 0).view(np.uint8)
+        parts = convert_codes(codes.view(src.part.storage), src.part, dst)
+        return parts[0::2] | parts[1::2]
     if src.part:
         return convert_codes(real_part(codes, src.part), src.part, dst, mode, saturate)
     if dst.part:

@@ -17,6 +17,16 @@ class Link(NamedTuple):
     steps: tuple[Step, ...]
     saturation: Saturation
     routine: str | None = None  # the chip's way with a Cast that is not one plain rounding
+    flipped: bool = False  # its saturation flag is not as the user asked
+
+    @property
+    def spelling(self) -> list[str]:
+        if not self.flipped:
+            return [str(step) for step in self.steps]
+        saturates = self.saturation.governing(self.dst)
+        if self.src.is_integer and self.dst.is_integer and not saturates:
+            return [f"low:{self.dst}"]
+        return [f"{self.steps[0]}:{'sat' if saturates else 'nosat'}"]
 
     @property
     def src(self) -> DType:
@@ -73,7 +83,7 @@ class Plan(NamedTuple):
 
     @property
     def chain(self) -> list[str]:
-        return [str(step) for step in self.steps]
+        return [step for link in self.links for step in link.spelling]
 
     @property
     def src(self) -> DType:

@@ -6,9 +6,10 @@ import numpy as np
 
 from npusim.numerics import Array, DType, convert_codes, decode, largest
 from npusim.numerics.conversion import with_zero_imaginary
-from npusim.numerics.formats import float64
+from npusim.numerics.formats import float32, float64
 
-_FAMILIAR = [40000, 300, 200.7, 70000, 3e9, 2.5, 1.5, 0.3, 1, 0, np.inf, np.nan]
+_FAMILIAR = [200.7, 2.5, 1.5, 0.3, 1, 300, 40000, 70000, 3e9, 1e30, 1e300, 0, np.inf, np.nan]
+_ORDINARY = 512
 
 
 @lru_cache(maxsize=512)
@@ -21,10 +22,26 @@ def probes(src: DType, dst: DType) -> Array:
     random = np.random.default_rng(0)
     powers = 2.0 ** np.r_[-26:66, -150:-147, -134:-131, -128:-125, 126:129]
     anchors = np.concatenate([_FAMILIAR, _boundaries(dst.part or dst, random), powers, 1.5 * powers])
-    signed = np.stack([anchors, -anchors], axis=1).ravel()
-    codes = convert_codes(signed.view(np.uint64), float64, src, "trunc", saturate=src.is_integer)
+    edges = _codes_of(np.stack([anchors, -anchors], axis=1).ravel(), src)
     anything = random.integers(0, 2**src.bits, 256, dtype=src.storage)
-    return np.concatenate([codes, codes + 1, codes - 1, anything])
+    return np.concatenate([edges, edges + 1, edges - 1, anything, _ordinary(src, dst.part or dst, random)])
+
+
+def ordinary_count(src: DType) -> int:
+    """How many of the probes, at their end, are values such as real data holds."""
+    return 256 if src.bits <= 8 else _ORDINARY
+
+
+def _codes_of(values: Array, src: DType) -> Array:
+    return convert_codes(values.view(np.uint64), float64, src, "trunc", saturate=src.is_integer)
+
+
+def _ordinary(src: DType, dst: DType, random: np.random.Generator) -> Array:
+    """Magnitudes spread over what both types can hold, the small ones more thickly."""
+    top = min(np.log2(largest(each)) if each.is_float else each.bits for each in (src, dst))
+    exponents = random.uniform(-4 * src.is_float, np.resize([min(top, 64), min(top, 16)], _ORDINARY))
+    codes = _codes_of(2.0**exponents * random.choice([-1, 1], _ORDINARY), src)
+    return codes | random.integers(0, 2, _ORDINARY, dtype=src.storage)  # float64 leaves a large integer even
 
 
 def _boundaries(dst: DType, random: np.random.Generator) -> Array:
@@ -55,7 +72,7 @@ def differing(a: Array, b: Array, dtype: DType) -> Array:
 
 def show(codes: Array, index: int, dtype: DType) -> str:
     """One element, in the fewest digits that single it out."""
-    value = decode(codes[index : index + 1], dtype)[0].item()
-    if dtype.is_float and dtype.bits == 32:
+    value = decode(codes[index : index + 1], dtype)[0].real.item()
+    if (dtype.part or dtype) is float32:
         return str(np.float32(value)).removesuffix(".0")
     return str(value).removesuffix(".0")
