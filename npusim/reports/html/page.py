@@ -1,0 +1,140 @@
+"""What the page says, and in which order."""
+
+import linecache
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from xml.etree.ElementTree import Element, tostring
+
+from npusim.errors import Finding
+from npusim.files import write_text
+from npusim.files.disk import PathLike
+from npusim.reports.histogram import ErrorHistogram
+from npusim.reports.html.charts import demands_panel, errors_panel, roofline_panel, stalls_panel, ub_panel
+from npusim.reports.html.lanes import pipeline_panel
+from npusim.reports.html.markup import note, panel, table, tag
+from npusim.reports.text import counted, microseconds, shape_text
+from npusim.runtime import Result
+
+MOST_LISTED, MOST_DRAWN, MOST_FINDINGS = 200, 4, 100
+
+Launch = tuple[str, Result]
+
+
+def write_html(
+    results: Result | Sequence[Result],
+    path: PathLike,
+    names: Sequence[str] | None = None,
+    histogram: ErrorHistogram | None = None,
+    findings: Sequence[Finding] | None = None,
+) -> None:
+    """`names`, `histogram` and `findings` replace the results' own. A run that failed has findings and no results."""
+    results = [results] if isinstance(results, Result) else results
+    launches = list(zip(names or [result.program.name for result in results], results, strict=True))
+    if histogram is None:
+        histogram = sum((ErrorHistogram.of(*result.data) for result in results if result.data), ErrorHistogram())
+    if findings is None:
+        findings = list(dict.fromkeys(finding for result in results for finding in result.findings))
+    errors = [errors_panel(histogram)] if histogram.elements else []
+    if len(launches) == 1:
+        title = f"{launches[0][0]} on {results[0].chip.name}"
+        body = [*_summary(results[0]), tag("div.panels", *_charts(results[0]), *errors, _findings(findings))]
+    elif launches:
+        title = f"{len(launches):,} launches on {', '.join(dict.fromkeys(result.chip.name for result in results))}"
+        body = [_totals(results), tag("div.panels", *errors, _findings(findings)), *_launches(launches)]
+    else:
+        title, body = "No launch finished", [tag("div.panels", _findings(findings))]
+    write_text(path, f"<!DOCTYPE html>\n{tostring(_document(title, body), 'unicode', method='html')}\n")
+
+
+def _document(title: str, body: list[Element]) -> Element:
+    style = tag("style")
+    style.text = (files(__package__) / "style.css").read_text(encoding="utf-8")
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        Element("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", f"npusim: {title}"),
+        style,
+    )
+    return tag("html", head, tag("body", tag("h1", title), *body), lang="en")
+
+
+def _figures(*figures: tuple[str, str]) -> Element:
+    return tag("div.figures", *(tag("div", tag("b", value), meaning) for value, meaning in figures))
+
+
+def _summary(result: Result) -> Iterator[Element]:
+    chip, tiling = result.chip, result.tiling
+    yield _figures(
+        (microseconds(result.time_us), "a rough estimate" if result.rough else f"{result.cycles:,} cycles"),
+        (result.bottleneck, "is the bottleneck"),
+        ("AI CPU", "runs it") if result.engine == "aicpu" else (f"{result.cores} of {chip.cores}", "cores"),
+        (result.timing.cache, "L2 at the start"),
+    )
+    tensors = [f"{each.name}: {each.dtype} {shape_text(each.shape)}" for each in result.program.tensors]
+    changes = "".join(f", {key} = {value}" for key, value in chip.overrides.items())
+    rows = {
+        "Chip": f"{chip.title} ({chip.soc}) at {chip.clock_mhz:,g} MHz{changes}",
+        "Tensors": ", ".join(tensors[:8]) + f" and {len(tensors) - 8} more" * (len(tensors) > 8),
+        "Chain": ", ".join(result.chain),
+        "Overflow": result.overflow,
+        "Tiling": tiling
+        and f"{counted(tiling.tiles, 'tile')} of up to {counted(tiling.tile, 'element')} on a core, "
+        f"{counted(tiling.buffers, 'buffer')}",
+        "Trust": result.cycles and result.trust.summary,
+    }
+    yield tag("dl", *(part for term, text in rows.items() if text for part in (tag("dt", term), tag("dd", str(text)))))
+
+
+def _charts(result: Result) -> Iterator[Element]:
+    yield pipeline_panel(result)
+    if result.timing.demands and result.cycles:
+        yield from (draw(result) for draw in (stalls_panel, demands_panel, roofline_panel, ub_panel))
+
+
+def _totals(results: Sequence[Result]) -> Element:
+    total = sum(result.time_us for result in results)
+    bound: dict[str, float] = {}
+    for result in results:
+        bound[result.bottleneck] = bound.get(result.bottleneck, 0.0) + result.time_us
+    most = max(bound, key=bound.__getitem__)
+    return _figures(
+        (microseconds(total), "in all, partly a rough estimate" if any(each.rough for each in results) else "in all"),
+        (most, f"is the bottleneck for {bound[most] / total if total else 1:.0%} of it"),
+    )
+
+
+def _launches(launches: list[Launch]) -> Iterator[Element]:
+    """The longest are listed in their order, and the very longest drawn."""
+    by_time = sorted(range(len(launches)), key=lambda index: -launches[index][1].time_us)
+    longest = launches[by_time[0]][1].time_us or 1.0
+    for rank, index in enumerate(by_time[:MOST_DRAWN]):
+        name, result = launches[index]
+        heading = tag("summary", f"Launch {index + 1:,}, {name}: {microseconds(result.time_us)}")
+        details = tag("details", heading, *_summary(result), tag("div.panels", *_charts(result)))
+        if not rank:
+            details.set("open", "")
+            yield tag("h2", "The longest launches" if len(launches) > MOST_DRAWN else "Launches, longest first")
+        yield details
+    rows = []
+    for index in sorted(by_time[:MOST_LISTED]):
+        name, result = launches[index]
+        bar = tag("i.share.working", style=f"width:{100 * result.time_us / longest:.1f}%")
+        cores = "AI CPU" if result.engine == "aicpu" else str(result.cores)
+        rows.append((f"{index + 1:,}", name, cores, result.bottleneck, microseconds(result.time_us), bar))
+    yield tag("h2", f"The {MOST_LISTED} longest launches" if len(launches) > MOST_LISTED else "All launches")
+    yield table([">#", "Name", ">Cores", "Bottleneck", ">Time", ""], rows)
+
+
+def _findings(findings: Sequence[Finding]) -> Element:
+    items = []
+    for finding in sorted(findings, key=lambda finding: finding.severity != "error")[:MOST_FINDINGS]:
+        lines = (
+            tag("code", tag("span", str(where)), linecache.getline(where.file, where.line).strip()[:200])
+            for where in dict.fromkeys(finding.locations)
+        )
+        kind = tag(f"b.{finding.severity}", f"{finding.severity}[{finding.kind}] ")
+        items.append(tag("div.finding", kind, finding.description, *lines))
+    if len(findings) > MOST_FINDINGS:
+        items.append(note(f"And {len(findings) - MOST_FINDINGS:,} more."))
+    return panel("Findings", *items or [note("None.")], wide=bool(items))
