@@ -50,7 +50,25 @@ def measure() -> list[tuple[str, str, float, float]]:
     return [*rows, ("float32 to float8_e4m3fn, floor", "gfloat", ratio, 15.0)]
 
 
+def measure_integers() -> list[tuple[str, float]]:
+    """Rows of work, and how many times as fast npusim is as rounding and clamping with NumPy. There is no target."""
+    x = np.random.default_rng(0).standard_normal(ELEMENTS, np.float32) * 60
+
+    def with_numpy(values: np.ndarray, to: str) -> np.ndarray:
+        whole = np.rint(values) if values.dtype.kind == "f" else values
+        return whole.clip(np.iinfo(to).min, np.iinfo(to).max).astype(to)
+
+    rows = []
+    for src, to in (("float32", "int32"), ("float32", "int8"), ("float16", "int8"), ("int64", "int32")):
+        values = x.astype(src)
+        ratio = _ratio(partial(npusim.convert, values, to), partial(with_numpy, values, to), rounds=3)
+        rows.append((f"{src} to {to}", ratio))
+    return rows
+
+
 if __name__ == "__main__":
     for work, baseline, ratio, target in measure():
         verdict = "met" if ratio >= target else "MISSED"
         print(f"{work:<32} {ratio:6.2f}x {baseline:<10} target {target:g}x, {verdict}")
+    for work, ratio in measure_integers():
+        print(f"{work:<32} {ratio:6.2f}x NumPy's rint, clip and astype")

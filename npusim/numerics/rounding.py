@@ -61,7 +61,7 @@ def round_codes(codes: Array, src: DType, dst: DType, mode: str, saturate: bool)
         return (values != 0).view(np.uint8)
     if dst.is_integer:
         to_integer = _float_to_integer(values, dst, mode, saturate) if src.is_float else values
-        return fit_integer(to_integer, dst, saturate and not src.is_float)
+        return fit_integer(to_integer, dst, saturate and not src.is_float, np.empty(codes.size, dst.storage))
     if src.is_integer and src.bits == 64:
         # Rounding to odd keeps all that a second rounding, two or more bits shorter, depends on.
         values = _integer_to_float64(values, mode if dst is float64 else "odd")
@@ -136,9 +136,17 @@ def _float_to_integer(values: Array, dst: DType, mode: str, saturate: bool) -> A
     return np.where(negative, -whole, whole)
 
 
-def fit_integer(values: Array, dst: DType, saturate: bool) -> Array:
-    if saturate:
-        own, (low, high) = np.iinfo(values.dtype), dst.limits
-        values = np.clip(values, max(low, own.min), min(high, own.max))
-    codes = values.astype(dst.storage)
-    return codes & 0xF if dst.bits == 4 else codes
+def fit_integer(values: Array, dst: DType, saturate: bool, out: Array) -> Array:
+    """Clamp integers, or keep their low bits, as codes in `out`."""
+    (low, high), (own_low, own_high) = dst.limits, _limits(values.dtype)
+    if saturate and (low > own_low or high < own_high):
+        values = values.clip(*(values.dtype.type(end) for end in (max(low, own_low), min(high, own_high))))
+    out[:] = values
+    if dst.bits == 4:
+        out &= 0xF
+    return out
+
+
+@cache
+def _limits(dtype: np.dtype[np.integer]) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max

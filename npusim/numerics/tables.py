@@ -17,7 +17,7 @@ class Converter:
     def __init__(self, src: DType, dst: DType, mode: str, saturate: bool) -> None:
         self._rule = (src, dst, mode, saturate)
         self._src, self._dst = src, dst
-        self._shortcut = find_shortcut(*self._rule)
+        self._shortcut = find_shortcut(*self._rule, self._from_float32)
         # float32 folds to the destination's mantissa, a rounding bit and a sticky bit for the rest.
         folds = src is float32 and dst.is_float and dst.bits <= 16 and mode != "hybrid"
         self._folded_bits = src.mantissa_bits - dst.mantissa_bits - 2 if folds else 0
@@ -34,6 +34,9 @@ class Converter:
             if not (self._shortcut and self._shortcut(block, result)):
                 self._convert(block, result)
         return out
+
+    def _from_float32(self, codes: Array, out: Array) -> Array:
+        return converter(float32, *self._rule[1:])(codes, out)
 
     def _convert(self, codes: Array, out: Array) -> None:
         self._converted += codes.size
