@@ -10,6 +10,8 @@ from npusim.program.casts import CpuCast
 from npusim.program.instruction import Instruction
 from npusim.program.operands import Tensor
 
+CACHE_STATES = ("auto", "warm", "cold", "dirty", "bypass")  # what L2 may hold when a first launch starts
+
 
 class Loop(Struct, frozen=True):
     """`count` turns of a body whose GM operands move by their `step`. Loops do not nest, nor hold a SyncAll."""

@@ -10,7 +10,7 @@ from npusim.errors import UsageError
 from npusim.machine import Ledger, Machine, check_hazards
 from npusim.numerics import Array
 from npusim.program import Program, written_out
-from npusim.runtime.result import Result
+from npusim.runtime.result import Result, Start
 from npusim.timing import L2, Timing, time_launch
 
 _active: ContextVar["Device | None"] = ContextVar("npusim_device", default=None)
@@ -32,6 +32,7 @@ class Device:
         self.chip = load_chip(chip, overrides)
         self.allow, self.strict, self.shortcuts = Ledger(allow).allow, strict, shortcuts
         self.l2 = L2(self.chip, cache)
+        self._start = Start(self.l2.state, shortcuts)
         self.results: list[Result] = []
         self._tokens: list[Token[Device | None]] = []
 
@@ -72,7 +73,7 @@ class Device:
         machine.ledger.raise_errors()
         timeline = partial(_recorded, program, self.chip, self.l2.copy(), self.shortcuts)
         timing = time_launch(program, self.chip, self.l2, shortcuts=self.shortcuts)
-        self.results.append(Result(self.chip, program, timing, machine.ledger.findings, timeline))
+        self.results.append(Result(self.chip, program, timing, machine.ledger.findings, timeline, self._start))
         return self.results[-1]
 
     def check_fits(self, nbytes: int) -> None:

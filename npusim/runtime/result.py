@@ -37,6 +37,14 @@ class Tiling:
     ub_bytes: int
 
 
+@dataclass(frozen=True, eq=False)
+class Start:
+    """How a device began. The results of one device share one, so that a trace can tell devices apart."""
+
+    cache: str
+    shortcuts: bool
+
+
 class CastData(NamedTuple):
     before: TypedArray
     after: TypedArray
@@ -52,6 +60,7 @@ class Result:
     findings: list[Finding]
     # Runs the timing model again from the same L2 state, and fills `spans`. Nothing else needs them.
     timeline: Callable[[], Timing]
+    start: Start = field(default_factory=lambda: Start("auto", True))
     chain: list[str] = field(default_factory=list)
     overflow: str = ""
     tiling: Tiling | None = None

@@ -1,17 +1,19 @@
 """A write-back L2: which bytes hit, and how many dirty bytes each allocation pushes out.
 
-A byte stays until a capacity's worth of others has come in after it. What leaves is dirty in the same
-proportion as the cache as a whole.
+A byte stays until a capacity's worth of others has come in after it. What one launch brought in forms a
+generation, and leaves with that generation's share of dirty bytes.
 """
 
 from bisect import bisect_left, bisect_right
+from collections import deque
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from npusim.chips import Chip
 from npusim.errors import unknown_name
-
-CACHE_STATES = ("auto", "warm", "cold", "dirty", "bypass")
+from npusim.program.program import CACHE_STATES as CACHE_STATES
+_STEEPNESS = 3  # of `auto`: at twice `warm_limit` a ninth of the warmth is left
 
 
 class Extent(NamedTuple):
@@ -27,6 +29,20 @@ class Extent(NamedTuple):
         return self._replace(start=start, since=self.since + (start - self.start) * self.pace)
 
 
+@dataclass
+class Generation:
+    size: float = 0.0
+    dirty: float = 0.0
+
+
+def warmth_of(state: str, footprint: float, chip: Chip) -> float:
+    """How likely a launch is to find its inputs just written, from 0 to 1."""
+    if state != "auto":
+        return float(state == "warm")
+    half_warm = (chip.warm_limit * chip.l2_bytes) ** _STEEPNESS
+    return half_warm / (half_warm + footprint**_STEEPNESS) if footprint else 1.0
+
+
 class L2:
     """`state` says what to assume about everything that no launch has touched yet."""
 
@@ -34,8 +50,10 @@ class L2:
         self.state = str(state).strip().lower()
         if self.state not in CACHE_STATES:
             raise unknown_name("cache state", state, CACHE_STATES)
-        self.capacity, self._warm_limit = chip.l2_bytes, chip.warm_limit
-        self.used = self.dirty = self.allocated = 0.0
+        self._chip, self.capacity = chip, chip.l2_bytes
+        self.allocated = self.warmth = 0.0
+        # Oldest first, and always a capacity in all. The first is what was there before any launch.
+        self.generations = deque([Generation(self.capacity)])
         self._starts: dict[str, list[int]] = {}
         self._extents: dict[str, list[Extent]] = {}
         self._warm_share: dict[str, float] = {}
@@ -43,23 +61,18 @@ class L2:
     def begin_launch(self, read: Mapping[str, int], written: int) -> str:
         """Apply the assumed state, given the bytes that a launch reads of each tensor. Returns its name."""
         footprint = sum(read.values()) + written
-        state = self.state
-        if state == "auto":
-            state = "warm" if footprint <= self._warm_limit * self.capacity else "dirty"
-        self._warm_share = {}
-        if state == "warm":
-            unseen = [name for name in read if name not in self._extents]
-            share = min(1.0, self.capacity / max(1, sum(read[name] for name in unseen)))
-            self._warm_share = dict.fromkeys(unseen, share)
-        elif state == "dirty" and footprint:
-            # As a stream of such launches leaves it, so that each byte written pushes out a dirty one.
-            self.dirty += (self.capacity - self.used) * written / footprint
-            self.used = self.capacity
-        return state
-
-    @property
-    def is_full(self) -> bool:
-        return self.used >= self.capacity
+        self.warmth = warmth = warmth_of(self.state, footprint, self._chip)
+        unseen = [name for name in read if name not in self._extents]
+        fitting = min(1.0, self.capacity / max(1, sum(read[name] for name in unseen)))
+        self._warm_share = dict.fromkeys(unseen, warmth * fitting)
+        if self.state in ("auto", "dirty") and footprint and self.allocated < self.capacity:
+            # As a stream of such launches leaves it, so that every byte moved costs memory bandwidth.
+            self.generations[0].dirty = (1 - warmth) * self.generations[0].size * written / footprint
+        if self.generations[-1].size:
+            self.generations.append(Generation())
+        if self.state != "auto":
+            return self.state
+        return "warm" if warmth > 0.9 else "dirty" if warmth < 0.1 else "partly warm"
 
     def access(self, name: str, start: int, size: int, writes: bool, allocates: bool) -> tuple[float, float]:
         """The bytes that are fetched from memory, and the bytes that are written back to it."""
@@ -73,15 +86,20 @@ class L2:
         return fetched, self.allocate(absent, absent * writes)
 
     def allocate(self, size: float, dirty: float) -> float:
+        """Take in `size` bytes. Returns the dirty bytes that make way."""
+        generations, written_back = self.generations, 0.0
         self.allocated += size
-        self.used += size
-        self.dirty += dirty
-        if self.used <= self.capacity:
-            return 0.0
-        written_back = (self.used - self.capacity) * self.dirty / self.used
-        self.used = self.capacity
-        self.dirty -= written_back
-        return written_back
+        generations[-1].size += size
+        generations[-1].dirty += dirty
+        while len(generations) > 1 and generations[0].size <= size:
+            gone = generations.popleft()
+            size -= gone.size
+            written_back += gone.dirty
+        oldest = generations[0]
+        leaving = oldest.dirty * size / oldest.size
+        oldest.size -= size
+        oldest.dirty -= leaving
+        return written_back + leaving
 
     def resident(self, name: str, start: int, stop: int, dirty_only: bool = False) -> float:
         first, last = self._overlapping(name, start, stop)
@@ -114,6 +132,7 @@ class L2:
     def copy(self) -> "L2":
         twin = object.__new__(L2)
         twin.__dict__ = self.__dict__ | {
+            "generations": deque(map(replace, self.generations)),
             "_starts": {name: list(starts) for name, starts in self._starts.items()},
             "_extents": {name: list(extents) for name, extents in self._extents.items()},
         }
