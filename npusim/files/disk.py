@@ -36,19 +36,25 @@ def read_text(path: PathLike) -> str:
         ) from None
 
 
+def check_writable(path: PathLike) -> None:
+    """Refuse an output that plainly cannot be written, so that no work is spent on it."""
+    target = Path(os.path.realpath(path))
+    if os.path.exists(path) and not os.path.isfile(path):
+        what = "a folder" if target.is_dir() else "a device or pipe"
+        raise FileError(f"Cannot write {path}: it is {what}. Name a file.")
+    if not os.path.isdir(target.parent):
+        raise FileError(f"Cannot write {path}: its folder does not exist. Create it first.")
+    if os.path.exists(target) and not os.access(target, os.W_OK):
+        raise FileError(f"Cannot write {path}: it is read-only. Name another file.")
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """An empty file beside `path`, which takes its place if the block ends without an exception."""
     target = Path(os.path.realpath(path))  # write through a link, as open() does
     temporary = target.parent / f".npusim-{os.urandom(6).hex()}{target.suffix}"
     try:
-        if os.path.exists(path) and not os.path.isfile(path):
-            what = "a folder" if target.is_dir() else "a device or pipe"
-            raise FileError(f"Cannot write {path}: it is {what}. Name a file.")
-        if not target.parent.is_dir():
-            raise FileError(f"Cannot write {path}: its folder does not exist. Create it first.")
-        if target.exists() and not os.access(target, os.W_OK):
-            raise FileError(f"Cannot write {path}: it is read-only. Name another file.")
+        check_writable(path)
         temporary.touch(exist_ok=False)
         try:
             yield temporary
