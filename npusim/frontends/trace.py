@@ -1,0 +1,149 @@
+"""Runs trace files, and writes any run as one."""
+
+import math
+import os
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from npusim.chips import ChipSpec
+from npusim.errors import UsageError, unknown_name
+from npusim.files import read_tensor, write_text
+from npusim.files.disk import PathLike
+from npusim.numerics import Array, TypedArray, convert, typed
+from npusim.program import Program, Tensor, written_out
+from npusim.program.trace import Recording, read_trace, trace_text
+from npusim.runtime import Device, Result
+
+MOST_DATA_BYTES = 1 << 33  # of all tensors, in a run with values
+_GENERATED_AT_ONCE = 1 << 22
+
+
+@dataclass(frozen=True)
+class TraceRun:
+    """A result for each launch, and each tensor as the last launch left it."""
+
+    results: list[Result]
+    tensors: dict[str, TypedArray]
+
+
+def run_trace(
+    path: PathLike,
+    *,
+    chip: ChipSpec | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    inputs: Mapping[str, object] | None = None,
+    seed: int = 0,
+    cache: str | None = None,
+    allow: Iterable[str] = (),
+    strict: bool = False,
+    values: bool = True,
+) -> TraceRun:
+    """Run a trace with all checks on. `chip` and `cache` replace the trace's own.
+
+    `inputs` maps tensors' names to arrays or to files. An input that is not given is generated from `seed`.
+    With `values=False` no data moves, so bounds and uninitialised bytes go unchecked.
+    """
+    trace = read_trace(path, chip, overrides, parameters)
+    programs = [program for recording in trace.recordings for program in recording.programs]
+    gm = _initial_memory(programs, inputs or {}, seed) if values else None
+    results: list[Result] = []
+    for recording in trace.recordings:
+        state = cache or recording.cache
+        device = Device(recording.chip, allow, strict=strict, cache=state, shortcuts=recording.shortcuts)
+        for position, program in enumerate(recording.programs):
+            ledger = device.ledger()
+            if position in recording.findings:
+                ledger.report(recording.findings[position])
+            results.append(device.launch(program, gm, ledger))
+    if gm is None:
+        return TraceRun(results, {})
+    last = {tensor.name: tensor for program in programs for tensor in program.tensors}
+    return TraceRun(results, {name: TypedArray.from_bytes(gm[name], t.dtype, t.shape) for name, t in last.items()})
+
+
+def trace_parameters(path: PathLike) -> dict[str, int | float]:
+    """The parameters that a trace declares, with their defaults."""
+    return read_trace(path).parameters
+
+
+def write_trace(results: Result | Sequence[Result], path: PathLike) -> None:
+    """Write launches as a trace that gives the same bytes and cycles."""
+    recordings = []
+    for start, group in groupby([results] if isinstance(results, Result) else results, lambda result: result.start):
+        launches = list(group)
+        recordings.append(Recording(launches[0].chip, start.cache, start.shortcuts, [r.program for r in launches]))
+    write_text(path, trace_text(recordings))
+
+
+def _initial_memory(programs: list[Program], inputs: Mapping[str, object], seed: int) -> dict[str, Array]:
+    tensors: dict[str, Tensor] = {}
+    sizes: dict[str, int] = {}
+    for tensor in (tensor for program in programs for tensor in program.tensors):
+        tensors.setdefault(tensor.name, tensor)
+        sizes[tensor.name] = max(tensor.nbytes, sizes.get(tensor.name, 0))
+    for name in inputs.keys() - tensors.keys():
+        raise unknown_name("tensor", name, tensors)
+    if sum(sizes.values()) > MOST_DATA_BYTES:
+        raise UsageError(
+            f"The trace's tensors take {sum(sizes.values()):,} bytes, and a run with values holds at most "
+            f"{MOST_DATA_BYTES >> 30} GiB. Shrink them, or time it without data (--timing-only)."
+        )
+    gm = {name: np.zeros(size, np.uint8) for name, size in sizes.items()}
+    for name, given in inputs.items():
+        data = _given(tensors[name], given).to_bytes()
+        gm[name][: data.size] = data
+    for name in _read_first(programs) - inputs.keys():
+        _generate(tensors[name], gm[name], seed)
+    return gm
+
+
+def _read_first(programs: list[Program]) -> set[str]:
+    """The tensors that are read before they are written."""
+    writes_first: dict[str, bool] = {}
+    for group in (group for program in programs for group in program.groups):
+        for instruction, _ in written_out(group.body):
+            operands = (getattr(instruction, field, None) for field in ("src", "dst", "element"))
+            if any(operand and operand.in_gm and operand.memory.name not in writes_first for operand in operands):
+                for access in instruction.accesses():
+                    if access.operand.in_gm:
+                        writes_first.setdefault(access.operand.memory.name, access.writes)
+    return {name for name, writes in writes_first.items() if not writes}
+
+
+def _given(tensor: Tensor, given: object) -> TypedArray:
+    origin = given if isinstance(given, str | os.PathLike) else "the array"
+    try:
+        data = read_tensor(given, tensor.dtype) if isinstance(given, str | os.PathLike) else typed(given, tensor.dtype)
+    except UsageError as error:
+        held = str(error).partition(" values, not")[0] if " values, not" in str(error) else None
+        if held is None:
+            raise
+        raise UsageError(f"{held}, but the trace declares {tensor.name} as {tensor.dtype}. Convert it first.") from None
+    count = math.prod(tensor.shape)
+    if tensor.dtype.nbytes(data.array.size) != tensor.dtype.nbytes(count):
+        raise UsageError(
+            f"The trace declares {count:,} elements for {tensor.name}, but {origin} has {data.array.size:,}. "
+            "Change the declaration, or a parameter with --param."
+        )
+    return data
+
+
+def _generate(tensor: Tensor, memory: Array, seed: int) -> None:
+    """Standard normal floats, and integers of at most 100. Each tensor has its own stream."""
+    random = np.random.default_rng([seed % 2**64, zlib.crc32(tensor.name.encode(errors="replace"))])
+    dtype, count = tensor.dtype, math.prod(tensor.shape)
+    for start in range(0, count, _GENERATED_AT_ONCE):
+        size = min(_GENERATED_AT_ONCE, count - start)
+        if dtype.is_float or dtype.part:
+            numbers: Array = random.standard_normal(size, np.float32)
+        else:
+            low, high = dtype.limits if dtype.is_integer else (0, 1)
+            numbers = random.integers(max(low, -100), min(high, 100), size, np.int8, endpoint=True)
+        data = TypedArray(convert(numbers, dtype), dtype).to_bytes()
+        memory[dtype.nbytes(start) :][: data.size] = data
