@@ -22,7 +22,7 @@ def _console(stderr: bool = False) -> Console:
     # No markup or emoji codes, so that users' names stay text.
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
-        console.width = max(console.width, 120)
+        console.width = 2000  # unwrapped, so that a log can be searched
     return console
 
 

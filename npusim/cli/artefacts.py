@@ -1,0 +1,66 @@
+"""The files that any run can leave beside its report: a trace, a timeline and a page."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from npusim.cli.options import together
+from npusim.cli.output import show, tell
+from npusim.files import refuse_overwriting
+from npusim.files.disk import check_writable
+from npusim.reports.findings import findings_report
+from npusim.reports.launches import merged_findings
+from npusim.runtime import Result
+
+artefact_options = together(
+    click.option("--emit", metavar="FILE", help="Write the program as a trace."),
+    click.option("--timeline", metavar="FILE", help="Write Chrome trace JSON, for Perfetto or MindStudio Insight."),
+    click.option("--html", metavar="FILE", help="Write the report as one self-contained page."),
+)
+
+
+@dataclass(frozen=True)
+class Artefacts:
+    emit: str | None
+    timeline: str | None
+    html: str | None
+
+    @classmethod
+    def take(
+        cls, options: dict[str, Any], inputs: Iterable[str] = (), outputs: Iterable[str | None] = ()
+    ) -> "Artefacts":
+        """Take them out of a command's options, and refuse now any output that could not be written later."""
+        paths = [options.pop(name) for name in ("emit", "timeline", "html")]
+        chip_files = [chip for chip in [options.get("chip")] if chip and chip.lower().endswith(".toml")]
+        outputs = [*outputs, *paths]
+        refuse_overwriting([*inputs, *chip_files], outputs)
+        for path in filter(None, outputs):
+            check_writable(path)
+        return cls(*paths)
+
+    def write(self, results: Sequence[Result], **page: Any) -> None:
+        if self.emit:
+            from npusim.frontends.trace import write_trace
+
+            write_trace(results, self.emit)
+        if self.timeline:
+            from npusim.reports.timeline import write_timeline
+
+            write_timeline(results, self.timeline)
+        if self.html:
+            from npusim.reports.html import write_html
+
+            write_html(results, self.html, **page)
+        tell_written(self.emit, self.timeline, self.html)
+
+
+def tell_written(*paths: str | None) -> None:
+    for path in filter(None, paths):
+        tell(f"Wrote {path}")
+
+
+def show_findings(results: Sequence[Result]) -> None:
+    if findings := merged_findings(results):
+        show("", findings_report(findings))

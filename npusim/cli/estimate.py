@@ -1,0 +1,35 @@
+from typing import Any
+
+import click
+
+from npusim.chips import load_chip
+from npusim.cli.artefacts import Artefacts, artefact_options, show_findings
+from npusim.cli.options import cast_options, chip_options, finding_options, json_option, tuning_options
+from npusim.cli.output import show, show_json
+from npusim.frontends.operator import estimate
+from npusim.reports.summary import launch_report
+from npusim.reports.text import shape_text
+
+
+@click.command()
+@click.option("--from", "src", required=True, metavar="TYPE", help="The source type.")
+@click.option("--to", required=True, metavar="TYPE", help="The destination type.")
+@click.option("--shape", required=True, metavar="SHAPE", help="Such as 4096x4096, 4096,4096 or 16M.")
+@chip_options()
+@cast_options
+@tuning_options
+@finding_options
+@artefact_options
+@json_option
+def command(src: str, to: str, shape: str, as_json: bool, **options: Any) -> None:
+    """Time a cast of any size, without data."""
+    artefacts = Artefacts.take(options)
+    chip = load_chip(options.pop("chip"), options.pop("overrides"))
+    result = estimate(src, to, shape, chip=chip, **options)
+    if as_json:
+        show_json(result.to_dict())
+    else:
+        x, y = result.program.tensors
+        show(launch_report(result, f"{x.dtype} to {y.dtype}, {shape_text(x.shape)}"))
+        show_findings([result])
+    artefacts.write([result])

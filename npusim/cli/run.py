@@ -1,0 +1,91 @@
+import sys
+import traceback
+from contextlib import ExitStack, nullcontext, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+from npusim.chips import DEFAULT_CHIP
+from npusim.cli.artefacts import Artefacts, artefact_options, show_findings, tell_written
+from npusim.cli.options import cache_option, chip_options, finding_options, json_option, pairs_option
+from npusim.cli.output import show, show_json, tell
+from npusim.errors import NpusimError, UsageError, unknown_name
+from npusim.files import Entry, write_tensors
+from npusim.frontends.trace import run_trace
+from npusim.reports.launches import kernels_report, launches_dict
+from npusim.runtime import Result
+
+_FOR_TRACES = {"inputs": "--input", "outputs": "--output", "parameters": "--param", "seed": "--seed"}
+_FOR_TRACES["timing_only"] = "--timing-only"
+
+
+@click.command()
+@click.argument("program")
+@click.argument("arguments", nargs=-1, metavar="[-- ARGS]")
+@pairs_option("--input", "inputs", metavar="NAME=FILE", help="The data of a trace's tensor.")
+@pairs_option("--output", "outputs", metavar="NAME=FILE", help="Save a trace's tensor after the run.")
+@pairs_option("--param", "parameters", metavar="NAME=VALUE", help="Set a trace's parameter.")
+@click.option("--seed", type=int, default=0, metavar="N", help="For a trace's inputs that are not given.")
+@click.option("--timing-only", is_flag=True, help="Time a trace without moving data or checking bounds.")
+@chip_options(default=None, without=f"the program's own, or {DEFAULT_CHIP}")
+@cache_option
+@finding_options
+@artefact_options
+@json_option
+def command(program: str, arguments: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Run a trace, or a Python script that launches kernels, and report its faults and cycles.
+
+    In a script, `import asc` and `import asc2` give npusim's own, and ARGS become its sys.argv.
+    """
+    artefacts = Artefacts.take(options, [program, *options["inputs"].values()], options["outputs"].values())
+    if Path(program).suffix.lower() == ".py":
+        with redirect_stdout(sys.stderr) if as_json else nullcontext():
+            results = _run_script(program, arguments, options)
+    elif arguments:
+        raise UsageError(f"A trace takes no arguments such as {arguments[0]!r}. Use --param NAME=VALUE.")
+    else:
+        results = _run_trace(program, **options)
+    if as_json:
+        show_json(launches_dict(results, options["chip"] or DEFAULT_CHIP))
+    elif results:
+        show(kernels_report(results))
+        show_findings(results)
+    if results:
+        artefacts.write(results)
+    else:
+        tell(f"{program} launched no kernel, so there is nothing to report.")
+
+
+def _run_trace(path: str, outputs: dict[str, str], timing_only: bool, **options: Any) -> list[Result]:
+    if timing_only and (outputs or options["inputs"]):
+        raise UsageError("--timing-only moves no data. Drop it, or drop --input and --output.")
+    run = run_trace(path, values=not timing_only, **options)
+    with ExitStack() as files:  # each appears only once all are written
+        for name, file in outputs.items():
+            if name not in run.tensors:
+                raise unknown_name("tensor", name, run.tensors)
+            tensor = run.tensors[name]
+            files.enter_context(write_tensors(file, [Entry(name, tensor.dtype, tensor.shape)]))(name, tensor)
+    tell_written(*outputs.values())
+    return run.results
+
+
+def _run_script(path: str, arguments: tuple[str, ...], options: dict[str, Any]) -> list[Result]:
+    from npusim.frontends.scripts import run_script
+
+    for name, flag in _FOR_TRACES.items():
+        if options[name]:
+            raise UsageError(f"{flag} is for traces. A script makes its own data; pass it arguments after --.")
+    settings = {name: options[name] for name in ("chip", "overrides", "allow", "strict")}
+    try:
+        return run_script(path, list(arguments), cache=options["cache"] or "auto", **settings)
+    except NpusimError:
+        raise
+    except Exception as error:
+        # The script's own failure, shown from its first line on as Python would show it.
+        frames = error.__traceback__
+        while frames and Path(frames.tb_frame.f_code.co_filename).resolve() != Path(path).resolve():
+            frames = frames.tb_next
+        tell("".join(traceback.format_exception(type(error), error, frames)).rstrip())
+        raise click.exceptions.Exit(2 if isinstance(error, SyntaxError) else 1) from None

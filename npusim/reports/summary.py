@@ -1,0 +1,67 @@
+"""One launch in the terminal: the number first, then why."""
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from npusim.chips import Chip
+from npusim.numerics.statistics import Statistics
+from npusim.reports.pipeline import pipeline_chart
+from npusim.reports.text import byte_size, counted, labelled, microseconds, printable
+from npusim.runtime import Result, Tiling
+
+_BOTTLENECKS = {
+    "launch": "launch: starting the cores takes longer than the work",
+    "memory": "memory: the cores share its bandwidth",
+    "scalar": "scalar: issuing the instructions",
+    "vector": "vector: the arithmetic",
+    "mte2": "mte2: each core's loads",
+    "mte3": "mte3: each core's stores",
+}
+
+
+def headline(cycles: int, time_us: float, chip: Chip, rough: bool = False) -> Text:
+    figure = f"{'roughly ' * rough}{cycles:,} cycles, {microseconds(time_us)}"
+    name = chip.name if chip.name == chip.soc else f"{chip.name} ({chip.soc})"
+    return Text.assemble((figure, "bold"), f" on {printable(name)} at {chip.clock_mhz:g} MHz")
+
+
+def launch_report(result: Result, subject: str) -> Group:
+    """`subject` says what ran, such as the pair and the shape."""
+    on_cores = result.engine == "aicore" and result.cores > 0
+    rows = [
+        ("Cast" if result.chain else "Kernel", subject),
+        ("Engine", "AI CPU, not the vector unit; the time is an order of magnitude only" * result.rough),
+        ("Chain", " ".join(result.chain)),
+        ("Overflow", result.overflow),
+        ("Tiling", tiling_text(result.tiling) if result.tiling else ""),
+        ("Pipes", pipes_text(result) if on_cores else ""),
+        ("Bottleneck", bottleneck_text(result) if on_cores else ""),
+        ("Numbers", statistics_text(result.statistics) if result.statistics else ""),
+        ("Trust", result.trust.summary if result.cores else ""),
+    ]
+    parts: list[RenderableType] = [headline(result.cycles, result.time_us, result.chip, result.rough), labelled(rows)]
+    return Group(*parts, *(["", pipeline_chart(result)] if on_cores else []))
+
+
+def tiling_text(tiling: Tiling) -> str:
+    tiles = f"{counted(tiling.tiles, 'tile')} of up to {counted(min(tiling.tile, tiling.core_elements), 'element')}"
+    buffers = counted(tiling.buffers, "buffer")
+    return f"{counted(tiling.cores, 'core')} x {tiles}, {buffers}, {byte_size(tiling.ub_bytes)} of UB"
+
+
+def pipes_text(result: Result) -> str:
+    shares = (f"{pipe} {use.busy_cycles / result.cycles:.0%}" for pipe, use in result.pipes.items())
+    return f"busy for {', '.join(shares)} of the time"
+
+
+def bottleneck_text(result: Result) -> str:
+    return f"{_BOTTLENECKS.get(result.bottleneck, result.bottleneck)} (L2 state: {result.timing.cache})"
+
+
+def statistics_text(statistics: Statistics) -> str:
+    counts = (
+        f"of {statistics.elements:,}: {statistics.overflowed:,} overflowed, {statistics.wrapped:,} wrapped, "
+        f"{statistics.became_zero:,} became zero, {statistics.became_nan:,} became NaN"
+    )
+    ratio = "" if statistics.snr_db is None else f", SNR {statistics.snr_db:.1f} dB"
+    return f"{counts}; largest error {statistics.max_error:.3g}{ratio}"
