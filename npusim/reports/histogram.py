@@ -1,12 +1,12 @@
 """How large a cast's errors are, counted in a form that adds up over tensors."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from npusim.numerics import Array, TypedArray, decode, typed
+from npusim.numerics import Array, typed
+from npusim.numerics.statistics import paired_blocks
 
 _LEAST = -64  # the bin that also takes all smaller errors
 
@@ -45,13 +45,3 @@ class ErrorHistogram:
 
     def __add__(self, other: "ErrorHistogram") -> "ErrorHistogram":
         return ErrorHistogram(self.exact + other.exact, self.bins + other.bins, self.not_finite + other.not_finite)
-
-
-def paired_blocks(before: TypedArray, after: TypedArray) -> Iterator[tuple[Array, Array]]:
-    wide = any(side.dtype.is_integer and side.dtype.bits == 64 for side in (before, after))
-    codes = [(side.flat_codes(), side.dtype) for side in (before, after)]
-    for start in range(0, codes[0][0].size, 1 << 14):
-        x, y = (decode(each[start : start + (1 << 14)], dtype) for each, dtype in codes)
-        if before.dtype.part or after.dtype.part:
-            x, y = (np.concatenate([side.real, side.imag]) for side in (x, y))
-        yield x.astype(np.longdouble if wide else np.float64), y.astype(np.longdouble if wide else np.float64)

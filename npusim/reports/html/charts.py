@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from npusim.program import Buffer, Copy, Pipe, Program, written_out
+from npusim.program import Buffer, Pipe, Program, written_out
 from npusim.reports.histogram import ErrorHistogram
 from npusim.reports.html.markup import box, label, legend, line, note, panel, svg, tag
 from npusim.reports.schedule import DRAWING_ORDER
 from npusim.reports.text import byte_size, counted, microseconds
 from npusim.runtime import Result
+from npusim.studies.sweep.points import copied_bytes
 
 _WIDTH, _LEFT, _ROW = 520, 60, 24
 _MOST_BUFFERS = 12
@@ -107,15 +108,6 @@ def _bytes_covered(buffers: list[Buffer]) -> int:
         stop = max(reached, buffer.address + buffer.nbytes)
         covered, reached = covered + stop - max(reached, buffer.address), stop
     return covered
-
-
-def copied_bytes(program: Program) -> int:
-    return sum(
-        copy.burst_bytes * copy.issued_bursts * count * len(group.blocks)
-        for group in program.groups
-        for copy, count in written_out(group.body)
-        if isinstance(copy, Copy) and copy.pipe != "vector"
-    )
 
 
 def roofline_panel(result: Result) -> Element:

@@ -1,0 +1,114 @@
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import click
+
+from npusim.chips import DEFAULT_CHIP
+from npusim.cli.artefacts import tell_written
+from npusim.cli.options import cast_options, chip_options, finding_options, json_option, pairs_option, tuning_options
+from npusim.cli.output import progress_bar, show, show_json, tell
+from npusim.errors import UsageError
+from npusim.files import refuse_overwriting
+from npusim.files.disk import check_writable
+from npusim.reports.plots import check_plot, write_plot
+from npusim.reports.sweep import sweep_report, write_csv
+from npusim.studies.sweep import SweepFailed, SweepInterrupted, dask_executor, sweep
+from npusim.studies.sweep.values import listed
+
+INTERRUPTED = 130  # as a shell reports Ctrl-C
+
+
+def _axes(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    axes: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, values = (part.strip() for part in pair.partition("="))
+        if not (name and equals):
+            raise UsageError(f"--vary takes KEY=VALUES, such as tile=4K,8K,16K or cores=8..48:8, not {pair!r}.")
+        if name in axes:
+            raise UsageError(f"{name} is varied twice. Give all its values in one --vary, with commas between them.")
+        axes[name] = values
+    return axes
+
+
+@click.command()
+@click.argument("trace", required=False)
+@click.option("--vary", multiple=True, callback=_axes, metavar="KEY=VALUES", help="An axis. May be repeated.")
+@click.option("--from", "src", metavar="TYPE", help="The source type.")
+@click.option("--to", metavar="TYPE", help="The destination type.")
+@click.option("--shape", metavar="SHAPE", help="Such as 4096x4096, 4096,4096 or 16M.")
+@pairs_option("--param", "parameters", metavar="NAME=VALUE", help="Set a trace's parameter.")
+@chip_options(default=None, without=f"a trace's own, or {DEFAULT_CHIP}")
+@cast_options
+@tuning_options
+@finding_options
+@click.option("--csv", metavar="FILE", help="Write every row as CSV.")
+@click.option("--plot", metavar="FILE", help="Draw the times, as .png, .svg or .pdf.")
+@click.option("--jobs", type=click.IntRange(1, 1024), metavar="N", help="Local processes.  [default: as many as pay]")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@json_option
+def command(csv: str | None, plot: str | None, scheduler: str | None, as_json: bool, **options: Any) -> None:
+    """Time the cast operator, or a TRACE, at every combination of the axes.
+
+    KEY is chip, shape, from, to, round, api, saturate, cores, tile, buffers, cache, a chip's parameter or a trace's.
+    VALUES is a list, in which any item may be a range:
+
+    \b
+      --vary tile=stock,1K..16K:x2     the operator's own choice, then by factors
+      --vary cores=8..48:8             by steps
+      --vary chip=atlas-a2,ascend-950  or chip=all
+      --vary memory_gbs=1x,2x          multiples of the chip's own figure
+    """
+    _check_outputs(options, csv, plot)
+    if scheduler and options["jobs"]:
+        raise UsageError("--jobs counts local processes, and --scheduler runs elsewhere. Drop one.")
+    stop = None
+    try:
+        with _term_as_interrupt(), dask_executor(scheduler) if scheduler else nullcontext() as executor:  # noqa: SIM117
+            with progress_bar() as bar:
+                task = bar.add_task("Sweeping", total=None)
+                options["progress"] = lambda done, total: bar.update(task, completed=done, total=total)
+                found = sweep(executor=executor, **options)
+    except (SweepInterrupted, SweepFailed) as error:
+        found, stop = error.sweep, error
+    if not found.rows:  # an earlier sweep's files are worth more than empty ones
+        csv = plot = None
+    if csv:
+        write_csv(found, csv)
+    if as_json:
+        show_json(found.to_dict())
+    else:
+        show(sweep_report(found))
+    if plot:
+        write_plot(found, plot)
+    tell_written(csv, plot)
+    if stop:
+        tell(f"{stop} The finished rows were kept.")
+        raise click.exceptions.Exit(INTERRUPTED if isinstance(stop, SweepInterrupted) else 2)
+    if not found.timed:
+        raise click.exceptions.Exit(1)
+
+
+def _check_outputs(options: dict[str, Any], csv: str | None, plot: str | None) -> None:
+    varied = (each for name, text in options["vary"].items() if name.lower() == "chip" for each in listed(name, text))
+    chip_files = [chip for chip in (options["chip"], *varied) if str(chip).lower().endswith(".toml")]
+    refuse_overwriting(filter(None, [options["trace"], *chip_files]), [csv, plot])
+    for path in filter(None, (csv, plot)):
+        check_writable(path)
+    if plot:
+        check_plot(plot)
+
+
+@contextmanager
+def _term_as_interrupt() -> Iterator[None]:
+    """`timeout` and batch schedulers end a job with SIGTERM, which should keep the rows as Ctrl-C does."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,38 @@
+from typing import Any
+
+import click
+
+from npusim.chips import load_chip
+from npusim.cli.artefacts import Artefacts, artefact_options, show_findings
+from npusim.cli.options import cast_options, chip_options, finding_options, json_option, tuning_options
+from npusim.cli.output import progress_bar, show, show_json
+from npusim.reports.tune import tune_report
+from npusim.studies.tune import tune
+
+
+@click.command()
+@click.option("--from", "src", required=True, metavar="TYPE", help="The source type.")
+@click.option("--to", required=True, metavar="TYPE", help="The destination type.")
+@click.option("--shape", required=True, metavar="SHAPE", help="Such as 4096x4096, 4096,4096 or 16M.")
+@chip_options()
+@cast_options
+@tuning_options
+@finding_options
+@artefact_options
+@json_option
+def command(src: str, to: str, shape: str, as_json: bool, **options: Any) -> None:
+    """Find the fastest cores, tile and buffers for a cast.
+
+    --cores, --tile and --buffers hold that choice fixed. --emit, --timeline and --html show the best tiling.
+    """
+    artefacts = Artefacts.take(options)
+    chip = load_chip(options.pop("chip"), options.pop("overrides"))
+    with progress_bar() as bar:
+        task = bar.add_task("Tuning", total=None)
+        tuning = tune(src, to, shape, chip=chip, progress=lambda: bar.advance(task), **options)
+    if as_json:
+        show_json(tuning.to_dict())
+    else:
+        show(tune_report(tuning))
+        show_findings([tuning.best])
+    artefacts.write([tuning.best])

@@ -1,0 +1,177 @@
+"""A sweep as a picture: lines along an axis of numbers, bars for names, and a heat map for many of both."""
+
+import math
+from collections import defaultdict
+from pathlib import Path
+from textwrap import shorten
+from typing import TYPE_CHECKING, Any
+
+from npusim.errors import UsageError
+from npusim.files import parse_shape, replacing
+from npusim.files.disk import PathLike
+from npusim.reports.sweep import point_text, value_text
+from npusim.reports.text import microseconds, printable
+from npusim.studies.sweep import Sweep
+from npusim.studies.sweep.values import as_multiple, size_label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+FORMATS = (".png", ".svg", ".pdf")
+_MOST_LINES, _MOST_BARS, _MOST_TICKS = 10, 40, 13
+_STYLE = {
+    "text.parse_math": False,  # a $ in a name is a $
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.titlelocation": "left",
+    "legend.frameon": False,
+    "grid.color": "#e1e5eb",
+}
+
+
+def check_plot(path: PathLike) -> None:
+    """Refuse before the sweep what would fail after it."""
+    if Path(path).suffix.lower() not in FORMATS:
+        raise UsageError(f"Cannot tell what kind of picture {path} is. End its name in {', '.join(FORMATS)}.")
+    try:
+        import matplotlib  # noqa: F401
+    except ImportError:
+        raise UsageError('A plot needs matplotlib. Install it in the npusim folder: pip install ".[plot]"') from None
+
+
+def write_plot(sweep: Sweep, path: PathLike) -> None:
+    check_plot(path)
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context(_STYLE), replacing(path) as temporary:  # type: ignore[arg-type]
+        figure = Figure(figsize=(8, 4.2), layout="constrained")
+        draw(sweep, figure.add_subplot())
+        figure.savefig(temporary, format=Path(path).suffix.lower()[1:], dpi=130)
+
+
+def draw(sweep: Sweep, axes: "Axes") -> None:
+    varied = [name for name, values in sweep.axes.items() if len(values) > 1] or list(sweep.axes)[:1]
+    places = {name: found for name in varied if (found := _places(name, sweep.axes[name])) and len(found) > 2}
+    varied.sort(key=lambda name: (name not in places, -len(sweep.axes[name])))
+    across, others = varied[0], varied[1:]
+    series = math.prod(len(sweep.axes[name]) for name in others)
+    notes = []
+    if not any(row["time_us"] for row in sweep.rows):
+        axes.set_axis_off()
+        notes.append("No point has a time")
+    elif across in places and series <= _MOST_LINES:
+        _lines(sweep, axes, across, places[across], others)
+    elif others and len(sweep.rows) > _MOST_BARS:
+        _heat_map(sweep, axes, across, others[0])
+        notes += [f"each cell is the fastest over {', '.join(others[1:])}"] * (len(others) > 1)
+    else:
+        _bars(sweep, axes, [name for name in sweep.axes if name in varied])
+        notes += [f"the {_MOST_BARS} fastest"] * (len(sweep.rows) > _MOST_BARS)
+    if failed := len(sweep.rows) - len(sweep.timed):
+        notes.append(f"{failed:,} of {sweep.points:,} points could not run")
+    if not sweep.complete:
+        notes.append(f"interrupted after {len(sweep.rows):,} of {sweep.points:,} points")
+    axes.set_title(printable(sweep.title) + f"\n{'; '.join(notes)}" * bool(notes))
+
+
+def _places(name: str, values: list[Any]) -> dict[Any, float] | None:
+    """Where each value lies on a number line, if they all have a place of their own."""
+    if name == "shape":
+        places = {value: float(math.prod(parse_shape(value))) for value in values}
+    elif all(type(value) in (int, float) for value in values):
+        places = {value: float(value) for value in values}
+    elif all(as_multiple(value) for value in values):
+        places = {value: as_multiple(value) or 0.0 for value in values}
+    else:
+        return None
+    return places if len(set(places.values())) == len(values) else None
+
+
+def _tick(value: Any) -> str:
+    return size_label(value) if type(value) is int and value >= 1024 else printable(value_text(value))
+
+
+def _lines(sweep: Sweep, axes: "Axes", across: str, places: dict[Any, float], others: list[str]) -> None:
+    from matplotlib.ticker import FuncFormatter, LogLocator
+
+    series = defaultdict(list)
+    for row in sorted(sweep.rows, key=lambda row: places[row[across]]):
+        series[point_text(others, row)].append((places[row[across]], row["time_us"] or math.nan))
+    handles = [
+        axes.plot(*zip(*each, strict=True), marker="o" * (len(places) <= 64), ms=3.5)[0] for each in series.values()
+    ]
+    if others:
+        axes.legend(handles, map(printable, series), loc="upper left", bbox_to_anchor=(1, 1))
+
+    ordered = sorted(places, key=places.__getitem__)
+    low, middle, high = (places[ordered[index]] for index in (0, len(ordered) // 2, -1))
+    grows_by_factors = low > 0 and abs(middle - math.sqrt(low * high)) < abs(middle - (low + high) / 2)
+    if grows_by_factors:
+        axes.set_xscale("log", base=2)
+    ticks = _spaced(ordered, [math.log(places[each]) if grows_by_factors else places[each] for each in ordered])
+    axes.set_xticks([places[value] for value in ticks], map(_tick, ticks))
+
+    times = [row["time_us"] for row in sweep.rows if row["time_us"]]
+    if max(times) > 20 * min(times):
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if max(times) < 1000 * min(times) else (1,)))
+    else:
+        axes.set_ylim(0, 1.06 * max(times))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda time, _: f"{time:,.10g}"))
+    axes.minorticks_off()
+    axes.set(xlabel=printable(across), ylabel="time (us)")
+    axes.grid()
+
+
+def _spaced(values: list[Any], positions: list[float]) -> list[Any]:
+    """As many of the values as have room for a label."""
+    most = min(_MOST_TICKS, 70 // (2 + max(len(_tick(value)) for value in values)))
+    room, kept = (positions[-1] - positions[0]) / max(1, most), [0]
+    for index, position in enumerate(positions):
+        if position - positions[kept[-1]] >= room > 0:
+            kept.append(index)
+    return [values[index] for index in kept]
+
+
+def _bars(sweep: Sweep, axes: "Axes", names: list[str]) -> None:
+    rows = sweep.rows
+    if len(rows) > _MOST_BARS:
+        rows = sorted(sweep.timed, key=lambda row: row["time_us"])[:_MOST_BARS]
+    times = [row["time_us"] or 0.0 for row in rows]
+    bars = axes.barh(range(len(rows)), times, color=["#1a9e77" if row is sweep.best else "#2f7ed8" for row in rows])
+    labels = [
+        shorten(printable(row["reason"]), 70, placeholder=" ...")
+        if row["reason"]
+        else f"{'~' * row['rough']}{microseconds(row['time_us'])}, {'AI CPU' if row['rough'] else row['bottleneck']}"
+        for row in rows
+    ]
+    axes.bar_label(bars, labels, padding=4)
+    axes.set_yticks(range(len(rows)), [printable(point_text(names, row)) for row in rows])
+    axes.set(xlabel="time (us)", xlim=(0, 1.35 * max(times)), ylim=(len(rows) - 0.4, -0.6))
+    axes.figure.set_size_inches(8, 1.3 + 0.26 * len(rows))  # type: ignore[union-attr]
+
+
+def _heat_map(sweep: Sweep, axes: "Axes", across: str, down: str) -> None:
+    from matplotlib.colors import LogNorm
+    from matplotlib.ticker import FuncFormatter
+
+    columns, lines = ({value: index for index, value in enumerate(sweep.axes[name])} for name in (across, down))
+    cells = [[math.nan] * len(columns) for _ in lines]
+    timed = sorted((row for row in sweep.rows if row["time_us"]), key=lambda row: -row["time_us"])
+    for row in timed:
+        cells[lines[row[down]]][columns[row[across]]] = row["time_us"]
+    image = axes.imshow(cells, aspect="auto", origin="lower", norm=LogNorm(), cmap="viridis_r", interpolation="nearest")
+    best, (low, high) = timed[-1], image.get_clim()
+    axes.plot(columns[best[across]], lines[best[down]], "o", color="black", fillstyle="none")
+    ticks = sorted({low * (high / low) ** (step / 5) for step in range(6)})
+    scale = axes.figure.colorbar(image, ticks=ticks, format=FuncFormatter(lambda time, _: microseconds(time)))
+    scale.minorticks_off()
+    scale.set_label("time; a ring marks the fastest")
+    shown = _spaced(list(columns), list(columns.values()))
+    axes.set_xticks([columns[value] for value in shown], map(_tick, shown))
+    shown = list(lines)[:: math.ceil(len(lines) / 20)]
+    axes.set_yticks([lines[value] for value in shown], map(_tick, shown))
+    axes.set(xlabel=printable(across), ylabel=printable(down))

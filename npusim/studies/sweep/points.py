@@ -1,0 +1,98 @@
+"""Timing one point. This is what runs on a worker, so all that it needs travels with it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from npusim.chips import DEFAULT_CHIP, Chip, load_chip
+from npusim.errors import NpusimError, ProgramError
+from npusim.files import read_text
+from npusim.frontends.operator import estimate
+from npusim.program import Copy, Program, written_out
+from npusim.runtime import Result
+from npusim.studies.sweep.axes import MEASURES, Target
+from npusim.studies.sweep.values import as_multiple, scaled
+
+Row = dict[str, Any]
+Point = Sequence[tuple[Target, str, Any]]
+
+
+class TraceFile(NamedTuple):
+    path: Path
+    text: str
+
+    @contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        """The file itself, or a copy where a worker lacks it or it has been edited since the sweep began."""
+        if self.path.is_file() and read_text(self.path) == self.text:
+            yield self.path
+            return
+        with TemporaryDirectory() as folder:
+            copy = Path(folder, self.path.name)
+            copy.write_text(self.text, encoding="utf-8")
+            yield copy
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What all points have in common. Without a `trace` it is the cast operator."""
+
+    settings: dict[str, Any]
+    overrides: dict[str, Any]
+    parameters: dict[str, Any]
+    trace: TraceFile | None
+    own_chip: Chip | str = DEFAULT_CHIP  # where no setting names one
+
+    def measure(self, points: Sequence[Point]) -> list[Row]:
+        with self.trace.on_disk() if self.trace else nullcontext() as path:
+            return [self._row(point, path) for point in points]
+
+    def _row(self, point: Point, path: Path | None) -> Row:
+        row = dict.fromkeys(MEASURES)
+        try:
+            return row | _measures(self._results(point, path))
+        except ProgramError as error:
+            finding = next(each for each in error.findings if each.severity == "error")
+            return row | {"reason": f"{finding.kind}: {finding.message}"}
+        except NpusimError as error:
+            reason = str(error).partition("\n")[0]
+            return row | {"reason": reason.replace(str(path), path.name) if path else reason}
+
+    def _results(self, point: Point, path: Path | None) -> list[Result]:
+        given = {"setting": dict(self.settings), "override": dict(self.overrides), "parameter": dict(self.parameters)}
+        settings, overrides, parameters = given.values()
+        for target, key, value in sorted(point, key=lambda each: each[0] != "setting"):
+            if target == "override" and (factor := as_multiple(value)) is not None:
+                value = scaled(load_chip(settings.get("chip", self.own_chip), self.overrides), key, factor)
+            given[target][key] = value
+        if path is None:
+            return [estimate(**settings | {"chip": load_chip(settings.get("chip", self.own_chip), overrides)})]
+        from npusim.frontends.trace import run_trace
+
+        return run_trace(path, overrides=overrides, parameters=parameters, values=False, **settings).results
+
+
+def copied_bytes(program: Program) -> int:
+    return sum(
+        copy.burst_bytes * copy.issued_bursts * count * len(group.blocks)
+        for group in program.groups
+        for copy, count in written_out(group.body)
+        if isinstance(copy, Copy) and copy.pipe != "vector"
+    )
+
+
+def _measures(results: list[Result]) -> Row:
+    """A trace's launches add up, and the longest names the bottleneck."""
+    time_us, longest = sum(result.time_us for result in results), max(results, key=lambda result: result.time_us)
+    copied = sum(copied_bytes(result.program) for result in results)
+    return {
+        "time_us": time_us,
+        "cycles": sum(result.cycles for result in results),
+        "bottleneck": longest.bottleneck,
+        "gbs": copied / time_us / 1000 if copied else None,
+        "typical_error": longest.trust.typical_error,
+        "rough": any(result.rough for result in results),
+    }

@@ -1,0 +1,117 @@
+"""Finds the fastest tiling in a few hundred simulations, where there are millions to choose from.
+
+Time is jagged in all three choices: a core count decides how shares align, and a tile decides the size of the
+tail and which banks conflict. So the search scans whole lines through its leaders, and does not follow a slope.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from npusim.frontends.operator.tiling import Tiler
+from npusim.program import round_up
+from npusim.program.instruction import elements_per_block
+
+_LEADERS = 3  # core counts that get a scan of their own
+_HOPELESS = 1.12  # times the best on a line; two such points in a row end its scan
+
+
+class Choice(NamedTuple):
+    cores: int
+    tile: int
+    buffers: int
+
+
+class Search:
+    """`tilers` has one for each count of buffers to try. `cores` and `tile` hold those fixed."""
+
+    def __init__(
+        self,
+        cycles_of: Callable[[Choice], int],
+        tilers: Mapping[int, Tiler],
+        elements: int,
+        cores: int | None,
+        tile: int | None,
+    ) -> None:
+        self.tried: dict[Choice, int] = {}
+        self._cycles_of, self._tilers, self._elements, self._tile = cycles_of, tilers, elements, tile
+        tiler = next(iter(tilers.values()))
+        steps = tiler.plan.steps
+        self._block = max(elements_per_block(dtype) for step in steps for dtype in (step.src, step.dst))
+        self._line = max(self._block, tiler.chip.line_bytes * 8 // min(tiler.plan.src.bits, tiler.plan.dst.bits))
+        self._cores = [cores] if cores else range(1, min(tiler.chip.cores, -(-elements // self._block)) + 1)
+
+    def run(self, start: Choice) -> Choice:
+        self._cycles(start)
+        best = None
+        while best != self._best():
+            best = self._best()
+            self._scan_cores(best)
+            for leader in self._leaders():
+                self._scan_buffers(leader.cores)
+            for leader in self._leaders():
+                self._refine_tile(leader)
+        assert best is not None
+        return best
+
+    def _cycles(self, choice: Choice) -> int:
+        if choice not in self.tried:
+            self.tried[choice] = self._cycles_of(choice)
+        return self.tried[choice]
+
+    def _ranked(self) -> list[Choice]:
+        """In a tie, the choice that takes less of the chip comes first."""
+        return sorted(self.tried, key=lambda each: (self.tried[each], each.cores, each.buffers, each.tile))
+
+    def _best(self) -> Choice:
+        return self._ranked()[0]
+
+    def _leaders(self) -> list[Choice]:
+        leaders: dict[int, Choice] = {}
+        for choice in self._ranked():
+            leaders.setdefault(choice.cores, choice)
+        return list(leaders.values())[:_LEADERS]
+
+    def _share(self, cores: int) -> int:
+        return round_up(-(-self._elements // cores), self._block)
+
+    def _fitted(self, cores: int, tile: int, buffers: int) -> Choice:
+        largest = min(self._tilers[buffers].largest_tile(), self._share(cores))
+        return Choice(cores, self._tile or min(round_up(max(1, tile), self._block), largest), buffers)
+
+    def _scan_cores(self, best: Choice) -> None:
+        for cores in self._cores:
+            # The same tile, and the same number of tiles.
+            self._cycles(self._fitted(cores, best.tile, best.buffers))
+
+    def _scan_buffers(self, cores: int) -> None:
+        least = None
+        for buffers in self._tilers:
+            cycles = self._scan_tiles(cores, buffers)
+            if least is not None and cycles >= least and buffers > 2:
+                break
+            least = min(cycles, least or cycles)
+
+    def _scan_tiles(self, cores: int, buffers: int) -> int:
+        """From the largest tile down, splitting a core's share into ever more tiles."""
+        share, largest = self._share(cores), self._fitted(cores, self._elements, buffers)
+        least, tiles, misses = self._cycles(largest), -(-share // largest.tile), 0
+        while misses < 2 and share // tiles >= self._block and not self._tile:
+            even = -(-share // tiles)
+            cycles = self._least(self._fitted(cores, tile, buffers) for tile in self._aligned(even))
+            least, misses = min(least, cycles), misses + 1 if cycles > _HOPELESS * least else 0
+            tiles = max(tiles + 1, tiles * 4 // 3)
+        return least
+
+    def _aligned(self, tile: int) -> list[int]:
+        """Near `tile`: in whole lines of memory if it is that long, and in whole blocks."""
+        return [round_up(tile, self._line), tile]
+
+    def _least(self, choices: Iterable[Choice]) -> int:
+        return min(map(self._cycles, choices))
+
+    def _refine_tile(self, choice: Choice) -> None:
+        step = self._block << max(0, (choice.tile // self._block).bit_length() - 2)
+        while step >= self._block and not self._tile:
+            near = (self._fitted(choice.cores, choice.tile + side * step, choice.buffers) for side in (-1, 1))
+            better = min(choice, *near, key=self._cycles)
+            choice, step = better, step // 2 if better == choice else step
