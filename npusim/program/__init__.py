@@ -9,6 +9,7 @@ from npusim.program.operands import Access, Buffer, Operand, Tensor, round_up
 from npusim.program.ordering import Barrier, Flag, SetFlag, SyncAll, WaitFlag
 from npusim.program.program import Body, Group, Loop, Program, unrolled, written_out
 from npusim.program.scalar import GetValue, ScalarWork, SetControl, SetDeqScale, SetValue
+from npusim.program.views import CopyView
 
 __all__ = [
     "PIPES",
@@ -20,6 +21,7 @@ __all__ = [
     "Control",
     "Copy",
     "CopyPad",
+    "CopyView",
     "CpuCast",
     "Elementwise",
     "Extent",

@@ -1,6 +1,6 @@
 """The status codes and enumerations of the C headers. Each member is also a name of this module, as in C."""
 
-from enum import IntEnum
+from enum import IntEnum, global_enum
 
 from npusim.numerics import TYPES, DType
 
@@ -17,6 +17,7 @@ ACLNN_ERR_INNER_CREATE_EXECUTOR = 561101
 ACLNN_ERR_INNER_NULLPTR = 561103
 
 
+@global_enum
 class aclDataType(IntEnum):
     ACL_DT_UNDEFINED = -1
     ACL_FLOAT = 0
@@ -48,6 +49,7 @@ class aclDataType(IntEnum):
     ACL_FLOAT4_E1M2 = 41
 
 
+@global_enum
 class aclFormat(IntEnum):
     ACL_FORMAT_UNDEFINED = -1
     ACL_FORMAT_NCHW = 0
@@ -66,6 +68,7 @@ class aclFormat(IntEnum):
     ACL_FORMAT_NCL = 47
 
 
+@global_enum
 class aclrtMemcpyKind(IntEnum):
     ACL_MEMCPY_HOST_TO_HOST = 0
     ACL_MEMCPY_HOST_TO_DEVICE = 1
@@ -74,14 +77,14 @@ class aclrtMemcpyKind(IntEnum):
     ACL_MEMCPY_DEFAULT = 4
 
 
+@global_enum
 class aclrtMemMallocPolicy(IntEnum):
     ACL_MEM_MALLOC_HUGE_FIRST = 0
     ACL_MEM_MALLOC_HUGE_ONLY = 1
     ACL_MEM_MALLOC_NORMAL_ONLY = 2
 
 
-for _enumeration in (aclDataType, aclFormat, aclrtMemcpyKind, aclrtMemMallocPolicy):
-    globals().update(_enumeration.__members__)
+__all__ = [name for name in list(globals()) if name.startswith(("ACL", "acl"))]
 
 _C_NAMES = {"float32": "FLOAT", "float64": "DOUBLE", "bfloat16": "BF16"}
 DATA_TYPES: dict[DType, aclDataType] = {

@@ -2,8 +2,9 @@
 
 import threading
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+Status = TypeVar("Status", int, str)
 _recent = threading.local()
 
 
@@ -12,7 +13,7 @@ class Failure(NamedTuple):
     cause: str
 
 
-def failed(call: str, status: int, cause: str) -> int:
+def failed(call: str, status: Status, cause: str) -> Status:
     _recent.message = f"{call} returned {status}: {cause}"
     return status
 

@@ -1,6 +1,6 @@
 """The result codes and enumerations of DirectML.h. Each member is also a name of this module, as in C."""
 
-from enum import IntEnum
+from enum import IntEnum, global_enum
 
 S_OK = 0
 E_INVALIDARG = 0x80070057
@@ -10,6 +10,7 @@ DXGI_ERROR_DEVICE_REMOVED = 0x887A0005
 DML_MINIMUM_BUFFER_TENSOR_ALIGNMENT = 16
 
 
+@global_enum
 class DML_FEATURE_LEVEL(IntEnum):
     DML_FEATURE_LEVEL_1_0 = 0x1000
     DML_FEATURE_LEVEL_2_0 = 0x2000
@@ -26,6 +27,7 @@ class DML_FEATURE_LEVEL(IntEnum):
     DML_FEATURE_LEVEL_6_2 = 0x6200
 
 
+@global_enum
 class DML_TENSOR_DATA_TYPE(IntEnum):
     DML_TENSOR_DATA_TYPE_UNKNOWN = 0
     DML_TENSOR_DATA_TYPE_FLOAT32 = 1
@@ -41,44 +43,40 @@ class DML_TENSOR_DATA_TYPE(IntEnum):
     DML_TENSOR_DATA_TYPE_INT64 = 11
 
 
+@global_enum
 class DML_TENSOR_TYPE(IntEnum):
     DML_TENSOR_TYPE_INVALID = 0
     DML_TENSOR_TYPE_BUFFER = 1
 
 
+@global_enum
 class DML_TENSOR_FLAGS(IntEnum):
     DML_TENSOR_FLAG_NONE = 0
     DML_TENSOR_FLAG_OWNED_BY_DML = 1
 
 
+@global_enum
 class DML_OPERATOR_TYPE(IntEnum):
     DML_OPERATOR_INVALID = 0
     DML_OPERATOR_CAST = 61
 
 
+@global_enum
 class DML_BINDING_TYPE(IntEnum):
     DML_BINDING_TYPE_NONE = 0
     DML_BINDING_TYPE_BUFFER = 1
     DML_BINDING_TYPE_BUFFER_ARRAY = 2
 
 
+@global_enum
 class DML_FEATURE(IntEnum):
     DML_FEATURE_TENSOR_DATA_TYPE_SUPPORT = 0
     DML_FEATURE_FEATURE_LEVELS = 1
 
 
+@global_enum
 class DML_EXECUTION_FLAGS(IntEnum):
     DML_EXECUTION_FLAG_NONE = 0
 
 
-for _enumeration in (
-    DML_FEATURE_LEVEL,
-    DML_TENSOR_DATA_TYPE,
-    DML_TENSOR_TYPE,
-    DML_TENSOR_FLAGS,
-    DML_OPERATOR_TYPE,
-    DML_BINDING_TYPE,
-    DML_FEATURE,
-    DML_EXECUTION_FLAGS,
-):
-    globals().update(_enumeration.__members__)
+__all__ = [name for name in list(globals()) if name.startswith(("DML_", "S_", "E_", "DXGI_"))]

@@ -1,0 +1,54 @@
+"""Stand-ins for the two Direct3D 12 objects that a dispatch needs: a buffer and a command list."""
+
+from collections.abc import Callable
+from numbers import Integral
+
+import numpy as np
+
+from npusim.errors import UsageError
+from npusim.frontends.aclnn.callers import caller, warn_unless_recorded
+from npusim.frontends.aclnn.memory import Allocation
+from npusim.numerics import Array, typed
+from npusim.program import round_up
+from npusim.runtime import Result
+
+
+class Buffer:
+    """An ID3D12Resource: so many zero bytes, or a copy of an array's, padded to a multiple of 4."""
+
+    def __init__(self, size_or_array: object) -> None:
+        if isinstance(size_or_array, Integral):
+            if (size := int(size_or_array)) < 1:
+                raise UsageError(f"A buffer has at least one byte, not {size}.")
+            data = np.zeros(size, np.uint8)
+        else:
+            data = typed(memoryview(size_or_array) if isinstance(size_or_array, bytes) else size_or_array).to_bytes()
+            data = np.pad(data, (0, round_up(data.size, 4) - data.size))
+        self.allocation = Allocation(data.size, data)
+
+    @property
+    def size(self) -> int:
+        return self.allocation.size
+
+    def Map(self) -> Array:
+        """The bytes themselves, to read or write."""
+        return self.allocation.data
+
+    def __repr__(self) -> str:
+        return f"<Buffer of {self.size:,} bytes>"
+
+
+class CommandList:
+    """An ID3D12GraphicsCommandList with its queue. Dispatches read their data when it is executed."""
+
+    def __init__(self) -> None:
+        self.commands: list[Callable[[], list[Result]]] = []
+
+    def Execute(self) -> list[Result]:
+        """Runs what was recorded and waits for it. Returns the launches, and keeps the commands."""
+        results = [result for command in self.commands for result in command()]
+        warn_unless_recorded(results, caller())
+        return results
+
+    def Reset(self) -> None:
+        self.commands.clear()
