@@ -2,8 +2,10 @@
 
 import copy
 import os
+import re
 import tomllib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ from npusim.files import parse_size, read_text
 
 FORMAT_VERSION = 1
 _MOST_USER_FILES = 16  # in one chain of `extends`
+_SWITCHES = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 ChipSpec = Chip | str | os.PathLike[str]
 Fields = dict[str, Any]
@@ -28,6 +31,10 @@ def load_chip(name_or_path: ChipSpec, overrides: Mapping[str, Any] | None = None
 
     An override's key is a parameter's name, or a dotted path into a table, such as `casts.float32.int8`.
     """
+    if not isinstance(name_or_path, Chip | str | os.PathLike):
+        raise UsageError(f'A chip is a name such as "atlas-a2", a path or a Chip, not {name_or_path!r}.')
+    if overrides and not isinstance(overrides, Mapping):
+        raise UsageError(f'Overrides are a dictionary such as {{"cores": 24}}, not {overrides!r}.')
     chip = name_or_path if isinstance(name_or_path, Chip) else _load(os.fspath(name_or_path))
     return _extend(chip, overrides, "an override") if overrides else chip
 
@@ -49,7 +56,7 @@ def _load(name: str, folder: Path = Path(), depth: int = 0) -> Chip:
             f"{path} is not valid TOML: {error}. Write `name = value`, with text in quotes and a decimal point."
         ) from None
     try:
-        if document.pop("version", FORMAT_VERSION) != FORMAT_VERSION:
+        if str(document.pop("version", FORMAT_VERSION)).strip() != str(FORMAT_VERSION):
             raise UsageError(
                 f"This npusim reads chip files of `version = {FORMAT_VERSION}`; a later one may need an upgrade."
             )
@@ -81,22 +88,35 @@ def _extend(chip: Chip, changes: Mapping[str, Any], source: str) -> Chip:
         name, *path = str(key).strip().lower().split(".")
         for inner in reversed(path):
             value = {inner: value}
-        _merge(layer, {name.replace("-", "_"): value})
+        name = re.sub(r"[\s-]+", "_", name)
+        _merge(layer, {name: _lower_case(value, texts=name in TABLES)})
     check_keys(layer)
     fields = msgspec.to_builtins(chip)
     fields["evidence"] |= {key: {"basis": "assumed", "source": source} for key in layer if key in PARAMETERS}
     _overlay(fields, layer)
     for key in layer.keys() & PARAMETERS.keys():
-        fields[key] = _plain_number(key, fields[key])
+        fields[key] = _plain_value(key, fields[key])
     chip = validated(fields, check_tables=not layer.keys().isdisjoint(TABLES))
     _merge(chip.overrides, {key: layer[key] if key in TABLES else getattr(chip, key) for key in layer})
     return chip
 
 
-def _plain_number(key: str, value: Any) -> Any:
-    if isinstance(value, str) and key.endswith("_bytes") and value.strip()[-1:].isalpha():
-        return parse_size(value)
-    return value.strip() if isinstance(value, str) else value.item() if hasattr(value, "item") else value
+def _lower_case(value: Any, texts: bool) -> Any:
+    """Tables with their keys in lower case, and their texts too if asked."""
+    if isinstance(value, dict):
+        return {str(key).strip().lower(): _lower_case(inner, texts) for key, inner in value.items()}
+    return value.lower() if texts and isinstance(value, str) else value
+
+
+def _plain_value(key: str, value: Any) -> Any:
+    """A figure as people type it, or as NumPy holds it, in a form that the record takes."""
+    if not isinstance(value, str):
+        return value.tolist() if hasattr(value, "tolist") else value
+    text = value.strip().lower()
+    if key.endswith("_bytes") and text[-1:].isalpha():
+        with suppress(UsageError):  # the record's refusal names the parameter
+            return parse_size(text.removesuffix("b"))
+    return _SWITCHES.get(text, value.strip())
 
 
 def _overlay(fields: Fields, layer: Fields) -> None:

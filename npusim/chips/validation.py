@@ -31,6 +31,16 @@ PARAMETERS = {
     name: _describe(*get_args(hint)) for name, hint in Chip.__annotations__.items() if hasattr(hint, "__metadata__")
 }
 TABLES = ("casts", "cast_routines", "cast_rates", "scalar_casts", "arithmetic", "aclnn")
+_FORMS = {
+    "casts": 'casts.float32.int8 = "rint trunc"',
+    "scalar_casts": 'scalar_casts.float32.int32 = "rint floor"',
+    "cast_routines": 'cast_routines.int32.float16 = "dequantise"',
+    "cast_rates": "cast_rates.float32.float16 = 64",
+    "arithmetic": 'arithmetic.add = "float16 float32"',
+    "aclnn": 'aclnn.routes."float32 > int8" = "cvt:int32:trunc low:int8"',
+    "evidence": 'cores = { value = 24, basis = "measured", source = "my card" }, '
+    "with a basis of documented, measured, fitted or assumed",
+}
 _OPERATIONS = "add sub mul div max min adds muls maxs mins abs sqrt duplicate reduce_max".split()  # noqa: SIM905
 
 
@@ -49,7 +59,8 @@ def validated(fields: dict[str, Any], check_tables: bool = False) -> Chip:
         if name in PARAMETERS:
             unit, _, allowed = PARAMETERS[name]
             raise UsageError(f"{name} cannot be {fields[name]!r}: it must be {allowed} ({unit}).") from None
-        raise UsageError(f"Bad entry in {name or 'the chip'}: {str(error).partition(' - at ')[0]}.") from None
+        form = f" Write it as in: {_FORMS[name]}" if name in _FORMS else ""
+        raise UsageError(f"Bad entry in {name or 'the chip'}: {str(error).partition(' - at ')[0]}.{form}") from None
     if check_tables:
         _check_tables(chip)
     return chip
@@ -62,6 +73,7 @@ def _check_tables(chip: Chip) -> None:
         for dst, modes in row.items():
             _check_names("rounding mode", modes.split(), MODES)
             _check_cast(chip, src, dst, modes.split())
+    _check_names("rounding mode", " ".join(" ".join(row.values()) for row in chip.scalar_casts.values()).split(), MODES)
     _check_names("operation", chip.arithmetic, _OPERATIONS)
     aclnn = chip.aclnn
     for names in (
@@ -80,6 +92,8 @@ def _check_cast(chip: Chip, src: str, dst: str, modes: list[str]) -> None:
     routine = chip.cast_routine(TYPES[src], TYPES[dst])
     if routine == "dequantise" and (src, dst) != ("int32", "float16"):
         raise UsageError(f"Only int32 to float16 can dequantise, not {src} to {dst}.")
+    if routine == "software" and (TYPES[src].bits != 64 or TYPES[src].part or TYPES[dst].part):
+        raise UsageError(f"The software routines take a real source of 64 bits, not {src} to {dst}.")
     if src == dst and (TYPES[src].part or TYPES[src]).name != "float32":
         raise UsageError(f"A Cast from a type to itself rounds float32 to whole numbers; {src} has none.")
     for mode in modes if routine != "dequantise" else ():

@@ -16,6 +16,8 @@ class Saturation(NamedTuple):
 
     @classmethod
     def of(cls, saturate: bool | None) -> "Saturation":
+        if saturate not in (None, True, False):
+            raise UsageError(f"saturate must be True, False or None, not {saturate!r}.")
         return cls() if saturate is None else cls(bool(saturate), bool(saturate))
 
     def governing(self, dst: DType) -> bool:

@@ -1,6 +1,7 @@
 """What a cast did to the numbers."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -53,20 +54,27 @@ class Statistics:
         return fields | {"snr_db": self.snr_db}
 
 
-def compare(before: TypedArray, after: TypedArray) -> Statistics:
+def paired_blocks(before: TypedArray, after: TypedArray) -> Iterator[tuple[Array, Array]]:
+    """The exact values before and after, a block at a time, with complex numbers as their two parts."""
     inputs, outputs = before.flat_codes(), after.flat_codes()
     # float64 would hide the error in a 64-bit integer.
     wide = any(side.dtype.is_integer and side.dtype.bits == 64 for side in (before, after))
     real = np.longdouble if wide else np.float64
+    for start in range(0, inputs.size, _BLOCK):
+        x = decode(inputs[start : start + _BLOCK], before.dtype)
+        y = decode(outputs[start : start + _BLOCK], after.dtype)
+        if before.dtype.part or after.dtype.part:
+            x, y = (np.concatenate([side.real, side.imag]) for side in (x, y))
+        with np.errstate(invalid="ignore"):  # signalling NaNs
+            pair = x.astype(real, copy=False), y.astype(real, copy=False)
+        yield pair
+
+
+def compare(before: TypedArray, after: TypedArray) -> Statistics:
     dst = after.dtype.part or after.dtype
     total = Statistics()
     with np.errstate(all="ignore"):
-        for start in range(0, inputs.size, _BLOCK):
-            x = decode(inputs[start : start + _BLOCK], before.dtype)
-            y = decode(outputs[start : start + _BLOCK], after.dtype)
-            if before.dtype.part or after.dtype.part:
-                x, y = (np.concatenate([side.real, side.imag]) for side in (x, y))
-            x, y = x.astype(real, copy=False), y.astype(real, copy=False)
+        for x, y in paired_blocks(before, after):
             total += _compare_in_range(x, y, dst) or _compare_block(x, y, dst)
     return total
 

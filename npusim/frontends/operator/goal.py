@@ -49,18 +49,16 @@ class Goal:
         wrong = np.flatnonzero(self.wrong(results))
         got, wanted = (decode(codes[wrong], self.dst).real.astype(np.float64) for codes in (results, self.wanted))
         with np.errstate(all="ignore"):
-            relative = np.fmin(1, np.abs(got - wanted) / np.abs(wanted))
+            wraps = self.dst.is_integer and not self.saturate  # so a near miss is only luck
+            relative = 1 if wraps else np.fmin(1, np.abs(got - wanted) / np.abs(wanted))
         weights = np.where(wrong < results.size - ordinary_count(self.src), _EDGE_WEIGHT, 1)
         return float((weights * (_LEAST_HARM + relative)).sum())
 
     def follows_mode(self, results: Array) -> bool:
-        """Whether the results mostly follow the mode asked for, where another mode would give something else."""
-        if self.asked_mode in (None, "none"):
-            return True
-        usual = effective_mode(None, self.src, self.dst)
-        rival = convert_codes(self.inputs, self.src, self.dst, "trunc" if self.mode == usual else usual, self.saturate)
-        matters = self.wrong(rival)
-        follows, ignores = (np.count_nonzero(matters & (results == codes)) for codes in (self.wanted, rival))
+        """Whether the results mostly follow the mode asked for, where the usual one would give something else."""
+        usual = convert_codes(self.inputs, self.src, self.dst, effective_mode(None, self.src, self.dst), self.saturate)
+        matters = self.wrong(usual) & np.isfinite(decode(usual, self.dst))
+        follows, ignores = (np.count_nonzero(matters & (results == codes)) for codes in (self.wanted, usual))
         return bool(ignores <= follows / 3)
 
     def changed_value(self, chain: Sequence[Link]) -> str:

@@ -15,7 +15,7 @@ from npusim.frontends.operator.overflow import overflow_rule
 from npusim.frontends.operator.planner import vector_plan
 from npusim.frontends.operator.stock import range_findings, shape_findings, stock_plan
 from npusim.frontends.operator.tiling import Tiler
-from npusim.numerics import DType, TypedArray, parse_mode, parse_type, typed
+from npusim.numerics import DType, Saturation, TypedArray, parse_mode, parse_type, typed
 from npusim.runtime import CastData, Device, Result
 
 APIS = ("aclnn", "vector")
@@ -80,6 +80,7 @@ def plan_cast(
 ) -> Plan:
     if chosen_api(api, mode, saturate) == "aclnn":
         return stock_plan(chip, src, dst)
+    Saturation.of(saturate)  # refuses what the planner's cache could not hash
     return vector_plan(chip, src, dst, None if mode is None else parse_mode(mode), saturate)
 
 
@@ -122,11 +123,11 @@ def run_plan(
     checked: bool = False,
 ) -> Result:
     """Launch the operator for a plan on a device; without a `source`, only time it."""
-    split = Tiler(device.chip, plan, buffers).split(math.prod(shape), cores, tile)
+    ledger = device.ledger()
+    split = Tiler(device.chip, plan, buffers).split(math.prod(shape), cores, tile, ledger)
     program = cast_program(device.chip, plan, split, shape)
     x, y = program.tensors
     device.check_fits(x.nbytes + y.nbytes)
-    ledger = device.ledger()
     for finding in findings:
         ledger.note(finding)
     gm = None

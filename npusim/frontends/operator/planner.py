@@ -7,7 +7,7 @@ from npusim.errors import ProgramError, refusal
 from npusim.frontends.operator.goal import Goal
 from npusim.frontends.operator.links import Link, Plan
 from npusim.frontends.operator.search import ChainSearch, next_types, reachable
-from npusim.numerics import DType
+from npusim.numerics import DType, effective_mode
 from npusim.numerics.chains import Step
 from npusim.program.casts import cast_refusal
 from npusim.program.instruction import offered_by
@@ -30,6 +30,8 @@ def vector_plan(chip: Chip, src: DType, dst: DType, mode: str | None = None, sat
         lead = f"The Cast instruction on {chip.name} {lead}"
     elif src is not dst and (chain := search.exact() or search.closest()):
         lead = f"No chain of instructions on {chip.name} is exact, so this is the closest"
+    elif src is not dst and goal.mode == effective_mode(None, src, dst):
+        raise _no_chain(chip, src, dst)
     else:
         raise _no_mode(chip, src, dst, goal.mode)
     change = goal.changed_value(chain)
@@ -37,7 +39,9 @@ def vector_plan(chip: Chip, src: DType, dst: DType, mode: str | None = None, sat
 
 
 def _no_chain(chip: Chip, src: DType, dst: DType) -> ProgramError:
-    others = offered_by(products_where(lambda other: dst in reachable(other, src)))
+    others = offered_by(
+        products_where(lambda other: other.architecture != chip.architecture and dst in reachable(other, src))
+    )
     stock = " --api aclnn can do it here." if chip.aclnn.route(src, dst) else ""
     return refusal(
         "unsupported", f"No chain of Cast instructions on {chip.name} leads from {src} to {dst}. {others}{stock}"

@@ -59,7 +59,7 @@ class ChainSearch:
         return next((chain for chain, results in arrivals if not self.goal.wrong(results).any()), None)
 
     def closest(self) -> Chain | None:
-        """The least harmful chain, of those that round in the mode asked for."""
+        """The least harmful chain, unless it ignores the mode asked for."""
         goal = self.goal
         least_harm: dict[object, float] = {}
 
@@ -73,9 +73,15 @@ class ChainSearch:
             return True
 
         arrivals = self._arrivals(beats_cheaper_chains)
-        harms = [(goal.harm(results), chain) for chain, results in arrivals if goal.follows_mode(results)]
-        least = min((harm for harm, _ in harms), default=0)
-        return next((chain for harm, chain in harms if _WORTHWHILE * harm <= least), None)
+        # Switching the floats' flag would trade infinity and NaN for a few huge numbers.
+        judged = [
+            (goal.harm(results), chain, results)
+            for chain, results in arrivals
+            if not any(link.flipped and link.dst.is_float for link in chain)
+        ]
+        least = min((harm for harm, _, _ in judged), default=0)
+        best = ((chain, results) for harm, chain, results in judged if _WORTHWHILE * harm <= least)
+        return next((chain for chain, results in best if goal.follows_mode(results)), None)
 
     def _arrivals(self, worth_following: Callable[[Chain, Array], bool]) -> Iterator[tuple[Chain, Array]]:
         """Chains that end in the destination, with what they make of the probes, cheapest first."""

@@ -7,6 +7,7 @@ import numpy as np
 from npusim.chips import Chip, products_where
 from npusim.errors import Finding, refusal
 from npusim.frontends.operator.links import Link, Plan
+from npusim.frontends.operator.search import reachable
 from npusim.numerics import DType, TypedArray, decode
 from npusim.numerics.formats import int4
 from npusim.program.instruction import offered_by
@@ -33,11 +34,11 @@ def stock_refusal(chip: Chip, src: DType, dst: DType) -> str:
     else:
         cause = f"has no kernel from {src} to {dst}"
     others = offered_by(products_where(lambda other: other.aclnn.route(src, dst)))
-    instruction = ", or use the Cast instruction with --api vector" if chip.cast_modes(src, dst) else ""
-    return (
-        f"aclnnCast on {chip.name} {cause}, and returns 161002. {others} "
-        f"The host can convert instead (npusim.convert){instruction}."
-    )
+    if dst in reachable(chip, src):
+        way_out = 'Use Cast instructions instead, with --api vector (api="vector").'
+    else:
+        way_out = "The host can convert instead (npusim.convert)."
+    return f"aclnnCast on {chip.name} {cause}, and returns 161002. {others} {way_out}"
 
 
 def shape_findings(dst: DType, shape: tuple[int, ...]) -> Iterator[Finding]:
@@ -55,8 +56,7 @@ def range_findings(chip: Chip, source: TypedArray, dst: DType) -> Iterator[Findi
         values = decode(source.flat_codes(), source.dtype).real
         if count := int(np.count_nonzero((values < limits[0]) | (values > limits[1]))):
             message = (
-                f"{count:,} of {values.size:,} inputs lie outside {limits[0]:.0f} to {limits[1]:.0f}, "
-                "the range in which "
+                f"{count:,} of {values.size:,} inputs lie outside {limits[0]:.0f} to {limits[1]:.0f}, where "
                 f"aclnnCast from {source.dtype} to {dst} on {chip.name} is guaranteed. They get the chain's value, "
                 "which may be neither clamped nor wrapped. Clamp them first."
             )

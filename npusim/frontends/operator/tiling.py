@@ -5,8 +5,9 @@ from numbers import Integral
 from typing import NamedTuple
 
 from npusim.chips import Chip
-from npusim.errors import ProgramError, UsageError
+from npusim.errors import UsageError
 from npusim.frontends.operator.links import Plan
+from npusim.machine import Ledger
 from npusim.numerics.formats import float64
 from npusim.program import Buffer, round_up
 from npusim.program.instruction import elements_per_block
@@ -14,6 +15,7 @@ from npusim.program.operands import ub_overflow
 from npusim.runtime import Tiling
 
 _BYTES_WORTH_A_CORE = 4096
+_MOST_OVERFLOW_BYTES = 1 << 25  # past this, an overflow of UB is not simulated even if it is allowed
 
 
 class Share(NamedTuple):
@@ -34,6 +36,10 @@ class Slots(NamedTuple):
     @property
     def all(self) -> list[Buffer]:
         return self.inputs + self.outputs + self.temporaries
+
+    @property
+    def nbytes(self) -> int:
+        return sum(buffer.nbytes for buffer in self.all)
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,7 @@ class Split:
             last_tile=rest + 1,
             last_core_tiles=last_tiles + 1,
             last_core_last_tile=last_rest + 1,
-            ub_bytes=sum(buffer.nbytes for buffer in self.slots.all),
+            ub_bytes=self.slots.nbytes,
         )
 
 
@@ -81,22 +87,25 @@ class Tiler:
         between = [link.dst.bits for link in self._links[:-1]]
         self._temporary_bits = [max(between[side::2]) for side in range(min(2, len(between)))]
 
-    def split(self, elements: int, cores: int | None = None, tile: int | None = None) -> Split:
+    def split(
+        self, elements: int, cores: int | None = None, tile: int | None = None, ledger: Ledger | None = None
+    ) -> Split:
+        """Raises if the buffers do not fit UB, unless the ledger allows that."""
         chip = self.chip
         if cores is not None:
-            cores = _positive(
-                "cores",
-                cores,
-                chip.cores,
-                f"{chip.name} has {chip.cores}; --set cores=N models a larger chip",
-            )
+            why = f"{chip.name} has {chip.cores}; --set cores=N models a larger chip"
+            cores = _positive("cores", cores, chip.cores, why)
         tile = self.stock_tile() if tile is None else round_up(_positive("tile", tile), self.granule)
         slots = self.slots(tile)
-        if sum(buffer.nbytes for buffer in slots.all) > chip.ub_bytes:
-            advice = f"With buffers={self.buffers}, the largest tile that fits is {self.largest_tile():,} elements."
-            raise ProgramError(filter(None, [ub_overflow(slots.all, chip, advice)]))
-        elements = round_up(elements, self.granule)
+        if overflow := ub_overflow(slots.all, chip, self._advice()):
+            (ledger or Ledger()).report(overflow, fatal=slots.nbytes > _MOST_OVERFLOW_BYTES)
+        if self.plan.engine == "aicore":
+            elements = round_up(elements, self.granule)
         return Split(elements, self.exact_copies, self._shares(elements, cores) if elements else [], tile, slots)
+
+    def _advice(self) -> str:
+        tile = self.largest_tile()
+        return f"With buffers={self.buffers}, the largest tile that fits is {tile:,} elements." if tile else ""
 
     def slots(self, tile: int) -> Slots:
         slots, address = Slots([], [], []), 0
@@ -112,8 +121,8 @@ class Tiler:
         return slots
 
     def largest_tile(self) -> int:
-        """In whole blocks of every buffer."""
-        return self.chip.ub_bytes // sum(buffer.nbytes for buffer in self.slots(self._block).all) * self._block
+        """In whole blocks of every buffer; 0 if not even one fits."""
+        return self.chip.ub_bytes // self.slots(self._block).nbytes * self._block
 
     def stock_tile(self) -> int:
         if not self.chip.register_based:
