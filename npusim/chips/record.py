@@ -26,6 +26,7 @@ class TrackRecord(Struct, frozen=True, forbid_unknown_fields=True):
     """What an architecture's timing was checked against, with median errors as fractions. None means never."""
 
     pairs: str = ""  # casts that were timed on silicon, each as SOURCE>DESTINATION
+    socs: str = ""  # that they were timed on
     cast_error: float | None = None
     kernel_error: float | None = None  # hand-written kernels on silicon
     simulator_error: float | None = None  # casts on the vendor's simulator
@@ -69,14 +70,15 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     gm_bytes: Annotated[int, _size("GM capacity", 1024, 2**50)]
 
     memory_gbs: Annotated[float, _rate("GB/s", "Nominal memory bandwidth")]
-    memory_efficiency: Annotated[float, _rate("ratio", "Share of it that a stream of reads sustains")]
-    turnaround_ns: Annotated[float, _figure("ns", "Memory time lost by each copy that forces write-backs")]
+    memory_efficiency: Annotated[float, _figure("ratio", "Share of it that a stream of reads sustains", 0.001, 2)]
+    turnaround_ns: Annotated[float, _figure("ns", "Memory time lost by each read that forces write-backs")]
+    write_back_ns_per_kib: Annotated[float, _figure("ns/KiB", "Further time lost for each KiB that it forces out")]
     l2_gbs: Annotated[float, _rate("GB/s", "Nominal L2 bandwidth")]
-    l2_efficiency: Annotated[float, _rate("ratio", "Share of it that copies sustain")]
+    l2_efficiency: Annotated[float, _figure("ratio", "Share of it that copies sustain", 0.001, 2)]
     line_bytes: Annotated[int, _size("Granule that a misaligned burst is widened to", 32, 4096)]
     burst_overhead_bytes: Annotated[float, _figure("bytes", "Shared bandwidth that a burst uses beyond its data")]
     same_line_slowdown: Annotated[float, _figure("ratio", "Cost of reading what another core is reading", 1)]
-    warm_limit: Annotated[float, _figure("ratio", "Largest footprint, over L2, for which `auto` is `warm`")]
+    warm_limit: Annotated[float, _figure("ratio", "The footprint, over L2, at which `auto` is half warm")]
 
     read_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "One core's port from L2")]
     miss_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "One core's rate on L2 misses")]
@@ -100,12 +102,15 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     write_conflict_cycles: Annotated[float, _cycles("Added to a repeat that reads a bank being written")]
     emulated_startup_cycles: Annotated[float, _cycles("Fixed cost of a step that has no instruction")]
     emulated_repeat_cycles: Annotated[float, _cycles("One repeat of such a step")]
+    packing_repeat_cycles: Annotated[float, _cycles("128 elements of such a step that keeps an integer's low bits")]
+    extension_startup_cycles: Annotated[float, _cycles("Fixed cost of such a step that widens an integer")]
     ub_bank_groups: Annotated[int, _count("Bank groups that UB's blocks interleave over", 64)]
     ub_banks_per_group: Annotated[int, _count("Banks in a group", 64)]
     ub_bank_stride_bytes: Annotated[int, _size("Distance between the banks of a group", 32, 2**24)]
 
     launch_ns: Annotated[float, _figure("ns", "Dispatch and completion of a task, outside the cores")]
-    core_launch_ns: Annotated[float, _figure("ns", "Interval between the starts of two blocks")]
+    core_launch_ns: Annotated[float, _figure("ns", "Interval between the starts of the first two blocks")]
+    launch_exponent: Annotated[float, _figure("power", "Block n starts n to this power such intervals in", 0.25, 2)]
     kernel_start_cycles: Annotated[float, _cycles("From a core's start to a kernel's first instruction")]
     operator_setup_cycles: Annotated[float, _cycles("The stock operator's own set-up on each core")]
     aicpu_launch_us: Annotated[float, _figure("us", "Fixed cost of an AI CPU task")]

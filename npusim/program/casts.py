@@ -73,8 +73,8 @@ class Cast(VectorInstruction, frozen=True):
     def cycles(self, chip: Chip) -> float:
         dst, src = self.types
         converting = self.repeats * convert_cycles(chip, src, dst)
-        conflicts = self.conflict_cycles(chip)
-        return chip.cast_startup_cycles + (max(converting, self.repeats + conflicts) if conflicts else converting)
+        # A conversion that takes over a cycle a repeat hides that much of the wait for banks.
+        return chip.cast_startup_cycles + max(converting, min(converting, self.repeats) + self.conflict_cycles(chip))
 
 
 class Routine(VectorInstruction, frozen=True):
@@ -100,7 +100,11 @@ def step_cycles(chip: Chip, step: Step, count: int) -> float:
         return _INSTRUCTIONS[step.op] * (chip.vector_startup_cycles + repeats)
     if step.op != "emul" and (step.op == "deq" or chip.cast_modes(step.src, step.dst)):
         return chip.cast_startup_cycles + repeats * convert_cycles(chip, step.src, step.dst)
-    return chip.emulated_startup_cycles + repeats * chip.emulated_repeat_cycles
+    resizes = step.op in ("low", "ext", "wrap")
+    if resizes and step.dst.bits < step.src.bits:
+        return chip.emulated_startup_cycles + -(-count // 128) * chip.packing_repeat_cycles
+    startup = chip.extension_startup_cycles if resizes else chip.emulated_startup_cycles
+    return startup + repeats * chip.emulated_repeat_cycles
 
 
 def _register_cycles(chip: Chip, step: Step) -> float:

@@ -1,12 +1,14 @@
 """The first short cut: one simulated core stands for a crew of cores that do the same at about the same time."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 from npusim.chips import Chip
 from npusim.program import Body, Copy, Group, Program, written_out
 
 _CREWS = 8
-_FULL_UP_TO_COPIES = 12  # per core; in shorter launches the start of each core matters
+# In a short launch the start of each core matters. A long one has, per core, some copies of many bytes, or many copies.
+_SOME_COPIES, _MANY_BYTES, _MANY_COPIES = 12, 2**18, 200
 
 
 class Crew(NamedTuple):
@@ -21,16 +23,15 @@ class Crew(NamedTuple):
 
 def crews_of(program: Program, chip: Chip, shortcuts: bool) -> list[Crew]:
     size = -(-program.blocks // _CREWS) if shortcuts and program.blocks <= chip.cores else 1
+    # The first cores set how soon memory fills up, and the last one when the launch ends, so those crews are small.
+    cuts = {1, 3, *range(size, program.blocks, size), program.blocks - 1}
     crews = []
     for group in program.groups:
-        origins = _disjoint_origins(group) if min(size, len(group.blocks)) > 1 else None
-        count = len(group.blocks) if origins is None else -(-len(group.blocks) // size)
         blocks = group.blocks
-        for index in range(count):
-            members = blocks[index * len(blocks) // count : (index + 1) * len(blocks) // count]
-            # The first crew starts with the first core and the last with the last: those two bound the launch.
-            slot = members.start + (len(members) - 1) * members.start / max(1, program.blocks - len(members))
-            crews.append(Crew(members.start, len(members), slot, group.body, origins or {}))
+        origins = _disjoint_origins(group) if min(size, len(blocks)) > 1 else None
+        firsts = [block for block in blocks if origins is None or block in cuts or block == blocks.start]
+        for first, stop in pairwise([*firsts, blocks.stop]):
+            crews.append(Crew(first, stop - first, (first + stop - 1) / 2, group.body, origins or {}))
     return crews
 
 
@@ -39,16 +40,18 @@ def _disjoint_origins(group: Group) -> dict[str, int] | None:
     lows: dict[str, int] = {}
     highs: dict[str, int] = {}
     core_steps: dict[str, int] = {}
-    copies = 0
+    copies = moved = 0
     for instruction, count in written_out(group.body):
         for access in instruction.accesses() if isinstance(instruction, Copy) else ():
             gm, name = access.operand, access.operand.memory.name
             if gm.in_gm:
                 copies += count
+                moved += count * access.reach
                 ends = gm.offset, gm.offset + gm.step * (count - 1)
                 lows[name] = min(lows.get(name, gm.offset), *ends)
                 highs[name] = max(highs.get(name, 0), max(ends) + access.reach)
                 if core_steps.setdefault(name, gm.core_step) != gm.core_step:
                     return None
     disjoint = all(highs[name] - lows[name] <= step for name, step in core_steps.items())
-    return lows if disjoint and copies > _FULL_UP_TO_COPIES else None
+    is_long = copies > _MANY_COPIES or (copies > _SOME_COPIES and moved > _MANY_BYTES)
+    return lows if disjoint and is_long else None

@@ -13,7 +13,8 @@ from typing import NamedTuple
 from npusim.chips import Chip
 from npusim.errors import unknown_name
 from npusim.program.program import CACHE_STATES as CACHE_STATES
-_STEEPNESS = 3  # of `auto`: at twice `warm_limit` a ninth of the warmth is left
+
+_STEEPNESS = 4  # of `auto`: at twice `warm_limit` a seventeenth of the warmth is left
 
 
 class Extent(NamedTuple):

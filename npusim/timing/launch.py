@@ -32,6 +32,7 @@ class Timing:
     crews: dict[int, int] = field(default_factory=dict)  # each simulated block, and how many it stands for
     skips: list[Skip] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)  # only if recorded
+    warmth: float = 0.0  # from 0 to 1: how far the inputs were taken to be in L2
 
 
 def time_launch(program: Program, chip: Chip, l2: L2, *, shortcuts: bool = True, record: bool = False) -> Timing:
@@ -45,6 +46,12 @@ def time_launch(program: Program, chip: Chip, l2: L2, *, shortcuts: bool = True,
     launch = _Launch(program, chip, l2, shortcuts, record)
     launch.shared.env.run()
     return launch.timing(cache)
+
+
+def start_cycles(chip: Chip, block: float) -> float:
+    """When the dispatcher reaches a block. Past the chip's cores it keeps its mean pace."""
+    first_wave = min(block, chip.cores) ** chip.launch_exponent
+    return chip.cycles_of(chip.launch_ns + chip.core_launch_ns * first_wave * max(1.0, block / chip.cores))
 
 
 def _footprint(program: Program) -> tuple[dict[str, int], int]:
@@ -85,7 +92,7 @@ class _Launch:
 
     def _run_block(self, crew: Crew) -> Process:
         chip, shared, env = self.chip, self.shared, self.shared.env
-        yield env.timeout(chip.cycles_of(chip.launch_ns + crew.start_slot * chip.core_launch_ns))
+        yield env.timeout(start_cycles(chip, crew.start_slot))
         self._unstarted -= 1
         with self._cores.request() as free_core:
             yield free_core
@@ -119,12 +126,10 @@ class _Launch:
         set_up = sum(item.duration for item in first if isinstance(item, ScalarWork))
         demands: dict[str, float] = {pipe: busy[pipe] - stalls[pipe]["memory"] for pipe in PIPES}
         demands["scalar"] -= set_up
-        demands["memory"] = max(memory.memory_channel.busy, memory.l2_channel.busy)
-        demands["launch"] = (
-            chip.cycles_of(chip.launch_ns + (blocks - 1) * chip.core_launch_ns) + chip.kernel_start_cycles + set_up
-        )
+        demands["memory"] = max(channel.busy for channel in memory.channels)
+        demands["launch"] = start_cycles(chip, blocks - 1) + chip.kernel_start_cycles + set_up
         return Timing(
-            cycles=max(stop for *_, stop in self._finished),
+            cycles=max(memory.last_done + self.shared.skipped, *(stop for *_, stop in self._finished)),
             bottleneck=max(demands, key=demands.__getitem__),
             cache=cache,
             core_cycles=sum((stop - start) * core.crew.size for core, start, stop in self._finished) / cores,
@@ -136,4 +141,5 @@ class _Launch:
             crews={crew.first: crew.size for crew in self._crews},
             skips=self.steady.skips,
             spans=self.shared.spans or [],
+            warmth=memory.l2.warmth,
         )

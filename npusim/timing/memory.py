@@ -9,6 +9,7 @@ from npusim.timing.groups import Crew
 from npusim.timing.l2 import L2
 
 _SMALLEST_PIECE = 128  # bursts move in pieces from this size up to a line
+_WRITE_BACK_BATCH = 2048  # memory turns round at most once for this many bytes written back
 
 
 class Transfer(NamedTuple):
@@ -57,12 +58,14 @@ class Channel:
         self.bytes_per_cycle = gbs * 1000 / chip.clock_mhz
         self.free_at = self.busy = self.moved = 0.0
 
-    def serve(self, now: float, size: float, overhead: float = 0.0) -> float:
+    def serve(self, now: float, cores: int, size: float, overhead: float = 0.0) -> float:
+        """Serve `size` bytes for so many cores, one after another. Returns when the first has its share."""
         duration = size / self.bytes_per_cycle + overhead
         self.busy += duration
         self.moved += size
-        self.free_at = max(self.free_at, now) + duration
-        return self.free_at
+        start = self.free_at if self.free_at > now else now
+        self.free_at = start + duration
+        return start + duration / cores
 
 
 class MemorySystem:
@@ -70,8 +73,12 @@ class MemorySystem:
         self.chip, self.l2 = chip, l2
         self.l2_channel = Channel(chip.l2_gbs * chip.l2_efficiency, chip)
         self.memory_channel = Channel(chip.memory_gbs * chip.memory_efficiency, chip)
-        self.channels = self.l2_channel, self.memory_channel
+        # Reads come back along one path in order, so one core's hits wait behind another's misses.
+        self._read_path = Channel(chip.l2_gbs * chip.l2_efficiency, chip)
+        self.channels = self.l2_channel, self.memory_channel, self._read_path
         self._turnaround = chip.cycles_of(chip.turnaround_ns)
+        self._write_back_cost = chip.cycles_of(chip.write_back_ns_per_kib) / 1024
+        self.last_done = 0.0  # when the last core of any crew has its copies complete
         self._reading: dict[tuple[str, int], tuple[int, float]] = {}
 
     def allocates(self, transfer: Transfer) -> bool:
@@ -94,10 +101,17 @@ class MemorySystem:
                 shared *= chip.same_line_slowdown
 
         unhindered = now + max(occupancy, chip.copy_interval_cycles)
-        port_free = max(unhindered, self.l2_channel.serve(now, shared))
+        port_free = max(unhindered, self.l2_channel.serve(now, crew.size, shared))
         if fetched or written_back:
-            turnaround = self._turnaround * written_back / transfer.size
-            port_free = max(port_free, self.memory_channel.serve(now, missed * shared + written_back, turnaround))
+            # Only a read that misses has to wait for memory to turn from writing to reading.
+            forced = missed * written_back
+            lost = self._turnaround * min(crew.size, forced / _WRITE_BACK_BATCH) + self._write_back_cost * forced
+            port_free = max(port_free, self.memory_channel.serve(now, crew.size, missed * shared + written_back, lost))
         if not transfer.writes:
+            slowdown = max(1.0, missed * self.l2_channel.bytes_per_cycle / self.memory_channel.bytes_per_cycle)
+            port_free = max(port_free, self._read_path.serve(now, crew.size, shared * slowdown))
             self._reading[name, address] = crew.first, port_free + latency
+        if crew.size > 1:
+            served = max(self.l2_channel.free_at, self.memory_channel.free_at if fetched or written_back else 0.0)
+            self.last_done = max(self.last_done, served + latency)
         return port_free, port_free + latency, port_free - unhindered

@@ -1,6 +1,7 @@
 """The second short cut: once every core's loop runs at a steady pace, skip turns and add their time."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ class _Stream(NamedTuple):
     name: str
     start: int
     stop: int
+    allocates: bool
+    dense: bool  # every byte of the range is moved, and just once
 
 
 class SteadyState:
@@ -34,10 +37,13 @@ class SteadyState:
         self.running: list[ScalarUnit] = []
         self.skips: list[Skip] = []
         self._shared = shared
-        self._regime: object = None
+        self._loops: list[RunningLoop] = []
+        self._allocated = self._dirty = 0.0  # by one turn of those loops
+        self._regime: int | None = None
         self._first_laps: list[int] = []
         self._next_try = 0
         self._channel_marks: list[list[float]] = []
+        self._l2_marks: list[tuple[float, float]] = []
 
     def after_turn(self, core: ScalarUnit) -> None:
         if core is not self.running[0]:
@@ -46,10 +52,15 @@ class SteadyState:
         if len(loops) < len(self.running):
             return
         retired = [min(map(len, loop.laps.values())) for loop in loops]
-        regime = self._shared.memory.l2.is_full, loops
-        if regime != self._regime:
+        if loops != self._loops:
+            self._loops, self._regime = loops, None
+            self._allocated, self._dirty = self._bytes_per_turn(loops)
+        if (regime := self._generations_to_go()) != self._regime:
             self._regime, self._first_laps, self._next_try, self._channel_marks = regime, retired, 0, []
-        channels = self._shared.memory.channels
+            self._l2_marks = []
+        memory = self._shared.memory
+        channels = memory.channels
+        self._l2_marks.append((memory.l2.allocated, memory.memory_channel.moved))
         self._channel_marks.append([tally for channel in channels for tally in (channel.moved, channel.busy)])
         # The first third lets the last change settle; the other two must agree.
         window = min(last - first for first, last in zip(self._first_laps, retired, strict=True)) // 3
@@ -58,8 +69,8 @@ class SteadyState:
         period = _steady_period(loops, retired, window)
         if period is None:
             return
-        turns = self._turns_in_regime(loops)
-        if turns > 0 and self._advance_l2(loops, turns):
+        turns = min(loop.count - loop.next_turn for loop in loops)
+        if (turns > 0 and self._only_hits(loops, turns, 2 * window)) or ((turns := self._turns_in_regime(turns)) > 0 and self._advance_l2(loops, turns)):
             self._skip(loops, retired, 2 * window, turns, period)
         else:
             self._next_try = window + window // 4
@@ -75,39 +86,58 @@ class SteadyState:
         ]
         return sum(size for size, _ in moves), sum(size for size, writes in moves if writes)
 
-    def _turns_in_regime(self, loops: list[RunningLoop]) -> int:
-        l2 = self._shared.memory.l2
-        turns = min(loop.count - loop.next_turn for loop in loops)
-        allocated, dirty = self._bytes_per_turn(loops)
-        if not allocated:
-            return turns
-        if not l2.is_full:
-            return min(turns, int((l2.capacity - l2.used) // allocated))
-        return turns if abs(l2.dirty / l2.used - dirty / allocated) <= _DIRTY_TOLERANCE else 0
+    def _generations_to_go(self) -> int:
+        """How many must leave L2 before what leaves is as dirty as what comes in. Each is a regime of its own."""
+        if not self._allocated:
+            return 0
+        share = self._dirty / self._allocated
+        generations = self._shared.memory.l2.generations
+        slack = [_DIRTY_TOLERANCE * each.size for each in generations]
+        slack[-1] += self._allocated  # the newest holds part of a turn
+        unlike = [i for i, each in enumerate(generations) if abs(each.dirty - share * each.size) > slack[i]]
+        return unlike[-1] + 1 if unlike else 0
 
-    def _advance_l2(self, loops: list[RunningLoop], turns: int) -> bool:
-        """Let L2 see the skipped copies at once. That works only for dense streams of bytes that it lacks."""
-        memory, l2 = self._shared.memory, self._shared.memory.l2
-        streams, allocating = [], []
+    def _turns_in_regime(self, turns: int) -> int:
+        generations = self._shared.memory.l2.generations
+        if not self._regime:
+            return turns
+        return min(turns, int(generations[0].size // self._allocated)) if len(generations) > 1 else 0
+
+    def _streams(self, loops: list[RunningLoop], turns: int) -> Iterator[_Stream]:
+        """The range of each tensor that each core reads or writes in its next turns."""
+        memory = self._shared.memory
         for core, loop in zip(self.running, loops, strict=True):
             runs = defaultdict(list)
             for transfer in (op.detail for op in loop.ops if op.kind is MOVE):
                 ends = [transfer.l2_address(core.crew, loop.next_turn + turn) for turn in (0, turns - 1)]
+                size = transfer.size * core.crew.size
                 key = transfer.writes, transfer.gm.memory.name, memory.allocates(transfer)
-                runs[key].append((min(ends), max(ends), transfer.size * core.crew.size))
+                runs[key].append((min(ends), max(ends) + size, size))
             for (writes, name, allocates), each in runs.items():
-                stream = _Stream(writes, name, min(run[0] for run in each), max(last + size for _, last, size in each))
-                dense = stream.stop - stream.start == turns * sum(size for *_, size in each)
-                if not dense or l2.resident(name, stream.start, stream.stop):
-                    return False
-                streams.append(stream)
-                allocating += [stream] * allocates
-        if any(a[:2] == b[:2] and a.stop > b.start for a, b in pairwise(sorted(streams))):
+                starts, stops, sizes = zip(*each, strict=True)
+                dense = max(stops) - min(starts) == turns * sum(sizes)
+                yield _Stream(writes, name, min(starts), max(stops), allocates, dense)
+
+    def _only_hits(self, loops: list[RunningLoop], turns: int, window: int) -> bool:
+        """Whether L2 has had everything for a while, and has all that is still to come."""
+        l2, marks = self._shared.memory.l2, self._l2_marks
+        return marks[max(0, len(marks) - 1 - window)] == marks[-1] and all(
+            l2.resident(name, start, stop, dirty_only=writes) == stop - start
+            for writes, name, start, stop, *_ in self._streams(loops, turns)
+        )
+
+    def _advance_l2(self, loops: list[RunningLoop], turns: int) -> bool:
+        """Let L2 see the skipped copies at once. That works only for dense streams of bytes that it lacks."""
+        l2, streams = self._shared.memory.l2, sorted(self._streams(loops, turns))
+        if any(not each.dense or l2.resident(each.name, each.start, each.stop) for each in streams):
             return False
-        allocated, dirty = (turns * size for size in self._bytes_per_turn(loops))
-        for writes, name, start, stop in sorted(allocating):
-            l2.insert(name, Extent(start, stop, l2.allocated, allocated / (stop - start), writes))
-        l2.allocate(allocated, dirty)
+        if any(a[:2] == b[:2] and a.stop > b.start for a, b in pairwise(streams)):
+            return False
+        allocated = turns * self._allocated
+        for writes, name, start, stop, allocates, _ in streams:
+            if allocates:
+                l2.insert(name, Extent(start, stop, l2.allocated, allocated / (stop - start), writes))
+        l2.allocate(allocated, turns * self._dirty)
         return True
 
     def _skip(self, loops: list[RunningLoop], retired: list[int], window: int, turns: int, period: float) -> None:
