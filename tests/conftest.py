@@ -1,4 +1,5 @@
 import csv
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -41,3 +42,15 @@ def cli(tmp_path, monkeypatch):
         return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, env={"COLUMNS": "120"})
 
     return run
+
+
+@pytest.fixture
+def trace(tmp_path):
+    """Saves text as a trace, under its header, so that the text's first line is line 2."""
+
+    def save(text):
+        path = tmp_path / "kernel.trace"
+        path.write_text("npusim-trace 1\n" + textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+        return path
+
+    return save

@@ -78,20 +78,22 @@ class CheckedCore(_Fenced):
 
     def step(self, instruction: Instruction, turn: int = 0) -> Array | None:
         self._turn = turn
+        self.ledger.go_on()
         faults = self._faults_of(instruction)
-        for fault in faults:
-            self.ledger.note(replace(fault, core=self.block))
-        if any(fault.severity == "error" and fault.kind not in self.ledger.allow for fault in faults):
-            self.ledger.raise_errors()
-        accesses = [access for access in instruction.accesses() if len(access.spans)]
+        is_legal = all(fault.kind != "unsupported" for fault in faults)
+        runs = is_legal or "unsupported" in self.ledger.allow
+        accesses = [access for access in instruction.accesses() if len(access.spans)] if runs else []
         store = next((access for access in accesses if access.writes and access.operand.in_gm), None)
         self._stores_made += store is not None
-        if any(fault.kind == "unsupported" for fault in faults):
+        outside = [access.operand for access in accesses if is_legal and self._strays(instruction, access)]
+        for fault in faults:
+            if not (outside and fault.kind == "overlap"):  # running into the next buffer is the same fault
+                self.report(fault)
+        if not is_legal:
             return None  # as on the device, nothing is written
         if not accesses:
             return instruction.execute(self)
 
-        outside = [access.operand for access in accesses if self._strays(instruction, access)]
         strays = [access for access in accesses if access.operand in outside]
         if any(access.reach - access.operand.limit > _MOST_OUTSIDE for access in strays):
             return None
@@ -111,7 +113,7 @@ class CheckedCore(_Fenced):
                 advice = f"{memory.name} starts at {memory.address:,}; shrink it or move it down."
                 overflow = ub_overflow([memory], self.chip, advice, instruction.where)
                 assert overflow is not None
-                self.report(overflow)
+                self.ledger.report(overflow)
             self.memory_of(operand)
         if offset >= 0 and offset + access.reach <= operand.limit:
             return False
@@ -133,7 +135,7 @@ class CheckedCore(_Fenced):
 
     def _check_initialised(self, instruction: Instruction, read: Access, store: Access | None) -> None:
         shadow = self._shadow.view(read.operand)
-        if not shadow[: read.reach].any():
+        if self.ledger.failed or not shadow[: read.reach].any():  # after an error, they would only echo it
             return
         unset = np.concatenate([start + np.flatnonzero(shadow[start:stop]) for start, stop in read.spans.tolist()])
         if unset.size:

@@ -39,4 +39,5 @@ class Core:
         return self.ub
 
     def report(self, finding: Finding) -> None:
-        self.ledger.report(replace(finding, core=self.block))
+        """The launch goes on past an error, to count it and to find others, and fails when it ends."""
+        self.ledger.note(replace(finding, core=self.block))

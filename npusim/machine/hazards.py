@@ -19,6 +19,8 @@ def check_hazards(
     program: Program, chip: Chip, ledger: Ledger, changed_earlier: Collection[tuple[int, int]] | None = None
 ) -> None:
     """Note every hazard. Without the values' `changed_earlier`, no store counts as merely redundant."""
+    if ledger.failed:
+        return  # a stray or illegal access would show up again as a race
     gm: dict[str, list[Touch[Event]]] = defaultdict(list)
     differing: set[tuple[int, int]] = set()
     syncs = []
@@ -121,9 +123,8 @@ def _shared_cache_lines(touches: list[Touch[Event]]) -> Iterator[Finding]:
                 message = (
                     f"Race, write after write: cores {other.who.block} and {touch.who.block} both use set_value within "
                     f"bytes {start:,} to {start + _SCALAR_CACHE_LINE:,} of {touch.access.operand.memory.name} in GM. "
-                    "Each "
-                    "writes back that whole cache line, and one undoes the other. Keep the cores 64 bytes apart, or "
-                    "store with DataCopyPad."
+                    "Each writes back that whole cache line, and one undoes the other. Keep the cores 64 bytes "
+                    "apart, or store with DataCopyPad."
                 )
                 locations = touch.who.instruction.where, other.who.instruction.where
                 yield Finding.of("race", message, *locations, core=touch.who.block)

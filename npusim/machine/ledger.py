@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from npusim.errors import ERROR_KINDS, WARNING_KINDS, Finding, ProgramError, unknown_name
 
+_STEPS_PAST_AN_ERROR = 200_000  # a kernel that branches on a spoilt value might never end
 _NUMBERS = re.compile(r"\d[\d,]*")
 
 
@@ -17,6 +18,8 @@ class Ledger:
         for kind in self.allow.difference(ERROR_KINDS, WARNING_KINDS):
             raise unknown_name("kind of finding", kind, ERROR_KINDS + WARNING_KINDS)
         self.strict = strict
+        self.failed = False  # by an error in its own right, not by a warning under `strict`
+        self._steps_left = _STEPS_PAST_AN_ERROR
         self._first: dict[object, Finding] = {}
         self._counts: dict[object, int] = {}
 
@@ -24,6 +27,7 @@ class Ledger:
         """Record a finding, and say whether it is an error. `allow` does not reach a fatal one."""
         allowed = finding.kind in self.allow and not fatal
         is_error = not allowed and (finding.severity == "error" or self.strict)
+        self.failed |= is_error and finding.severity == "error"
         key = finding.kind, finding.locations, _NUMBERS.sub("", finding.message)
         if key not in self._first:
             self._first[key] = replace(finding, severity="error" if is_error else "warning")
@@ -34,6 +38,12 @@ class Ledger:
         """Record a finding, and stop the launch here if it is an error."""
         if self.note(finding, fatal=fatal) and finding.severity == "error":
             raise ProgramError(self.findings)
+
+    def go_on(self) -> None:
+        """Called before each instruction. Stops a failed launch that has gone on for long enough."""
+        self._steps_left -= self.failed
+        if self._steps_left < 0:
+            self.raise_errors()
 
     def raise_errors(self) -> None:
         if any(finding.severity == "error" for finding in self._first.values()):

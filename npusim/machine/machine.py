@@ -30,6 +30,8 @@ class Machine:
         running = [self._until_each_sync(block, body) for block, body in program.bodies()]
         while running:
             running = [block for block in running if next(block, False)]
+        if self.ledger.failed:
+            self.ledger.raise_errors()
 
     def _until_each_sync(self, block: int, body: Body) -> Iterator[bool]:
         step = self.core(block).step
