@@ -40,11 +40,11 @@ class Artefacts:
             check_writable(path)
         return cls(*paths)
 
-    def write(self, results: Sequence[Result], **page: Any) -> None:
+    def write(self, results: Sequence[Result], names: list[str] | None = None, **page: Any) -> None:
         if self.emit:
             from npusim.frontends.trace import write_trace
 
-            write_trace(results, self.emit)
+            write_trace(results, self.emit, names if len(results) > 1 else None)
         if self.timeline:
             from npusim.reports.timeline import write_timeline
 
@@ -52,7 +52,7 @@ class Artefacts:
         if self.html:
             from npusim.reports.html import write_html
 
-            write_html(results, self.html, **page)
+            write_html(results, self.html, names=names, **page)
         tell_written(self.emit, self.timeline, self.html)
 
 

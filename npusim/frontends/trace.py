@@ -4,6 +4,7 @@ import math
 import os
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -14,7 +15,7 @@ from npusim.chips import ChipSpec
 from npusim.errors import UsageError, unknown_name
 from npusim.files import read_tensor, write_text
 from npusim.files.disk import PathLike
-from npusim.numerics import Array, TypedArray, convert, typed
+from npusim.numerics import Array, DType, TypedArray, convert, typed
 from npusim.program import Program, Tensor, written_out
 from npusim.program.trace import Recording, read_trace, trace_text
 from npusim.runtime import Device, Result
@@ -72,12 +73,16 @@ def trace_parameters(path: PathLike) -> dict[str, int | float]:
     return read_trace(path).parameters
 
 
-def write_trace(results: Result | Sequence[Result], path: PathLike) -> None:
-    """Write launches as a trace that gives the same bytes and cycles."""
-    recordings = []
+def write_trace(results: Result | Sequence[Result], path: PathLike, names: Sequence[str] | None = None) -> None:
+    """Write launches as a trace that gives the same bytes and cycles.
+
+    Casts that ran on a device each all call their tensors x and y; `names` makes those `NAME.x` and `NAME.y`.
+    """
+    recordings, prefixes = [], (f"{name}." for name in names or ())
     for start, group in groupby([results] if isinstance(results, Result) else results, lambda result: result.start):
         launches = list(group)
-        recordings.append(Recording(launches[0].chip, start.cache, start.shortcuts, [r.program for r in launches]))
+        chip, programs = launches[0].chip, [launch.program for launch in launches]
+        recordings.append(Recording(chip, start.cache, start.shortcuts, programs, prefix=next(prefixes, "")))
     write_text(path, trace_text(recordings))
 
 
@@ -116,15 +121,23 @@ def _read_first(programs: list[Program]) -> set[str]:
     return {name for name, writes in writes_first.items() if not writes}
 
 
+def _read(path: PathLike, dtype: DType) -> TypedArray:
+    """A file keeps its own type where it has one. Text and raw bytes take the tensor's."""
+    if not os.fspath(path).lower().endswith((".csv", ".txt")):
+        with suppress(UsageError):
+            return read_tensor(path)
+    return read_tensor(path, dtype)
+
+
 def _given(tensor: Tensor, given: object) -> TypedArray:
-    origin = given if isinstance(given, str | os.PathLike) else "the array"
-    try:
-        data = read_tensor(given, tensor.dtype) if isinstance(given, str | os.PathLike) else typed(given, tensor.dtype)
-    except UsageError as error:
-        held = str(error).partition(" values, not")[0] if " values, not" in str(error) else None
-        if held is None:
-            raise
-        raise UsageError(f"{held}, but the trace declares {tensor.name} as {tensor.dtype}. Convert it first.") from None
+    dtype = tensor.dtype
+    origin, data = (given, _read(given, dtype)) if isinstance(given, str | os.PathLike) else ("the array", typed(given))
+    if data.dtype.kind == "uint" and data.dtype.bits == max(8, dtype.bits):
+        data = typed(data.array, dtype)  # raw codes
+    if data.dtype is not dtype:
+        raise UsageError(
+            f"The trace declares {tensor.name} as {dtype}, but {origin} holds {data.dtype}. Convert it first."
+        )
     count = math.prod(tensor.shape)
     if tensor.dtype.nbytes(data.array.size) != tensor.dtype.nbytes(count):
         raise UsageError(

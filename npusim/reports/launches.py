@@ -12,7 +12,7 @@ from rich.text import Text
 from npusim.errors import Finding
 from npusim.machine import Ledger
 from npusim.numerics.statistics import Statistics
-from npusim.reports.summary import headline, launch_report, statistics_text
+from npusim.reports.summary import headline, launch_report, pipes_text, statistics_text, tiling_text
 from npusim.reports.text import byte_size, counted, labelled, microseconds, shape_text, table
 from npusim.runtime import Result
 from npusim.studies.checkpoint import FileCast
@@ -78,9 +78,14 @@ def kernels_report(results: Sequence[Result]) -> Group:
         for number, result in enumerate(results[:_MOST_ROWS], 1)
     ]
     more = [f"and {len(results) - _MOST_ROWS:,} more; --json lists them all"] * (len(results) > _MOST_ROWS)
+    facts = [
+        ("Pipes", pipes_text(*results)),
+        ("Bottleneck", _bottleneck_text(results)),
+        ("Trust", _trust_text(results)),
+    ]
     return Group(
         _total(results),
-        labelled([("Bottleneck", _bottleneck_text(results)), ("Trust", _trust_text(results))]),
+        labelled(facts),
         "",
         table((">launch", "kernel", ">cycles", ">time", "bottleneck"), rows),
         *more,
@@ -116,7 +121,10 @@ def checkpoint_report(outcome: FileCast) -> Group:
     for dtype, result in routes.items():
         engine = ", on the AI CPU, whose time is rough" * result.rough
         facts += [("Chain", f"{dtype}: {' '.join(result.chain)}{engine}"), ("Overflow", result.overflow)]
+    tiling = outcome.results[max(cast, key=lambda entry: entry.size).name].tiling
     facts += [
+        ("Tiling", f"for the largest, {tiling_text(tiling)}" if tiling else ""),
+        ("Pipes", pipes_text(*results)),
         ("Bottleneck", _bottleneck_text(results)),
         ("Numbers", statistics_text(outcome.statistics)),
         ("Left alone", note),

@@ -5,6 +5,7 @@ from rich.text import Text
 
 from npusim.chips import Chip
 from npusim.numerics.statistics import Statistics
+from npusim.program import PIPES
 from npusim.reports.pipeline import pipeline_chart
 from npusim.reports.text import byte_size, counted, labelled, microseconds, printable
 from npusim.runtime import Result, Tiling
@@ -49,9 +50,10 @@ def tiling_text(tiling: Tiling) -> str:
     return f"{counted(tiling.cores, 'core')} x {tiles}, {buffers}, {byte_size(tiling.ub_bytes)} of UB"
 
 
-def pipes_text(result: Result) -> str:
-    shares = (f"{pipe} {use.busy_cycles / result.cycles:.0%}" for pipe, use in result.pipes.items())
-    return f"busy for {', '.join(shares)} of the time"
+def pipes_text(*results: Result) -> str:
+    cycles = max(1, sum(result.cycles for result in results))
+    busy = {pipe: sum(result.timing.busy[pipe] for result in results) for pipe in PIPES}
+    return ", ".join(f"{pipe} {busy[pipe] / cycles:.0%}" for pipe in PIPES) + " busy"
 
 
 def bottleneck_text(result: Result) -> str:

@@ -78,6 +78,10 @@ _BY_TYPE: dict[object, Codec] = {
     float: Codec(lambda expression, variables: float(fixed(expression.number(variables))), _write_scalar),
     complex: Codec(_read_scalar, _write_scalar),
     bool: Codec(lambda expression, variables: bool(fixed(expression.number(variables))), lambda on: str(on).lower()),
+    tuple[int, ...]: Codec(
+        lambda expression, variables: tuple(item.integer(variables) for item in expression.items("a list of numbers")),
+        lambda numbers: str(list(map(int, numbers))),
+    ),
     Padding: Codec(_read_padding, lambda parts: f"[{', '.join(_write_scalar(p) for p in parts if p is not None)}]"),
 }
 

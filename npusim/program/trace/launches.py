@@ -57,7 +57,8 @@ class LaunchBuilder:
             covered = cores.stop
 
     def _groups(self, cores: range, body: list[Statement]) -> list[Group]:
-        scope = Scope(self.scope.variables | {"core": Affine(0, 1, cores=cores)}, dict(self.scope.memories))
+        core = Affine(0, 1, cores=cores) if len(cores) > 1 else cores.start
+        scope = Scope(self.scope.variables | {"core": core}, dict(self.scope.memories))
         before = self.issued
         try:
             items = self._run(body, scope, len(cores), len(cores))

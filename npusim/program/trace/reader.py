@@ -32,6 +32,7 @@ class Recording:
     shortcuts: bool = True
     programs: list[Program] = field(default_factory=list)
     findings: dict[int, Finding] = field(default_factory=dict)  # by the program's position
+    prefix: str = ""  # put before its tensors' names when it is written
 
 
 @dataclass

@@ -21,10 +21,10 @@ def trace_text(recordings: Iterable[Recording]) -> str:
         lines += ["", *_chip_lines(recording.chip), f"cache {recording.cache}"]
         lines += ["shortcuts off"] * (not recording.shortcuts)
         for program in recording.programs:
-            new = [tensor for tensor in program.tensors if declared.get(tensor.name) != tensor]
-            declared |= {tensor.name: tensor for tensor in new}
-            lines += [""] * bool(new) + [_tensor_line(tensor) for tensor in new]
-            lines += ["", *_LaunchWriter(program, declared).lines()]
+            tensors = {recording.prefix + tensor.name: tensor for tensor in program.tensors}
+            new = [_tensor_line(name, tensor) for name, tensor in tensors.items() if declared.get(name) != tensor]
+            declared |= tensors
+            lines += [""] * bool(new) + new + ["", *_LaunchWriter(program, declared, recording.prefix).lines()]
     return "\n".join(lines) + "\n"
 
 
@@ -40,14 +40,14 @@ def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
         yield from _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
-def _tensor_line(tensor: Tensor) -> str:
-    line = f"tensor {spelled(tensor.name)} {tensor.dtype} {list(map(int, tensor.shape))}"
+def _tensor_line(name: str, tensor: Tensor) -> str:
+    line = f"tensor {spelled(name)} {tensor.dtype} {list(map(int, tensor.shape))}"
     return line if tensor.nbytes == tensor.dtype.nbytes(math.prod(tensor.shape)) else f"{line}, bytes={tensor.nbytes}"
 
 
 class _LaunchWriter:
-    def __init__(self, program: Program, tensors: Mapping[str, Tensor]) -> None:
-        self.program, self.tensors = program, tensors
+    def __init__(self, program: Program, tensors: Mapping[str, Tensor], prefix: str) -> None:
+        self.program, self.tensors, self.prefix = program, tensors, prefix
         self.taken = set(tensors)
         self.buffers: dict[Buffer, tuple[str, DType]] = {}  # each has the type that it is first used with
 
@@ -82,7 +82,8 @@ class _LaunchWriter:
     def _operand(self, operand: Operand, in_loop: bool) -> str:
         memory = operand.memory
         if isinstance(memory, Tensor):
-            name, dtype = memory.name, self.tensors[memory.name].dtype
+            name = self.prefix + memory.name
+            dtype = self.tensors[name].dtype
         else:
             name, dtype = self.buffers.get(memory) or self._name(memory, operand.dtype)
         terms = {"core": operand.core_step, "i": operand.step * in_loop, "": operand.offset}
