@@ -1,7 +1,7 @@
 """A core that trusts nothing: legality, bounds and uninitialised bytes are checked at every step."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -104,6 +104,9 @@ class CheckedCore(_Fenced):
             return self.fenced(instruction.execute, strays)
         self._execute_store(instruction, store)
         return None
+
+    def _layers(self, buffer: Buffer) -> list[Array]:
+        return super()._layers(buffer) + self._shadow._layers(buffer)
 
     def _strays(self, instruction: Instruction, access: Access) -> bool:
         operand = access.operand

@@ -8,6 +8,7 @@ from npusim.chips import Chip
 from npusim.errors import Finding
 from npusim.machine.ledger import Ledger
 from npusim.numerics import Array
+from npusim.numerics.formats import uint8
 from npusim.program import Buffer, Control, Instruction, Operand
 from npusim.program.instruction import POISON
 
@@ -37,6 +38,17 @@ class Core:
         if (missing := memory.address + memory.nbytes - self.ub.size) > 0:  # an overflow that the user allowed
             self.ub = np.pad(self.ub, (0, missing), constant_values=self._fill)
         return self.ub
+
+    def saved(self, buffer: Buffer) -> Array:
+        """A buffer's state, for `restore`: a row of its bytes, then any rows that a checker keeps."""
+        return np.stack([layer[buffer.address : buffer.address + buffer.nbytes] for layer in self._layers(buffer)])
+
+    def restore(self, buffer: Buffer, saved: Array) -> None:
+        for layer, row in zip(self._layers(buffer), saved, strict=True):
+            layer[buffer.address : buffer.address + buffer.nbytes] = row
+
+    def _layers(self, buffer: Buffer) -> list[Array]:
+        return [self.memory_of(Operand(buffer, uint8))]
 
     def report(self, finding: Finding) -> None:
         """The launch goes on past an error, to count it and to find others, and fails when it ends."""

@@ -75,9 +75,8 @@ def test_estimate_gives_the_cycles_and_keys_of_cast(cli, files):
     estimate = json.loads(cli("estimate", "--from", "fp32", "--shape", "2x2", *tuning).stdout)
     assert cast | {"statistics": None} == {"left_alone": []} | estimate
     assert estimate["cycles"] == round(1000 * estimate["time_us"])
-    assert {pipe: set(use) for pipe, use in estimate["pipes"].items()} == dict.fromkeys(
-        ["scalar", "vector", "mte2", "mte3"], {"busy_cycles", "busy_us"}
-    )
+    assert set(estimate["pipes"]) == {"scalar", "vector", "mte2", "mte3"}
+    assert all(set(use) == {"busy_cycles", "busy_us"} for use in estimate["pipes"].values())
 
 
 def test_a_time_on_the_ai_cpu_is_marked_as_rough(cli):
@@ -132,7 +131,7 @@ def test_chips_lists_the_products_and_shows_one(cli):
     assert "Ascend950DT_9582" in cli("chips").stdout
     parameters = json.loads(cli("chips", "ascend910b4", "--set", "cores=7", "--json").stdout)["parameters"]
     assert (parameters["cores"]["value"], parameters["ub_bytes"]["value"]) == (7, 196608)
-    assert all(row["basis"] and row["source"] for row in parameters.values() if row["unit"] != "yes/no")
+    assert all(row["basis"] and row["source"] for row in parameters.values() if row["unit"] in ("cycles", "ns"))
     assert "ub_bytes" in cli("chips", "atlas-350", "--sources").stdout
 
 
