@@ -20,13 +20,15 @@ from npusim.runtime import Device
 _OVERSHOOT_BYTES = 512
 _serials: WeakKeyDictionary[Device, Iterator[int]] = WeakKeyDictionary()
 
+Names = WeakKeyDictionary[Device, Tensor]
+
 
 class Allocation:
     """Bytes of GM. They take host memory only once they are used, and start out as poison."""
 
-    def __init__(self, size: int, data: Array | None = None) -> None:
+    def __init__(self, size: int, data: Array | None = None, names: Names | None = None) -> None:
         self.size, self.freed, self._data = size, False, data
-        self._tensors: WeakKeyDictionary[Device, Tensor] = WeakKeyDictionary()
+        self._tensors: Names = WeakKeyDictionary() if names is None else names
 
     @property
     def data(self) -> Array:

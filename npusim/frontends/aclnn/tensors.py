@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary, finalize
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -19,13 +19,15 @@ from npusim.frontends.aclnn.constants import (
     aclDataType,
     aclFormat,
 )
-from npusim.frontends.aclnn.memory import Allocation, Pointer, View, access_fault
+from npusim.frontends.aclnn.memory import Allocation, Names, Pointer, View, access_fault
 from npusim.frontends.aclnn.status import failed, name_in
 from npusim.numerics import Array, DType, pack, parse_type, typed
 from npusim.program.views import Layout
 
 # Views of one array are views of one allocation, so that L2 and the overlap check know them as such.
-_shared: WeakValueDictionary[tuple[int, int], Allocation] = WeakValueDictionary()
+# Both go by the array's id. An allocation keeps its array alive, so it lasts only while tensors use it.
+_shared: WeakValueDictionary[int, Allocation] = WeakValueDictionary()
+_names: dict[int, Names] = {}
 
 
 @dataclass(eq=False, repr=False)
@@ -140,8 +142,14 @@ def _shared_allocation(values: Array, dtype: DType) -> tuple[Allocation, int] | 
     is_usable = owner.flags.forc and owner.flags.writeable and values.flags.writeable and values.size
     if dtype.bits == 4 or misalignment or not (is_usable and start <= low and high <= stop):
         return None
-    data = np.asarray(owner).ravel("K").view(np.uint8)
-    return _shared.setdefault((start, stop), Allocation(data.size, data)), first
+    if id(owner) not in _names:
+        _names[id(owner)] = WeakKeyDictionary()
+        finalize(owner, _names.pop, id(owner))
+    allocation = _shared.get(id(owner))
+    if allocation is None or allocation.freed:
+        data = np.asarray(owner).ravel("K").view(np.uint8)
+        allocation = _shared[id(owner)] = Allocation(data.size, data, _names[id(owner)])
+    return allocation, first
 
 
 def _copied_allocation(values: Array, dtype: DType) -> tuple[Allocation, int]:

@@ -1,0 +1,91 @@
+"""`npusim explain`."""
+
+from pathlib import Path
+
+import click
+
+from npusim.chips import BLOCK_BYTES, load_chip, products
+from npusim.cli.options import chip_options, json_option
+from npusim.cli.output import show, show_json, tell
+from npusim.errors import NpusimError, UsageError
+from npusim.files import open_tensors
+from npusim.numerics import TypedArray
+from npusim.reports.explain import explanation_report, value_report
+from npusim.reports.text import counted, printable
+from npusim.studies.explain import explain
+from npusim.studies.explain_value import explain_value
+
+
+@click.command("explain")
+@click.argument("files", nargs=-1, metavar="[INPUT OUTPUT]")
+@click.option("--from", "src", metavar="TYPE", help="The type of a raw or text INPUT, or of --value.")
+@click.option("--to", metavar="TYPE", help="The type of a raw or text OUTPUT, or the target of --value.")
+@click.option("--reference", metavar="FILE", help="What you expected. It is explained too, and compared.")
+@click.option("--tensor", metavar="NAME", help="Which tensor to take from files that hold several.")
+@click.option("--value", metavar="NUMBER", help="In place of files: one number, or its bits, such as 0x3fc00000.")
+@click.option("--limit", type=click.IntRange(0), default=8, metavar="N", help="Differing elements to show.")
+@chip_options(default=None, without="every product")
+@json_option
+def command(
+    files: tuple[str, ...],
+    src: str | None,
+    to: str | None,
+    reference: str | None,
+    tensor: str | None,
+    value: str | None,
+    limit: int,
+    chip: str | None,
+    overrides: dict[str, str],
+    as_json: bool,
+) -> None:
+    """Find which mode and overflow rule made a device's dump.
+
+    It lists the roundings, aclnnCast routes and Cast instructions that turn INPUT into OUTPUT bit for bit. If there
+    are none it shows the closest, and the exit status is 1. With --value and --to, it shows one number under every
+    mode and product.
+    """
+    chips = [load_chip(name, overrides) for name in ([chip] if chip else products())]
+    if value is not None:
+        if files or reference or not to:
+            raise UsageError("--value takes --to and no files, as in `npusim explain --value 2.5 --to int8`.")
+        values = explain_value(value, to, src=src or "float32", chip=chips)
+        if as_json:
+            show_json(values.to_dict())
+        else:
+            show(value_report(values))
+        return
+    if len(files) != 2:
+        raise UsageError("Name two files, the cast's INPUT and its OUTPUT, or give one number with --value.")
+    x = _read(files[0], src, "--from", tensor)
+    output, wanted = (path and _unpadded(path, _read(path, to, "--to", tensor), x) for path in (files[1], reference))
+    explanation = explain(x, output, reference=wanted, chip=chips, limit=limit)
+    if as_json:
+        show_json(explanation.to_dict())
+    else:
+        show(explanation_report(explanation))
+    click.get_current_context().exit(0 if explanation.exact else 1)
+
+
+def _read(path: str, dtype: str | None, option: str, name: str | None) -> TypedArray:
+    try:
+        with open_tensors(path, dtype) as file:
+            names = [entry.name for entry in file.entries]
+            if len(names) == 1 and not (file.is_checkpoint and name):
+                return file.read(names[0])
+            if name is None:
+                example = f", such as --tensor {printable(names[0])}" if names else ""
+                raise UsageError(f"{path} holds {counted(len(names), 'tensor')}. Pick one{example}.")
+            return file.read(name)
+    except NpusimError as error:  # the readers speak of --from, but an output's type is --to
+        raise type(error)(str(error).replace("--from", option)) from None
+
+
+def _unpadded(path: str, dump: TypedArray, x: TypedArray) -> TypedArray:
+    """A raw dump of GM often runs on to the end of its last block."""
+    extra = dump.array.size - x.array.size
+    if Path(path).suffix.lower() != ".bin" or extra <= 0 or dump.dtype.nbytes(extra) > BLOCK_BYTES:
+        return dump
+    if dump.dtype.nbytes(dump.array.size) % BLOCK_BYTES and not (extra == 1 and dump.dtype.bits == 4):
+        return dump
+    tell(f"Taking the last {counted(extra, 'element')} of {printable(path)} as padding.")
+    return TypedArray(dump.array[:-extra], dump.dtype)

@@ -1,0 +1,120 @@
+"""What `explain` shows."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from npusim.numerics import DType
+from npusim.reports.text import counted, table
+from npusim.studies.explain import Comparison, Explanation, Fit
+from npusim.studies.explain_rules import Rule, modes_of, rounding
+from npusim.studies.explain_value import ValueTable
+
+_KINDS = {"convert": "one rounding", "aclnn": "aclnnCast", "vector": "Cast", "two steps": "two steps"}
+
+
+def _overflow(saturate: bool | None, dst: DType) -> str:
+    if saturate is None:
+        return ""
+    dtype = dst.part or dst
+    if saturate or (dtype.is_float and dtype.nan_code is None):
+        return "saturates"
+    return "wraps" if not dtype.is_float else "to NaN" if dtype.inf_code is None else "to infinity"
+
+
+def explanation_report(explanation: Explanation) -> Group:
+    src, dst = explanation.src, explanation.dst
+    parts: list[RenderableType] = [Text(f"{src} to {dst}, {counted(explanation.elements, 'element')}", "bold")]
+    parts += _fit("output", explanation, src, dst)
+    if explanation.reference:
+        parts += ["", *_fit("reference", explanation.reference, src, dst)]
+    for comparison in explanation.comparisons:
+        parts += ["", *_comparison(comparison, explanation)]
+    return Group(*parts)
+
+
+def _fit(name: str, fit: Fit, src: DType, dst: DType) -> Iterator[RenderableType]:
+    if fit.exact:
+        yield Text(f"The {name} is reproduced exactly by:", "green")
+    else:
+        yield Text(f"No rule reproduces the {name}. Closest, with {counted(fit.mismatches, 'element')} wrong:", "red")
+    yield table(("Rule", "Mode", "Overflow", "Chain", "Chips"), _rule_rows(fit.rules, src, dst))
+    roundings = [rule for rule in fit.rules if rule.kind == "convert"]
+    if fit.exact and len({rule.saturate for rule in roundings}) > 1:
+        yield "No input overflows in a way that shows the overflow rule."
+    if fit.exact and len({rule.mode for rule in roundings}) > 1:
+        yield "No input tells these modes apart."
+
+
+def _rule_rows(rules: Sequence[Rule], src: DType, dst: DType) -> list[list[str]]:
+    """Rules share a row if they differ only in their overflow, then only in their mode, then only in their chip."""
+    rows = [
+        [
+            _KINDS[rule.kind],
+            rule.mode or "",
+            _overflow(rule.saturate, dst),
+            "" if rule.kind == "vector" and len(rule.chain) == 1 else " ".join(rule.chain),
+            chip,
+        ]
+        for rule in rules
+        for chip in rule.chips or [""]
+    ]
+    rows = _joined(rows, 2, lambda words: "either" if len(words) > 1 else words[0])
+    rows = _joined(rows, 1, lambda modes: "any" if modes == modes_of(src, dst) else " ".join(modes))
+    return _joined(rows, 4, " ".join)
+
+
+def _joined(rows: list[list[str]], column: int, join: Callable[[list[str]], str]) -> list[list[str]]:
+    """One row for those that are alike but for one column."""
+    cells: dict[tuple[str, ...], dict[str, None]] = {}
+    for row in rows:
+        cells.setdefault((*row[:column], *row[column + 1 :]), {})[row[column]] = None
+    return [[*rest[:column], join(list(each)), *rest[column:]] for rest, each in cells.items()]
+
+
+def _comparison(comparison: Comparison, explanation: Explanation) -> Iterator[RenderableType]:
+    against, count, span = comparison.against, comparison.mismatches, comparison.span
+    if against == "convert":
+        usual = rounding(explanation.src, explanation.dst)
+        against = f"convert's default ({usual.mode}, {_overflow(usual.saturate, explanation.dst)})"
+    if not count:
+        yield f"The output equals {against}."
+        return
+    yield f"The output differs from {against} in {counted(count, 'element')}" + (":" if comparison.first else ".")
+    if comparison.first:
+        rows = (
+            [",".join(map(str, at)) or "0", *(text for element in elements for text in element)]
+            for at, *elements in comparison.first
+        )
+        yield table((">Index", ">Input", "Bits", ">Output", "Bits", ">Expected", "Bits"), rows)
+    if comparison.against == "the closest rule" and count > 1:
+        if count >= 0.9 * len(span) and len(span) < 0.9 * explanation.elements:
+            yield (
+                f"They lie together, at flat indices {span[0]:,} to {span[-1]:,}. That points to a copy, such as a "
+                "dropped tail or a race, more than to rounding."
+            )
+        elif count > explanation.elements / 2:
+            yield "Most elements are wrong. Check the types and the order, and whether a scale came before the cast."
+
+
+def value_report(values: ValueTable) -> Group:
+    src, dst = values.src, values.dst
+    modes = modes_of(src, dst)
+    roundings = {(rule.mode, rule.saturate): str(out) for rule, out in values.outcomes if rule.kind == "convert"}
+    flags = {f"Overflow {_overflow(saturate, dst)}": saturate for saturate in (False, True)}
+    by_mode = ([mode, *(roundings[mode, saturate] for saturate in flags.values())] for mode in modes)
+
+    cells = {
+        (rule.chips[0], rule.mode): out.value + "*" * (rule.kind == "vector" and len(rule.chain) > 1)
+        for rule, out in values.outcomes
+        if rule.chips
+    }
+    by_chip = ([chip, *(cells.get((chip, mode), "-") for mode in (None, *modes))] for chip in values.chips)
+    return Group(
+        Text(f"{src} {values.input} to {dst}", "bold"),
+        table(("One rounding", *flags), by_mode),
+        "",
+        table(("Chip", "aclnnCast", *modes), by_chip),
+        "Under a mode is the Cast instruction with its default flags; * marks a chain of them, and - no way.",
+    )

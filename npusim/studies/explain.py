@@ -1,0 +1,205 @@
+"""`explain`: which mode, overflow rule or chain turned an input into a device's dump."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from npusim.chips import Chip, ChipSpec, load_chip, products
+from npusim.errors import UsageError
+from npusim.frontends.operator.probes import differing, show
+from npusim.numerics import Array, DType, TypedArray, typed
+from npusim.studies.explain_rules import Rule, likely_rules, rounding, unlikely_rules
+
+_SAMPLE = 1 << 15  # elements that rank the rules, so that the poor ones can be dropped early
+_BLOCK = 1 << 18
+
+
+class Element(NamedTuple):
+    value: str
+    bits: str
+
+    @classmethod
+    def of(cls, codes: Array, index: int, dtype: DType) -> "Element":
+        code = codes[index : index + 1]
+        bits = f"0x{int.from_bytes(code.tobytes(), 'little'):0{dtype.bits // 4}x}"
+        if not dtype.part:
+            return cls(show(code, 0, dtype), bits)
+        real, imaginary = (show(code.view(dtype.part.storage), half, dtype.part) for half in (0, 1))
+        return cls(f"{real}{'+' * (imaginary[0] != '-')}{imaginary}j", bits)
+
+    def __str__(self) -> str:
+        return f"{self.value} ({self.bits})"
+
+
+class Difference(NamedTuple):
+    at: tuple[int, ...]
+    input: Element
+    output: Element
+    expected: Element
+
+    def to_dict(self) -> dict[str, Any]:
+        elements = {name: getattr(self, name)._asdict() for name in ("input", "output", "expected")}
+        return {"index": list(self.at)} | elements
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The dump beside the closest rule, the user's reference or `convert`. `span` is in flat indices."""
+
+    against: str
+    mismatches: int
+    span: range
+    first: list[Difference]
+
+    def to_dict(self) -> dict[str, Any]:
+        span = [self.span[0], self.span[-1]] if self.span else None
+        first = [difference.to_dict() for difference in self.first]
+        return {"against": self.against, "mismatches": self.mismatches, "span": span, "first": first}
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The rules that come closest to some output, and the elements that each of them gets wrong."""
+
+    rules: list[Rule]
+    mismatches: int
+
+    @property
+    def exact(self) -> bool:
+        return self.mismatches == 0
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"exact": self.exact, "mismatches": self.mismatches, "rules": [rule.to_dict() for rule in self.rules]}
+
+
+@dataclass(frozen=True)
+class Explanation(Fit):
+    src: DType
+    dst: DType
+    elements: int
+    comparisons: list[Comparison]
+    reference: Fit | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "src": self.src.name,
+            "dst": self.dst.name,
+            "elements": self.elements,
+            **super().to_dict(),
+            "comparisons": [comparison.to_dict() for comparison in self.comparisons],
+            "reference": self.reference and self.reference.to_dict(),
+        }
+
+
+def chips_to_try(chip: ChipSpec | Sequence[ChipSpec] | None) -> list[Chip]:
+    return list(map(load_chip, products() if chip is None else chip if isinstance(chip, list | tuple) else [chip]))
+
+
+def explain(
+    x: object,
+    output: object,
+    *,
+    reference: object = None,
+    chip: ChipSpec | Sequence[ChipSpec] | None = None,
+    limit: int = 8,
+) -> Explanation:
+    """The rules that turn `x` into `output` bit for bit, or else the closest; all NaNs count as one.
+
+    Name the type of raw codes with `npusim.codes`. `reference` is what was expected, and is explained too.
+    Without `chip`, every product is tried. `limit` is the number of differing elements to keep.
+    """
+    source, dump = typed(x), typed(output)
+    wanted = None if reference is None else typed(reference)
+    _check_sizes(source, dump, wanted)
+    search = _Search(source, dump.dtype, chips_to_try(chip))
+    fit = search.fit(dump.flat_codes())
+    expectations = {} if fit.exact else {"the closest rule": fit.rules[0].apply(search.inputs)}
+    if wanted is not None:
+        expectations["the reference"] = wanted.flat_codes()
+    elif fit.exact:
+        expectations["convert"] = rounding(source.dtype, dump.dtype).apply(search.inputs)
+    comparisons = [_compare(source, dump, against, codes, limit) for against, codes in expectations.items()]
+    reference_fit = None if wanted is None else search.fit(wanted.flat_codes())
+    return Explanation(
+        fit.rules, fit.mismatches, source.dtype, dump.dtype, source.array.size, comparisons, reference_fit
+    )
+
+
+def _check_sizes(source: TypedArray, dump: TypedArray, wanted: TypedArray | None) -> None:
+    if not source.array.size:
+        raise UsageError("The input has no elements, so there is nothing to explain.")
+    for name, other in (("output", dump), ("reference", wanted)):
+        if other is None:
+            continue
+        if other.array.size != source.array.size:
+            raise UsageError(
+                f"The input has {source.array.size:,} {source.dtype} elements, but the {name} has "
+                f"{other.array.size:,} {other.dtype}. Check that they belong together, and the types of raw files."
+            )
+        shapes = [[length for length in each.shape if length > 1] for each in (source, other)]
+        if shapes[0] != shapes[1] and min(map(len, shapes)) > 1:
+            raise UsageError(
+                f"The input has the shape {list(source.shape)}, but the {name} has {list(other.shape)}. "
+                "Transpose or reshape one to match."
+            )
+    if wanted is not None and wanted.dtype is not dump.dtype:
+        raise UsageError(f"The output is {dump.dtype}, but the reference is {wanted.dtype}. Save both in one type.")
+
+
+class _Search:
+    def __init__(self, source: TypedArray, dst: DType, chips: list[Chip]) -> None:
+        self.inputs, self.src, self.dst, self.chips = source.flat_codes(), source.dtype, dst, chips
+        self.likely = likely_rules(self.src, dst, chips)
+
+    def fit(self, outputs: Array) -> Fit:
+        """An unlikely rule counts only if it beats every likely one."""
+        fit = self._closest(self.likely, outputs, outputs.size)
+        if fit.exact:
+            return fit
+        unlikely = unlikely_rules(self.src, self.dst, self.chips, self.likely)
+        better = self._closest(unlikely, outputs, fit.mismatches - 1)
+        return better if better.rules else fit
+
+    def _closest(self, rules: list[Rule], outputs: Array, most: int) -> Fit:
+        sample = slice(None, None, -(-outputs.size // _SAMPLE))
+        sampled = {rule: self._mismatches(rule, outputs, sample) for rule in rules}
+        counts = {}
+        for rule in sorted(rules, key=sampled.__getitem__):
+            if sampled[rule] > most:
+                break
+            count = 0
+            for block in _blocks(outputs.size):
+                if (count := count + self._mismatches(rule, outputs, block)) > most:
+                    break
+            counts[rule], most = count, min(most, count)
+        return Fit([rule for rule in rules if counts.get(rule) == most], most)
+
+    def _mismatches(self, rule: Rule, outputs: Array, part: slice) -> int:
+        results = rule.apply(np.ascontiguousarray(self.inputs[part]))
+        return _unequal(results, outputs[part], self.dst).size
+
+
+def _blocks(size: int) -> Iterator[slice]:
+    return (slice(start, start + _BLOCK) for start in range(0, size, _BLOCK))
+
+
+def _unequal(ours: Array, theirs: Array, dtype: DType) -> Array:
+    """The indices at which they differ. Only those are decoded, to tell NaNs."""
+    suspects = np.flatnonzero(ours != theirs)
+    return suspects[differing(ours[suspects], theirs[suspects], dtype)]
+
+
+def _compare(source: TypedArray, dump: TypedArray, against: str, expected: Array, limit: int) -> Comparison:
+    inputs, outputs = source.flat_codes(), dump.flat_codes()
+    wrong, shape = _unequal(expected, outputs, dump.dtype), max(source.shape, dump.shape, key=len)
+    columns = (inputs, source.dtype), (outputs, dump.dtype), (expected, dump.dtype)
+    first = [
+        Difference(
+            tuple(map(int, np.unravel_index(index, shape))),
+            *(Element.of(codes, index, dtype) for codes, dtype in columns),
+        )
+        for index in wrong[:limit].tolist()
+    ]
+    return Comparison(against, wrong.size, range(wrong[0], wrong[-1] + 1) if wrong.size else range(0), first)

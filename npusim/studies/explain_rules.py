@@ -1,0 +1,115 @@
+"""The ways in which a device may have cast a pair, for `explain` to try."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Literal
+
+from npusim.chips import Chip
+from npusim.errors import NpusimError
+from npusim.frontends.operator.links import Link, Plan, apply_links
+from npusim.frontends.operator.planner import vector_plan
+from npusim.frontends.operator.probes import probes
+from npusim.frontends.operator.stock import stock_plan
+from npusim.numerics import MODES, Array, DType, Saturation, convert_codes, effective_mode
+from npusim.numerics.chains import Step
+from npusim.numerics.formats import bfloat16, float16, float32, hifloat8, int16, int32, int64
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`kind` is one rounding by `convert`, an api on some `chips`, or two conversions that a kernel might chain."""
+
+    kind: Literal["convert", "aclnn", "vector", "two steps"]
+    mode: str | None
+    saturate: bool | None
+    chain: tuple[str, ...]
+    apply: Callable[[Array], Array] = field(repr=False, compare=False)  # from codes to codes
+    chips: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        names = {"chain": list(self.chain), "chips": list(self.chips)}
+        return {"kind": self.kind, "mode": self.mode, "saturate": self.saturate} | names
+
+
+def modes_of(src: DType, dst: DType) -> list[str]:
+    has_hybrid = dst is hifloat8 and src in (float32, float16)
+    return [mode for mode in MODES if mode != "none" and (mode != "hybrid" or has_hybrid)]
+
+
+def rounding(src: DType, dst: DType, mode: str | None = None, saturate: bool | None = None) -> Rule:
+    mode, saturate = effective_mode(mode, src, dst), Saturation.of(saturate).governing(dst)
+    return Rule("convert", mode, saturate, (), partial(convert_codes, src=src, dst=dst, mode=mode, saturate=saturate))
+
+
+def stock(chip: Chip, src: DType, dst: DType, saturation_mode: bool = False) -> Rule | None:
+    """aclnnCast, as the chip starts or with the device set to its saturation mode."""
+    if chip.aclnn.route(src, dst) is None:
+        return None
+    plan = stock_plan(chip, src, dst)
+    if saturation_mode:
+        plan = plan._replace(links=tuple(link._replace(saturation=Saturation.of(True)) for link in plan.links))
+    narrow_float = dst.is_float and dst.bits in (8, 16) and plan.engine == "aicore"
+    return _of_plan("aclnn", plan, None, plan.links[0].saturation.floats if narrow_float else None, chip)
+
+
+def vector(chip: Chip, src: DType, dst: DType, mode: str, saturate: bool | None = None) -> Rule | None:
+    """The Cast instruction, or the chain that npusim plans in its place."""
+    try:
+        return _of_plan("vector", vector_plan(chip, src, dst, mode, saturate), mode, saturate, chip)
+    except NpusimError:
+        return None
+
+
+def _of_plan(kind: Literal["aclnn", "vector"], plan: Plan, mode: str | None, saturate: bool | None, chip: Chip) -> Rule:
+    return Rule(kind, mode, saturate, tuple(plan.chain), partial(apply_links, plan.links), (chip.name,))
+
+
+def likely_rules(src: DType, dst: DType, chips: Sequence[Chip]) -> list[Rule]:
+    """One rounding, aclnnCast and the Cast instruction."""
+    rules: list[Rule | None] = [rounding(src, dst, mode, on) for mode in modes_of(src, dst) for on in (True, False)]
+    rules += [stock(chip, src, dst, saturation_mode) for saturation_mode in (False, True) for chip in chips]
+    for chip in chips:
+        legal = {effective_mode(mode, src, dst) for mode in chip.cast_modes(src, dst)}
+        rules += _vector_rules(chip, src, dst, [mode for mode in modes_of(src, dst) if mode in legal])
+    return _merged(rules, src, dst)
+
+
+def unlikely_rules(src: DType, dst: DType, chips: Sequence[Chip], known: Sequence[Rule]) -> list[Rule]:
+    """Chains that behave like none of the `known` rules. Planning them takes time."""
+    planned = [rule for chip in chips for rule in _vector_rules(chip, src, dst, modes_of(src, dst))]
+    inputs, rules = probes(src, dst), []
+    seen = {rule.apply(inputs).tobytes() for rule in known}
+    for rule in (*_merged(planned, src, dst), *_two_steps(src, dst)):
+        if (behaviour := rule.apply(inputs).tobytes()) not in seen:
+            seen.add(behaviour)
+            rules.append(rule)
+    return rules
+
+
+def _vector_rules(chip: Chip, src: DType, dst: DType, modes: Sequence[str]) -> list[Rule | None]:
+    flags = (True, False) if chip.switchable_saturation else (True,)
+    return [vector(chip, src, dst, mode, saturate) for mode in modes for saturate in flags]
+
+
+def _merged(rules: Sequence[Rule | None], src: DType, dst: DType) -> list[Rule]:
+    """One rule for all the chips that do the same."""
+    inputs, merged = probes(src, dst), dict[object, Rule]()
+    for rule in filter(None, rules):
+        key = replace(rule, chips=()), rule.apply(inputs).tobytes()
+        first = merged.setdefault(key, rule)
+        merged[key] = replace(first, chips=tuple(dict.fromkeys(first.chips + rule.chips)))
+    return list(merged.values())
+
+
+def _two_steps(src: DType, dst: DType) -> Iterator[Rule]:
+    """The first step overflows as the hardware does by default, and rounds in the same mode or to nearest even."""
+    if src.part or dst.part:
+        return
+    for via in (float32, float16, bfloat16, *[int32, int64, int16] * dst.is_integer):
+        for mode in modes_of(via, dst) if via not in (src, dst) else ():
+            for first_mode in dict.fromkeys([mode] * (mode != "hybrid") + ["rint"] * via.is_float):
+                for saturate in (True, False):
+                    steps = Step("cvt", src, via, first_mode), Step("cvt", via, dst, mode)
+                    links = Link(steps[:1], Saturation()), Link(steps[1:], Saturation.of(saturate))
+                    yield Rule("two steps", mode, saturate, tuple(map(str, steps)), partial(apply_links, links))
