@@ -77,12 +77,12 @@ def command(csv: str | None, plot: str | None, scheduler: str | None, as_json: b
         csv = plot = None
     if csv:
         write_csv(found, csv)
+    if plot:
+        write_plot(found, plot)
     if as_json:
         show_json(found.to_dict())
     else:
         show(sweep_report(found))
-    if plot:
-        write_plot(found, plot)
     tell_written(csv, plot)
     if stop:
         tell(f"{stop} The finished rows were kept.")

@@ -30,9 +30,9 @@ def command(src: str, to: str, shape: str, as_json: bool, **options: Any) -> Non
     with progress_bar() as bar:
         task = bar.add_task("Tuning", total=None)
         tuning = tune(src, to, shape, chip=chip, progress=lambda: bar.advance(task), **options)
+    artefacts.write([tuning.best])
     if as_json:
         show_json(tuning.to_dict())
     else:
         show(tune_report(tuning))
         show_findings([tuning.best])
-    artefacts.write([tuning.best])

@@ -29,7 +29,7 @@ class _Chart:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
         schedule, lane = self.schedule, self.schedule.last_lane
-        *shades, cut = _ASCII_GLYPHS if options.ascii_only else _GLYPHS
+        *shades, cut = tuple(_ASCII_GLYPHS if options.ascii_only else _GLYPHS)
         columns = max(8, min(_MOST_COLUMNS, options.max_width - _LABEL))
         cuts = {min(columns - 1, int(place / schedule.length * columns)) for place in schedule.cuts}
         for pipe in DRAWING_ORDER:

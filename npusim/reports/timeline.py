@@ -2,11 +2,12 @@
 
 import json
 import linecache
-from collections import defaultdict
+import math
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from npusim.files import write_text
 from npusim.files.disk import PathLike
@@ -19,7 +20,17 @@ MOST_INSTRUCTIONS = 20_000  # of one launch; no further launch is drawn in detai
 
 Event = dict[str, Any]
 Track = tuple[int, int]  # process and thread
-_LAUNCHES, _NOT_DRAWN = (1, 1), (1, 2)
+_LAUNCHES = (1, 2)
+_LEFT_OUT = "left out, to keep the file small"
+
+
+class _Blank(NamedTuple):
+    """A stretch without bars in which a pipe was not idle."""
+
+    start: float
+    stop: float
+    name: str
+    category: str
 
 
 def write_timeline(results: Result | Sequence[Result], path: PathLike, names: Sequence[str] | None = None) -> None:
@@ -32,11 +43,11 @@ def write_timeline(results: Result | Sequence[Result], path: PathLike, names: Se
     for index, (result, name) in enumerate(zip(results, names, strict=True)):
         facts = {"chip": result.chip.name, "cores": result.cores, "engine": result.engine}
         facts |= {"cycles": result.cycles, "bottleneck": result.bottleneck}
+        if index not in detailed:
+            facts["instructions"] = _LEFT_OUT
         trace.slice(_LAUNCHES, name, "launch", origins[index], origins[index + 1], facts)
         if index in detailed:
             trace.launch(schedule_of(result), origins[index])
-        else:
-            trace.slice(_NOT_DRAWN, "Left out, to keep the file small", "omitted", *origins[index : index + 2], {})
     lines = ",\n".join(json.dumps(event, separators=(",", ":")) for event in [*trace.names(), *trace.events])
     write_text(path, f'{{"displayTimeUnit":"ns","traceEvents":[\n{lines}\n]}}\n')
 
@@ -55,11 +66,26 @@ def _starts(schedule: Schedule) -> list[float]:
     return [bar.start for lane in schedule.lanes for bars in lane.bars.values() for bar in bars]
 
 
+def _with_blanks(bars: list[Bar], blanks: list[_Blank]) -> Iterator[Bar | _Blank]:
+    """Each blank goes between the bars on either side of its middle, cut to the room that they leave."""
+    waiting, reached = deque(blanks), 0.0
+    for bar in bars:
+        while waiting and waiting[0].start + waiting[0].stop < 2 * bar.start:
+            blank = waiting.popleft()
+            if (start := max(blank.start, reached)) < (stop := min(blank.stop, bar.start)):
+                yield blank._replace(start=start, stop=stop)
+                reached = stop
+        yield bar
+        reached = bar.stop
+    if bars:
+        yield from (blank._replace(start=max(blank.start, reached)) for blank in waiting if blank.stop > reached)
+
+
 class _Trace:
     def __init__(self) -> None:
         self.events: list[Event] = []
         self._free_ns: dict[Track, int] = {}
-        self._lane_names: dict[int, set[str]] = defaultdict(set)
+        self._crews: dict[int, set[int]] = defaultdict(set)
         self._arrows = 0
 
     def slice(self, track: Track, name: str, category: str, start: float, stop: float, args: Event) -> Event:
@@ -72,28 +98,26 @@ class _Trace:
         return place
 
     def launch(self, schedule: Schedule, origin: float) -> None:
-        notes = [
-            (gap.start, gap.stop, f"{counted(gap.turns, 'loop turn')} at a steady pace, extrapolated", "extrapolated")
+        blanks = [
+            _Blank(gap.start, gap.stop, f"{counted(gap.turns, 'loop turn')}, extrapolated", "extrapolated")
             for gap in schedule.gaps
         ]
         starts, kept = sorted(_starts(schedule)), MOST_INSTRUCTIONS // 2
-        first, last = (starts[kept], starts[-kept - 1]) if len(starts) > 2 * kept else (0.0, -1.0)
-        if omitted := sum(first <= start <= last for start in starts):
-            notes.append(
-                (first, last, f"{counted(omitted, 'instruction')} left out, to keep the file small", "omitted")
-            )
-        for start, stop, name, category in sorted(notes):
-            self.slice(_NOT_DRAWN, name, category, origin + start, origin + stop, {})
-
+        first, last = (starts[kept], starts[-kept - 1]) if len(starts) > 2 * kept else (math.inf, math.inf)
+        if first < math.inf:
+            blanks = sorted([*blanks, _Blank(first, last, _LEFT_OUT, "omitted")])
         ends: dict[int, dict[str, Event]] = defaultdict(dict)
         for lane in schedule.lanes:
-            self._lane_names[lane.core].add(lane.name)
+            self._crews[lane.core].add(lane.crew)
             for thread, pipe in enumerate(DRAWING_ORDER):
-                for bar in lane.bars[pipe]:
-                    if not first <= bar.start <= last:
-                        place = self._bar(_track(lane.core, thread), lane, bar, origin)
-                        if bar.arrow is not None:
-                            ends[bar.arrow][bar.kind] = place
+                track = _track(lane.core, thread)
+                for item in _with_blanks([bar for bar in lane.bars[pipe] if not first <= bar.start <= last], blanks):
+                    if isinstance(item, _Blank):
+                        self.slice(track, item.name, item.category, origin + item.start, origin + item.stop, {})
+                        continue
+                    place = self._bar(track, lane, item, origin)
+                    if item.arrow is not None:
+                        ends[item.arrow][item.kind] = place
         for pair in ends.values():
             if len(pair) == 2:
                 self._arrows += 1
@@ -113,11 +137,11 @@ class _Trace:
 
     def names(self) -> Iterator[Event]:
         yield from _named((_LAUNCHES[0], 0), "process", "npusim")
-        for track, name in ((_LAUNCHES, "launches"), (_NOT_DRAWN, "not drawn")):
-            if track in self._free_ns:
-                yield from _named(track, "thread", name)
-        for core, names in sorted(self._lane_names.items()):
-            name = names.pop() if len(names) == 1 else f"core {core}, at times standing for others"
+        yield from _named(_LAUNCHES, "thread", "launches")
+        for core, crews in sorted(self._crews.items()):
+            # Perfetto puts the process's id after its name, so the name must not end in a number.
+            others = f"stands for {core}-{core + max(crews) - 1}" if len(crews) == 1 else "at times stands for others"
+            name = f"core {core:02} ({'simulated' if crews == {1} else others})"
             yield from _named((_track(core, 0)[0], 0), "process", name)
             for thread, pipe in enumerate(DRAWING_ORDER):
                 yield from _named(_track(core, thread), "thread", pipe)

@@ -13,7 +13,7 @@ from npusim.runtime import Result
 
 _WIDTH, _LEFT, _PLOT = 1080, 84, 990
 _ROW, _THIN_ROW = 22, 4
-_MOST_LANES = 9
+_MOST_LANES = 14
 _MOST_BARS, _MOST_THIN_BARS = 200, 60  # in a row; beyond that it is shaded by how busy the pipe was
 
 
@@ -27,7 +27,7 @@ def pipeline_panel(result: Result) -> Element:
     for lane in shown:
         parts += _thin_lane(schedule, lane, y)
         y += 3 * _THIN_ROW + 5
-    notes = [f"On top is the last to finish: {last.name}."]
+    notes = [f"On top is the last to finish: {last.name}." if shown else f"This is {last.name}."]
     if shown:
         which = "every" if len(shown) == len(schedule.lanes) else f"{len(shown)} of"
         cores = "simulated core" if which == "every" else f"the {counted(len(schedule.lanes), 'simulated core')}"

@@ -5,6 +5,7 @@ from xml.etree.ElementTree import Element
 
 from npusim.reports.text import printable
 
+PANEL_WIDTH = 520  # of a chart that shares its row with another
 Child = Element | str | None
 
 

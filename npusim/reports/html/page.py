@@ -5,14 +5,19 @@ from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
+from npusim.chips import PARAMETERS
 from npusim.errors import Finding
 from npusim.files import write_text
 from npusim.files.disk import PathLike
 from npusim.reports.histogram import ErrorHistogram
-from npusim.reports.html.charts import demands_panel, errors_panel, roofline_panel, stalls_panel, ub_panel
+from npusim.reports.html.charts import demands_panel, stalls_panel, ub_panel
+from npusim.reports.html.errors import errors_panel
 from npusim.reports.html.lanes import pipeline_panel
 from npusim.reports.html.markup import note, panel, table, tag
-from npusim.reports.text import counted, microseconds, shape_text
+from npusim.reports.html.roofline import roofline_panel
+from npusim.reports.launches import merged_findings
+from npusim.reports.summary import tiling_text
+from npusim.reports.text import microseconds, shape_text
 from npusim.runtime import Result
 
 MOST_LISTED, MOST_DRAWN, MOST_FINDINGS = 200, 4, 100
@@ -33,16 +38,18 @@ def write_html(
     if histogram is None:
         histogram = sum((ErrorHistogram.of(*result.data) for result in results if result.data), ErrorHistogram())
     if findings is None:
-        findings = list(dict.fromkeys(finding for result in results for finding in result.findings))
-    errors = [errors_panel(histogram)] if histogram.elements else []
+        findings = merged_findings(results)
+    # Findings come before the charts, and the word that there are none comes after them.
+    first, last = ([_findings(findings)], []) if findings else ([], [_findings(findings)])
+    last[:0] = [errors_panel(histogram)] if histogram.elements else []
     if len(launches) == 1:
         title = f"{launches[0][0]} on {results[0].chip.name}"
-        body = [*_summary(results[0]), tag("div.panels", *_charts(results[0]), *errors, _findings(findings))]
+        body = [*_summary(results[0]), tag("div.panels", *first, *_charts(results[0]), *last)]
     elif launches:
         title = f"{len(launches):,} launches on {', '.join(dict.fromkeys(result.chip.name for result in results))}"
-        body = [_totals(results), tag("div.panels", *errors, _findings(findings)), *_launches(launches)]
+        body = [_totals(results), tag("div.panels", *first, *last), *_launches(launches)]
     else:
-        title, body = "No launch finished", [tag("div.panels", _findings(findings))]
+        title, body = "No launch ran", [tag("div.panels", *first, *last)]
     write_text(path, f"<!DOCTYPE html>\n{tostring(_document(title, body), 'unicode', method='html')}\n")
 
 
@@ -72,15 +79,13 @@ def _summary(result: Result) -> Iterator[Element]:
         (result.timing.cache, "L2 at the start"),
     )
     tensors = [f"{each.name}: {each.dtype} {shape_text(each.shape)}" for each in result.program.tensors]
-    changes = "".join(f", {key} = {value}" for key, value in chip.overrides.items())
+    changes = "".join(f", {key} = {value}" for key, value in chip.overrides.items() if key in PARAMETERS)
     rows = {
         "Chip": f"{chip.title} ({chip.soc}) at {chip.clock_mhz:,g} MHz{changes}",
         "Tensors": ", ".join(tensors[:8]) + f" and {len(tensors) - 8} more" * (len(tensors) > 8),
-        "Chain": ", ".join(result.chain),
+        "Chain": " ".join(result.chain),
         "Overflow": result.overflow,
-        "Tiling": tiling
-        and f"{counted(tiling.tiles, 'tile')} of up to {counted(tiling.tile, 'element')} on a core, "
-        f"{counted(tiling.buffers, 'buffer')}",
+        "Tiling": tiling and tiling_text(tiling),
         "Trust": result.cycles and result.trust.summary,
     }
     yield tag("dl", *(part for term, text in rows.items() if text for part in (tag("dt", term), tag("dd", str(text)))))

@@ -39,7 +39,8 @@ class Axis(NamedTuple):
 def _chip(value: Any) -> Choice:
     # A chip file is read here, since a worker may not have it. A shipped chip travels by name.
     chip = load_chip(value)
-    label = chip.name if isinstance(value, Chip) else os.fspath(value)
+    changes = "".join(f" {key}={each}" for key, each in chip.overrides.items() if "name" not in chip.overrides)
+    label = chip.name + changes if isinstance(value, Chip) else os.fspath(value)
     return Choice(label, chip if chip.overrides else chip.name)
 
 

@@ -175,16 +175,20 @@ def _check_operator(settings: dict[str, Any], varied: set[str]) -> None:
 
 def _title(workload: Workload, axes: list[Axis], shape: object) -> str:
     """What stays the same."""
-    varied = {axis.key for axis in axes if axis.target == "setting"}
-    fixed = {"chip": workload.own_chip} | workload.settings
-    fixed = {key: getattr(value, "name", value) for key, value in fixed.items() if key not in varied}
-    if workload.trace:
-        title = workload.trace.path.name
-    else:
-        title = f"{fixed.get('src', 'cast')} to {fixed['to']}" if "to" in fixed else f"cast from {fixed.get('src')}"
-        title = "cast" if {"src", "to"} <= varied else title
-        title += f", {SETTINGS['shape'](shape).label}" if "shape" in fixed else ""
-    return f"{title}, on {fixed['chip']}" if "chip" in fixed else title
+    parts = {"setting": {"chip": workload.own_chip} | workload.settings}
+    parts |= {"override": dict(workload.overrides), "parameter": dict(workload.parameters)}
+    for axis in axes:
+        parts[axis.target].pop(axis.key, None)
+    fixed, overrides, parameters = parts.values()
+    src, to, chip = (fixed.pop(key, None) for key in ("src", "to", "chip"))
+    pair = f"{src} to {to}" if src and to else f"cast from {src}" if src else f"cast to {to}" if to else "cast"
+    words = [workload.trace.path.name if workload.trace else pair]
+    words += [SETTINGS["shape"](shape).label] if fixed.pop("shape", None) is not None else []
+    words += [
+        f"{key}={value}" for key, value in [*fixed.items(), *parameters.items()] if key not in ("strict", "allow")
+    ]
+    words += [f"on {getattr(chip, 'name', chip)}"] if chip else []
+    return ", ".join([*words, *(f"{key}={value}" for key, value in overrides.items())])
 
 
 def _gathered(title: str, axes: list[Axis], measured: dict[int, Row]) -> Sweep:

@@ -69,7 +69,7 @@ class Workload:
                 value = scaled(load_chip(settings.get("chip", self.own_chip), self.overrides), key, factor)
             given[target][key] = value
         if path is None:
-            return [estimate(**settings | {"chip": load_chip(settings.get("chip", self.own_chip), overrides)})]
+            return [estimate(chip=load_chip(settings.pop("chip", self.own_chip), overrides), **settings)]
         from npusim.frontends.trace import run_trace
 
         return run_trace(path, overrides=overrides, parameters=parameters, values=False, **settings).results

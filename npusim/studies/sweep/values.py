@@ -44,7 +44,7 @@ def _expanded(item: str) -> Iterator[Any]:
         )
     # Exact powers of a factor near 1 would grow to thousands of digits.
     values = (Fraction(f"{float(first) * float(step) ** n:.15g}") if multiplies else first + step * n for n in count())
-    inside = takewhile(lambda value: value <= last, values)
+    inside: Iterator[Fraction] = takewhile(lambda value: value <= last, values)
     if multiplies and first.denominator == last.denominator == 1 and first * (step - 1) >= 1:
         inside = (Fraction(round(value)) for value in inside)  # 1K..64K:x1.5 is a range of counts
     return map(_plain, inside)

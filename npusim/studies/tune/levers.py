@@ -9,7 +9,7 @@ from npusim.studies.sweep.values import scaled
 
 BETTER_BY = 0.1
 _MORE_IS_BETTER = ("GB/s", "MHz", "bytes/cycle")
-_LESS_IS_BETTER = ("cycles", "ns", "us")
+_LESS_IS_BETTER = ("cycles", "ns", "us", "ns/KiB")
 _CAPACITIES = ("cores", "ub_bytes", "l2_bytes", "queue_depth")
 _SOFTWARE = ("operator_setup_cycles",)
 

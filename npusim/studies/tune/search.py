@@ -4,6 +4,7 @@ Time is jagged in all three choices: a core count decides how shares align, and 
 tail and which banks conflict. So the search scans whole lines through its leaders, and does not follow a slope.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
@@ -12,7 +13,9 @@ from npusim.program import round_up
 from npusim.program.instruction import elements_per_block
 
 _LEADERS = 3  # core counts that get a scan of their own
-_HOPELESS = 1.12  # times the best on a line; two such points in a row end its scan
+_FEW_CORES = 12
+_WORTH_A_ROUND = 0.003  # the gain that calls for another round
+_HOPELESS = 1.05  # times the best on a line; two such points in a row end its scan
 
 
 class Choice(NamedTuple):
@@ -39,18 +42,18 @@ class Search:
         self._block = max(elements_per_block(dtype) for step in steps for dtype in (step.src, step.dst))
         self._line = max(self._block, tiler.chip.line_bytes * 8 // min(tiler.plan.src.bits, tiler.plan.dst.bits))
         self._cores = [cores] if cores else range(1, min(tiler.chip.cores, -(-elements // self._block)) + 1)
+        self._core_step = max(4, len(self._cores) // 16)
 
     def run(self, start: Choice) -> Choice:
-        self._cycles(start)
-        best = None
-        while best != self._best():
-            best = self._best()
+        before, best = math.inf, start
+        while self._cycles(best) < before * (1 - _WORTH_A_ROUND):
+            before = self._cycles(best)
             self._scan_cores(best)
             for leader in self._leaders():
                 self._scan_buffers(leader.cores)
             for leader in self._leaders():
                 self._refine_tile(leader)
-        assert best is not None
+            best = self._best()
         return best
 
     def _cycles(self, choice: Choice) -> int:
@@ -69,7 +72,8 @@ class Search:
         leaders: dict[int, Choice] = {}
         for choice in self._ranked():
             leaders.setdefault(choice.cores, choice)
-        return list(leaders.values())[:_LEADERS]
+        # Among many cores, one more or less hardly changes a core's share, nor so the best tile.
+        return list(leaders.values())[: _LEADERS if self._best().cores < _FEW_CORES else 1]
 
     def _share(self, cores: int) -> int:
         return round_up(-(-self._elements // cores), self._block)
@@ -79,17 +83,20 @@ class Search:
         return Choice(cores, self._tile or min(round_up(max(1, tile), self._block), largest), buffers)
 
     def _scan_cores(self, best: Choice) -> None:
-        for cores in self._cores:
-            # The same tile, and the same number of tiles.
-            self._cycles(self._fitted(cores, best.tile, best.buffers))
+        """Every count of a few cores and some of many, then all those around the best."""
+        coarse = [cores for cores in self._cores if cores < _FEW_CORES or cores % self._core_step == 0]
+        self._least(self._fitted(cores, best.tile, best.buffers) for cores in [*coarse, self._cores[-1]])
+        best = self._best()
+        near = (cores for cores in self._cores if abs(cores - best.cores) < self._core_step)
+        self._least(self._fitted(cores, best.tile, best.buffers) for cores in near)
 
     def _scan_buffers(self, cores: int) -> None:
-        least = None
+        least = math.inf
         for buffers in self._tilers:
             cycles = self._scan_tiles(cores, buffers)
-            if least is not None and cycles >= least and buffers > 2:
+            if cycles > least * (1 - _WORTH_A_ROUND) and buffers > 2:
                 break
-            least = min(cycles, least or cycles)
+            least = min(cycles, least)
 
     def _scan_tiles(self, cores: int, buffers: int) -> int:
         """From the largest tile down, splitting a core's share into ever more tiles."""
@@ -97,21 +104,17 @@ class Search:
         least, tiles, misses = self._cycles(largest), -(-share // largest.tile), 0
         while misses < 2 and share // tiles >= self._block and not self._tile:
             even = -(-share // tiles)
-            cycles = self._least(self._fitted(cores, tile, buffers) for tile in self._aligned(even))
+            cycles = self._least(self._fitted(cores, tile, buffers) for tile in (round_up(even, self._line), even))
             least, misses = min(least, cycles), misses + 1 if cycles > _HOPELESS * least else 0
             tiles = max(tiles + 1, tiles * 4 // 3)
         return least
-
-    def _aligned(self, tile: int) -> list[int]:
-        """Near `tile`: in whole lines of memory if it is that long, and in whole blocks."""
-        return [round_up(tile, self._line), tile]
 
     def _least(self, choices: Iterable[Choice]) -> int:
         return min(map(self._cycles, choices))
 
     def _refine_tile(self, choice: Choice) -> None:
         step = self._block << max(0, (choice.tile // self._block).bit_length() - 2)
-        while step >= self._block and not self._tile:
+        while step >= max(self._block, choice.tile // 64) and not self._tile:
             near = (self._fitted(choice.cores, choice.tile + side * step, choice.buffers) for side in (-1, 1))
             better = min(choice, *near, key=self._cycles)
             choice, step = better, step // 2 if better == choice else step
