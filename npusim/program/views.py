@@ -113,24 +113,34 @@ class CopyView(Copy, frozen=True):
     def layout(self) -> Layout:
         return Layout(self.shape, self.strides, self.odd_start - Layout(self.shape, self.strides).start)
 
-    def _bursts(self) -> tuple[int, int, int]:
+    def _bursts(self) -> "_Bursts":
         return _bursts(self.shape, self.strides, self.src.dtype)
 
     @property
     def burst_bytes(self) -> int:
-        return self._bursts()[0]
+        return self._bursts().length
 
     @property
     def issued_bursts(self) -> int:
-        return self._bursts()[1]
+        return math.prod(count for _, count in self._bursts().axes)
 
     @property
     def src_pitch(self) -> int:
-        return self._bursts()[2]
+        """The least of its pitches in GM."""
+        return min((pitch for pitch, _ in self._bursts().axes), default=0)
 
     @property
     def dst_pitch(self) -> int:
-        return self._bursts()[2]
+        return self.src_pitch
+
+    @property
+    def packing_shift(self) -> int:
+        """How far the tile would move in GM if each such tile were one run. L2 tells tiles apart by that."""
+        address, shift, outer = (self.src if self.src.in_gm else self.dst).offset, 0, 1
+        for pitch, count in reversed(self._bursts().axes):
+            address %= pitch
+            shift, outer = shift + address * (count - 1) * outer, outer * count
+        return shift
 
     def accesses(self) -> Sequence[Access]:
         strided, dense = _spans(self.layout, self.src.dtype), spans_of(self.length)
@@ -154,16 +164,21 @@ class CopyView(Copy, frozen=True):
             yield self.fault("unsupported", "CopyView goes between GM and UB, and is not atomic. Use DataCopy.")
 
 
+class _Bursts(NamedTuple):
+    length: int
+    axes: list[tuple[int, int]]  # the pitch in bytes and the count, innermost first
+
+
 @lru_cache(maxsize=1024)
-def _bursts(shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType) -> tuple[int, int, int]:
-    """The bytes of a burst, their count and their least pitch. Runs less than a block apart move as one."""
-    run, count, pitch = 1, 1, 0
+def _bursts(shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType) -> _Bursts:
+    """Runs that are less than a block apart move as one burst."""
+    run, axes = 1, list[tuple[int, int]]()
     for stride, length in sorted((abs(stride), length) for stride, length in Layout(shape, strides).axes):
-        if count == 1 and dtype.nbytes(stride - run) < BLOCK_BYTES:
+        if not axes and dtype.nbytes(stride - run) < BLOCK_BYTES:
             run += stride * (length - 1)
         else:
-            count, pitch = count * length, pitch or stride
-    return dtype.nbytes(run), count, dtype.nbytes(pitch)
+            axes.append((dtype.nbytes(stride), length))
+    return _Bursts(dtype.nbytes(run), axes)
 
 
 @lru_cache(maxsize=256)

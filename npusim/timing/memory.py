@@ -4,7 +4,7 @@ from math import gcd
 from typing import NamedTuple
 
 from npusim.chips import Chip
-from npusim.program import Copy, Operand, round_up
+from npusim.program import Copy, CopyView, Operand, round_up
 from npusim.timing.groups import Crew
 from npusim.timing.l2 import L2
 
@@ -35,6 +35,8 @@ class Transfer(NamedTuple):
         alignment = gcd(piece, gm.step, gm.core_step, pitch if bursts > 1 else 0)
         widened = round_up(gm.offset % alignment + length, alignment) + piece - alignment
         shared = bursts * (widened + chip.burst_overhead_bytes)
+        if isinstance(copy, CopyView):  # it has several pitches, and knows where it lies as one run
+            return cls(gm.moved(copy.packing_shift), writes, 1, 0, bursts * length, bursts * widened, shared)
         return cls(gm, writes, bursts, pitch, bursts * length, bursts * widened, shared)
 
     def l2_address(self, crew: Crew, turn: int) -> int:
