@@ -104,7 +104,8 @@ def _extend(chip: Chip, changes: Mapping[str, Any], source: str) -> Chip:
 def _lower_case(value: Any, texts: bool) -> Any:
     """Tables with their keys in lower case, and their texts too if asked."""
     if isinstance(value, dict):
-        return {str(key).strip().lower(): _lower_case(inner, texts) for key, inner in value.items()}
+        table = {str(key).strip().lower(): inner for key, inner in value.items()}
+        return {key: _lower_case(inner, texts or key == "basis") for key, inner in table.items()}
     return value.lower() if texts and isinstance(value, str) else value
 
 

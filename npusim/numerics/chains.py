@@ -12,7 +12,7 @@ from npusim.numerics.modes import Saturation, effective_mode, parse_mode
 
 _ROUNDING = ("cvt", "soft", "cpu", "emul")  # op:TYPE:MODE
 _RETYPING = ("deq", "low", "ext", "view", "wrap")  # op:TYPE
-_WITH_CONSTANT = ("add", "mod", "and", "min", "max")  # op:NUMBER
+_WITH_CONSTANT = ("add", "mul", "div", "mod", "and", "min", "max")  # op:NUMBER
 _BARE = ("copy", "abs", "ne0", "real", "imag0")
 
 
@@ -105,6 +105,8 @@ def _fits(step: Step) -> bool:
             return src.bits == dst.bits
         case "low" | "ext" | "and":
             return dst.is_integer and not (src.is_float or src.part)
+        case "div":  # a product with the reciprocal, which must be exact
+            return src.is_float and step.constant > 0 and step.constant.bit_count() == 1
         case "deq":
             return (src, dst) == (int32, float16)
         case "real" | "imag0":

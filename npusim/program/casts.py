@@ -16,7 +16,8 @@ from npusim.program.operands import Access, Operand
 from npusim.program.vector import VectorInstruction
 
 # How many plain vector instructions a step stands for.
-_INSTRUCTIONS = {"mod": 5, "ne0": 2, "and": 1, "add": 1, "min": 1, "max": 1, "abs": 1, "view": 1, "copy": 1}
+_SINGLE_OPS = ("and", "add", "mul", "div", "min", "max", "abs", "view", "copy")
+_INSTRUCTIONS = {"mod": 5, "ne0": 2} | dict.fromkeys(_SINGLE_OPS, 1)
 _PACKING_OPS = ("low", "ext", "real", "imag0", "view", "copy")  # done by a register loop's loads and stores
 _ALUS = 2
 

@@ -10,7 +10,7 @@ from npusim.numerics.chains import Step
 from npusim.numerics.routines import cast_instruction
 from npusim.program import Cast, Elementwise, Instruction, Operand, Routine
 
-_ARITHMETIC = {"abs": "abs", "add": "adds", "min": "mins", "max": "maxs"}
+ARITHMETIC = {"abs": "abs", "add": "adds", "mul": "muls", "div": "muls", "min": "mins", "max": "maxs"}
 
 
 class Link(NamedTuple):
@@ -59,8 +59,9 @@ class Link(NamedTuple):
             operands = dst.viewed_as(step.dst), (src.viewed_as(step.src),), count
             if step.op in ("cvt", "soft", "deq") and step.mode in chip.cast_modes(step.src, step.dst):
                 return Cast(*operands, step.mode, where=where)
-            if step.op in _ARITHMETIC and chip.computes(_ARITHMETIC[step.op], step.src):
-                return Elementwise(*operands, _ARITHMETIC[step.op], step.constant, where=where)
+            if step.op in ARITHMETIC and chip.computes(ARITHMETIC[step.op], step.src):
+                scalar = 1 / step.constant if step.op == "div" else step.constant
+                return Elementwise(*operands, ARITHMETIC[step.op], scalar, where=where)
         return Routine(dst.viewed_as(self.dst), (src.viewed_as(self.src),), count, self.steps, where=where)
 
 

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from npusim.chips import Chip, products_where
-from npusim.errors import ProgramError, refusal
+from npusim.errors import ProgramError, UsageError, refusal
 from npusim.frontends.operator.goal import Goal
 from npusim.frontends.operator.links import Link, Plan
 from npusim.frontends.operator.search import ChainSearch, next_types, reachable
@@ -18,6 +18,10 @@ __all__ = ["next_types", "reachable", "vector_plan"]
 @lru_cache(maxsize=1024)
 def vector_plan(chip: Chip, src: DType, dst: DType, mode: str | None = None, saturate: bool | None = None) -> Plan:
     """Raises if no chain joins the types, or if none can round in the mode."""
+    try:
+        effective_mode(mode, src, dst)
+    except UsageError as error:  # hybrid, on a pair that no chip rounds so
+        raise refusal("unsupported", str(error)) from None
     goal = Goal(src, dst, mode, saturate)
     if src is dst and (mode in (None, "none") or not chip.cast_modes(src, dst)):
         return Plan("aicore", (Link((Step("copy", src, dst),), chip.default_saturation),))

@@ -1,13 +1,14 @@
-"""Searches a chip's Cast instructions, views and clamps for a chain that meets a goal."""
+"""Searches a chip's Cast instructions, views and arithmetic for a chain that meets a goal."""
 
 import heapq
+from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import count
 
 from npusim.chips import Chip
 from npusim.frontends.operator.goal import Goal
-from npusim.frontends.operator.links import Link
+from npusim.frontends.operator.links import ARITHMETIC, Link
 from npusim.numerics import TYPES, Array, DType, Saturation
 from npusim.numerics.chains import Step
 from npusim.program.casts import step_cycles
@@ -18,6 +19,7 @@ _PRICED_ELEMENTS = 8192
 # Charged for each instruction and each flag that is switched, so that a short, plain chain wins a near tie.
 _STEP_PRICE = 256
 _MOST_LINKS = 8
+_VARIANTS_OF_A_TYPE = 24  # the cheapest ways into a type that are followed, when looking for an exact chain
 _WORTHWHILE = 0.95  # a dearer chain must cut the harm to this share
 
 
@@ -55,7 +57,16 @@ class ChainSearch:
         return (self._cast(src, dst, spelling, self.saturation),) if spelling and not ignores_mode else None
 
     def exact(self) -> Chain | None:
-        arrivals = self._arrivals(lambda chain, codes: self.goal.can_still_be_met(codes))
+        followed: Counter[DType] = Counter()
+
+        def is_promising(chain: Chain, codes: Array) -> bool:
+            dtype = chain[-1].dst
+            if followed[dtype] == _VARIANTS_OF_A_TYPE or not self.goal.can_still_be_met(codes):
+                return False
+            followed[dtype] += 1
+            return True
+
+        arrivals = self._arrivals(is_promising)
         return next((chain for chain, results in arrivals if not self.goal.wrong(results).any()), None)
 
     def closest(self) -> Chain | None:
@@ -65,29 +76,28 @@ class ChainSearch:
 
         def beats_cheaper_chains(chain: Chain, codes: Array) -> bool:
             dtype = chain[-1].dst
-            kind = dtype, _clamps_in(chain), chain[-1].src if dtype.bits == chain[-1].src.bits else None
+            kind = dtype, _arithmetic_in(chain), chain[-1].src if dtype.bits == chain[-1].src.bits else None
             harm = goal.harm(goal.finished(codes, dtype))
             if kind in least_harm and harm >= _WORTHWHILE * least_harm[kind]:
                 return False
             least_harm[kind] = harm
             return True
 
-        arrivals = self._arrivals(beats_cheaper_chains)
         # Switching the floats' flag would trade infinity and NaN for a few huge numbers.
-        judged = [
-            (goal.harm(results), chain, results)
-            for chain, results in arrivals
-            if not any(link.flipped and link.dst.is_float for link in chain)
-        ]
+        arrivals = self._arrivals(beats_cheaper_chains, lambda link: not (link.flipped and link.dst.is_float))
+        judged = [(goal.harm(results), chain, results) for chain, results in arrivals]
         least = min((harm for harm, _, _ in judged), default=0)
         best = ((chain, results) for harm, chain, results in judged if _WORTHWHILE * harm <= least)
         return next((chain for chain, results in best if goal.follows_mode(results)), None)
 
-    def _arrivals(self, worth_following: Callable[[Chain, Array], bool]) -> Iterator[tuple[Chain, Array]]:
+    def _arrivals(
+        self, worth_following: Callable[[Chain, Array], bool], allowed: Callable[[Link], bool] = bool
+    ) -> Iterator[tuple[Chain, Array]]:
         """Chains that end in the destination, with what they make of the probes, cheapest first."""
         goal, order = self.goal, count()
         heap: list[tuple[float, int, Chain, Array]] = [(0.0, next(order), (), goal.inputs)]
         seen = set()
+        onward = cache(lambda dtype: [(self._price(link), link) for link in self._links_from(dtype) if allowed(link)])
         while heap:
             cost, _, chain, codes = heapq.heappop(heap)
             dtype, codes = (chain[-1].dst, chain[-1].apply(codes)) if chain else (goal.src, codes)
@@ -98,15 +108,16 @@ class ChainSearch:
                 if dtype.kind != "bool" or codes.max() <= 1:  # other bytes are true, but not to every reader
                     yield chain, codes
             elif not chain or (len(chain) < _MOST_LINKS and worth_following(chain, codes)):
-                for link in self._links_from(dtype, chain):
-                    heapq.heappush(heap, (cost + self._price(link), next(order), (*chain, link), codes))
+                for price, link in onward(dtype):
+                    if _may_follow(chain, link):
+                        heapq.heappush(heap, (cost + price, next(order), (*chain, link), codes))
 
     def _price(self, link: Link) -> float:
         if not link.work:
             return 1
         return step_cycles(self.chip, link.steps[0], _PRICED_ELEMENTS) + _STEP_PRICE * (1 + link.flipped)
 
-    def _links_from(self, src: DType, chain: Chain) -> Iterator[Link]:
+    def _links_from(self, src: DType) -> Iterator[Link]:
         goal = self.goal
         for dst in next_types(self.chip, src):
             if goal.dst not in reachable(self.chip, dst):
@@ -115,16 +126,15 @@ class ChainSearch:
                 yield Link((Step("view", src, dst),), self.saturation)
             for mode in self._modes_worth_trying(src, dst):
                 yield self._cast(src, dst, mode, self.saturation)
-                if self.chip.switchable_saturation:
+                if self.chip.switchable_saturation and _flag_matters(src, dst):
                     field = "integers" if dst.is_integer else "floats"
                     other = self.saturation._replace(**{field: not self.saturation.governing(dst)})
                     yield self._cast(src, dst, mode, other)._replace(flipped=True)
-        used = _clamps_in(chain)
-        for op, constant in self._clamps(src):
-            if op not in used and self._computes(op, src):
+        for op, constant in self._arithmetic(src):
+            if self._computes(op, src):
                 yield Link((Step(op, src, src, constant=constant),), self.saturation)
-        if goal.dst.kind == "bool" and src.is_float and chain and chain[-1].steps[0].op == "abs":
-            # Only a zero has no bit set now, and NaN would not survive a Cast to an integer.
+        if goal.dst.kind == "bool" and src.is_float and src.bits in (16, 32):
+            # After abs only a zero has no bit set, and NaN would not survive a Cast to an integer.
             yield Link((Step("view", src, TYPES[f"int{src.bits}"]),), self.saturation)
 
     def _cast(self, src: DType, dst: DType, mode: str, saturation: Saturation) -> Link:
@@ -149,11 +159,15 @@ class ChainSearch:
         helpers = [] if dst is self.goal.dst else ["odd", "trunc"] if mode == "round" else ["odd"]
         return [self._spelling_of(mode, src, dst) or legal[0], *(each for each in helpers if each in legal)]
 
-    def _clamps(self, dtype: DType) -> list[tuple[str, int]]:
+    def _arithmetic(self, dtype: DType) -> list[tuple[str, int]]:
         dst = self.goal.dst
         if dst.kind == "bool":
             # Arithmetic on bfloat16 ignores the saturation flag, unlike a chain's step.
             return [("abs", 0), ("min", 1)] * (dtype.name != "bfloat16")
+        if dst.is_integer and not self.goal.saturate and dst.bits < 16:
+            # A wrapping product pushes the high bits out of an int16, and float16 then holds the rest exactly.
+            op = {"int16": "mul", "float16": "div"}.get(dtype.name)
+            return [(op, 2 ** (16 - dst.bits))] if op else []
         if not (dtype.is_integer and dst.is_integer and self.goal.saturate):
             return []
         (low, high), (own_low, own_high) = dst.limits, dtype.limits
@@ -161,8 +175,24 @@ class ChainSearch:
 
     def _computes(self, op: str, dtype: DType) -> bool:
         """A chip that has no form with a scalar compares with a vector of constants."""
-        return self.chip.computes(f"{op}s" if f"{op}s" in self.chip.arithmetic else op, dtype)
+        return self.chip.computes(ARITHMETIC[op] if ARITHMETIC[op] in self.chip.arithmetic else op, dtype)
 
 
-def _clamps_in(chain: Chain) -> frozenset[str]:
+def _arithmetic_in(chain: Chain) -> frozenset[str]:
     return frozenset(link.steps[0].op for link in chain if link.src is link.dst)
+
+
+def _may_follow(chain: Chain, link: Link) -> bool:
+    op = link.steps[0].op
+    if link.src is link.dst:
+        used = _arithmetic_in(chain)
+        return op not in used and (op != "div" or "mul" in used)
+    if op == "view" and link.src.is_float:
+        return bool(chain) and chain[-1].steps[0].op == "abs"
+    return True
+
+
+def _flag_matters(src: DType, dst: DType) -> bool:
+    if src.is_float:
+        return dst.is_integer or dst.bits in (8, 16)
+    return dst.bits < src.bits
