@@ -1,27 +1,33 @@
 """A launch's recorded spans, arranged for drawing: by core and pipe, with no two bars overlapping."""
 
 import heapq
+import math
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
+from npusim.chips import Chip
 from npusim.program import PIPES, Barrier, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag
 from npusim.reports.text import counted, microseconds
 from npusim.runtime import Result
 from npusim.timing import Skip, Span
 
 DRAWING_ORDER: tuple[Pipe, ...] = ("scalar", "mte2", "vector", "mte3")  # the way that data flows
+Kind = Literal["work", "wait", "set"]
 
 
 class Bar(NamedTuple):
-    """Times are in microseconds from the launch. A set and the wait that it releases share an `arrow`."""
+    """Times are in microseconds from the launch. A set and the wait that it releases share an `arrow`.
+
+    A bar without an instruction is the scalar unit issuing a run of them.
+    """
 
     start: float
     stop: float
-    kind: Literal["work", "wait", "set"]
-    instruction: Instruction
+    kind: Kind
+    instruction: Instruction | None
     block: int
     arrow: int | None = None
 
@@ -42,6 +48,14 @@ class Lane:
     crew: int
     bars: dict[Pipe, list[Bar]] = field(default_factory=lambda: {pipe: [] for pipe in PIPES})
     stop: float = 0.0
+
+    def add(self, pipe: Pipe, bar: Bar) -> None:
+        """A copy starts while the last is still in flight. Like a pipe's busy time, its bar starts when that ends."""
+        bars = self.bars[pipe]
+        if bars and bars[-1].stop > bar.start:
+            bar = bar._replace(start=bars[-1].stop, stop=max(bars[-1].stop, bar.stop))
+        bars.append(bar)
+        self.stop = max(self.stop, bar.stop)
 
     @property
     def name(self) -> str:
@@ -76,7 +90,7 @@ class Schedule:
         turns = counted(sum(gap.turns for gap in self.gaps), "loop turn")
         return f"{turns} at a steady pace ({microseconds(self.time_us - self.length)}), extrapolated and not drawn"
 
-    def folded(self, bars: list[Bar], kind: str) -> Iterator[tuple[float, float, Bar]]:
+    def folded(self, bars: list[Bar], kind: Kind) -> Iterator[tuple[float, float, Bar]]:
         for bar in bars:
             if bar.kind == kind and bar.stop > bar.start:
                 start, stop = bar.start - self._left_out(bar.start), bar.stop - self._left_out(bar.stop)
@@ -86,7 +100,7 @@ class Schedule:
         """The time at a place on the folded axis."""
         return position + sum(g.stop - g.start for g, cut in zip(self.gaps, self.cuts, strict=True) if cut < position)
 
-    def shares(self, bars: list[Bar], kind: str, columns: int) -> list[float]:
+    def shares(self, bars: list[Bar], kind: Kind, columns: int) -> list[float]:
         """How much of each equal slice of the folded axis bars of this kind cover."""
         shares, scale = [0.0] * columns, columns / self.length
         for start, stop, _ in self.folded(bars, kind):
@@ -107,7 +121,7 @@ def schedule_of(result: Result) -> Schedule:
     """Recording runs the timing model again, so all pictures of a result share one schedule."""
     if result not in _schedules:
         timing, clock = result.timeline(), result.chip.clock_mhz
-        lanes = _lanes(timing.spans, timing.crews, result.chip.cores, clock)
+        lanes = _lanes(timing.spans, timing.crews, result.chip)
         _schedules[result] = Schedule(result.time_us, lanes, [_gap(skip, clock) for skip in timing.skips])
     return _schedules[result]
 
@@ -123,44 +137,61 @@ def _gap(skip: Skip, clock_mhz: float) -> Gap:
     return Gap(skip.start / clock_mhz, skip.stop / clock_mhz, skip.turns)
 
 
-def _lanes(spans: list[Span], crews: dict[int, int], cores: int, clock_mhz: float) -> list[Lane]:
-    by_block: dict[int, list[tuple[Span, int | None]]] = defaultdict(list)
-    for span, arrow in zip(spans, _arrows(spans), strict=True):
-        by_block[span.block].append((span, arrow))
+def _lanes(spans: list[Span], crews: dict[int, int], chip: Chip) -> list[Lane]:
+    by_block: dict[int, list[Span]] = defaultdict(list)
+    for span in spans:
+        by_block[span.block].append(span)
     lanes: list[Lane] = []
     free: list[tuple[float, int]] = []
     for block in sorted(by_block):
-        if block < cores or not free:
+        if block < chip.cores or not free:
             lanes.append(Lane(block, crews.get(block, 1)))
             index = len(lanes) - 1
         else:  # a block beyond the chip's cores takes the first that is free
             index = heapq.heappop(free)[1]
-        for span, arrow in by_block[block]:
-            _add(lanes[index], span, arrow, clock_mhz)
+        for pipe, bars in _bars(by_block[block], chip).items():
+            for bar in bars:
+                lanes[index].add(pipe, bar)
         heapq.heappush(free, (lanes[index].stop, index))
     return lanes
+
+
+def _bars(spans: list[Span], chip: Chip) -> dict[Pipe, list[Bar]]:
+    """Those of one block."""
+    bars: dict[Pipe, list[Bar]] = {pipe: [] for pipe in PIPES}
+    for span, arrow in zip(spans, _arrows(spans), strict=True):
+        waits = isinstance(span.instruction, WaitFlag | Barrier | SyncAll)
+        kind: Kind = "wait" if waits else "set" if isinstance(span.instruction, SetFlag) else "work"
+        start, stop = span.start / chip.clock_mhz, span.stop / chip.clock_mhz
+        bars[span.pipe].append(Bar(start, stop, kind, span.instruction, span.block, arrow))
+    bars["scalar"] = list(heapq.merge(bars["scalar"], _issuing(spans, chip), key=lambda bar: bar.start))
+    return bars
+
+
+def _issuing(spans: list[Span], chip: Chip) -> Iterator[Bar]:
+    runs: list[Bar] = []
+    for span in sorted(spans, key=lambda span: span.issued):
+        stop = span.issued / chip.clock_mhz
+        start = stop - span.instruction.issue_cycles(chip) / chip.clock_mhz
+        if runs and math.isclose(start, runs[-1].stop, rel_tol=1e-12):
+            runs[-1] = runs[-1]._replace(stop=stop)
+        elif start < stop:
+            runs.append(Bar(start, stop, "work", None, span.block))
+        if span.pipe == "scalar":  # it runs here, between two runs of issuing
+            yield from runs
+            runs.clear()
+    yield from runs
 
 
 def _arrows(spans: list[Span]) -> list[int | None]:
     """A flag's sets and waits pair up in order. Both get the index of the set."""
     arrows: list[int | None] = [None] * len(spans)
-    sets: dict[tuple[int, Flag], deque[int]] = defaultdict(deque)
+    sets: dict[Flag, deque[int]] = defaultdict(deque)
     for index, span in enumerate(spans):
         if isinstance(span.instruction, SetFlag):
-            sets[span.block, span.instruction.flag].append(index)
+            sets[span.instruction.flag].append(index)
     for index, span in enumerate(spans):
-        if isinstance(span.instruction, WaitFlag) and (raised := sets[span.block, span.instruction.flag]):
+        if isinstance(span.instruction, WaitFlag) and (raised := sets[span.instruction.flag]):
             origin = raised.popleft()
             arrows[origin] = arrows[index] = origin
     return arrows
-
-
-def _add(lane: Lane, span: Span, arrow: int | None, clock_mhz: float) -> None:
-    """A copy starts while the last is still in flight. Like a pipe's busy time, its bar starts when that ends."""
-    bars, instruction = lane.bars[span.pipe], span.instruction
-    start = max(span.start / clock_mhz, bars[-1].stop if bars else 0.0)
-    stop = max(start, span.stop / clock_mhz)
-    waits = isinstance(instruction, WaitFlag | Barrier | SyncAll)
-    kind: Literal["work", "wait", "set"] = "wait" if waits else "set" if isinstance(instruction, SetFlag) else "work"
-    bars.append(Bar(start, stop, kind, instruction, span.block, arrow))
-    lane.stop = max(lane.stop, stop)

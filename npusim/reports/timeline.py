@@ -106,7 +106,7 @@ class _Trace:
         first, last = (starts[kept], starts[-kept - 1]) if len(starts) > 2 * kept else (math.inf, math.inf)
         if first < math.inf:
             blanks = sorted([*blanks, _Blank(first, last, _LEFT_OUT, "omitted")])
-        ends: dict[int, dict[str, Event]] = defaultdict(dict)
+        ends: dict[tuple[int, int], dict[str, Event]] = defaultdict(dict)
         for lane in schedule.lanes:
             self._crews[lane.core].add(lane.crew)
             for thread, pipe in enumerate(DRAWING_ORDER):
@@ -117,7 +117,7 @@ class _Trace:
                         continue
                     place = self._bar(track, lane, item, origin)
                     if item.arrow is not None:
-                        ends[item.arrow][item.kind] = place
+                        ends[item.block, item.arrow][item.kind] = place
         for pair in ends.values():
             if len(pair) == 2:
                 self._arrows += 1
@@ -126,6 +126,8 @@ class _Trace:
 
     def _bar(self, track: Track, lane: Lane, bar: Bar, origin: float) -> Event:
         instruction, start, stop = bar.instruction, origin + bar.start, origin + bar.stop
+        if instruction is None:
+            return self.slice(track, "issuing", "issue", start, stop, {})
         args = _details(instruction) | ({"block": bar.block} if bar.block != lane.core else {})
         if not isinstance(instruction, SetFlag | WaitFlag):
             args |= {"cores": lane.crew} if lane.crew > 1 else {}

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from npusim.program import WaitFlag
 from npusim.reports.html.markup import box, label, legend, line, note, panel, svg
-from npusim.reports.schedule import DRAWING_ORDER, Bar, Lane, Schedule, nothing_to_draw, schedule_of
+from npusim.reports.schedule import DRAWING_ORDER, Bar, Kind, Lane, Schedule, nothing_to_draw, schedule_of
 from npusim.reports.text import counted, microseconds
 from npusim.runtime import Result
 
@@ -64,7 +64,7 @@ def _thin_lane(schedule: Schedule, lane: Lane, y: int) -> Iterator[Element]:
 
 
 def _row(
-    schedule: Schedule, bars: list[Bar], kind: str, colour: str, y: int, height: int, most: int
+    schedule: Schedule, bars: list[Bar], kind: Kind, colour: str, y: int, height: int, most: int
 ) -> Iterator[Element]:
     scale, folded = _PLOT / schedule.length, list(schedule.folded(bars, kind))
     if len(folded) <= most:
@@ -84,9 +84,10 @@ def _row(
 
 
 def _tip(bar: Bar) -> str:
-    instruction, where = bar.instruction, bar.instruction.where
-    name = f"{instruction.name} {instruction.flag}" if isinstance(instruction, WaitFlag) else instruction.name
-    place = f", {PurePath(where.file).name}:{where.line}" if where else ""
+    instruction, name, place = bar.instruction, "Issuing instructions", ""
+    if instruction:
+        name = f"{instruction.name} {instruction.flag}" if isinstance(instruction, WaitFlag) else instruction.name
+        place = f", {PurePath(instruction.where.file).name}:{instruction.where.line}" if instruction.where else ""
     return f"{name}: {bar.stop - bar.start:,.3f} us from {bar.start:,.2f} us{place}"
 
 

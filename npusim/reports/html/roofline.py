@@ -8,7 +8,6 @@ from xml.etree.ElementTree import Element
 from npusim.reports.html.markup import PANEL_WIDTH, label, legend, line, note, panel, svg, tag
 from npusim.reports.text import byte_size, counted
 from npusim.runtime import Result
-from npusim.studies.sweep.points import copied_bytes
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, PANEL_WIDTH - 20, 18, 150
 
@@ -40,7 +39,7 @@ class _Frame(NamedTuple):
 
 
 def roofline_panel(result: Result) -> Element:
-    chip, copied = result.chip, copied_bytes(result.program)
+    chip, copied = result.chip, result.program.copied_bytes
     work = result.timing.busy["vector"] * result.cores
     text = f"The launch copies {byte_size(copied)} at {copied / result.time_us / 1000:,.0f} GB/s."
     if not (work and copied):

@@ -3,10 +3,10 @@
 import os
 import signal
 import sys
-import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import contextmanager
+from time import monotonic
 
 from npusim.errors import NpusimError, UsageError
 from npusim.studies.sweep.points import Point, Row
@@ -28,11 +28,11 @@ class WorkerLost(NpusimError):
 
 def run_locally(measure: Measure, points: Sequence[Point], jobs: int | None) -> Finished:
     """Without `jobs`, it starts here and hands the rest to a process for each processor if that will pay."""
-    done, started, workers = 0, time.monotonic(), jobs or _processors()
+    done, started, workers = 0, monotonic(), jobs or _processors()
     while done < len(points) and (jobs is None or workers == 1):
         yield done, measure(points[done : done + 1])[0]
         done += 1
-        spent, left = time.monotonic() - started, len(points) - done
+        spent, left = monotonic() - started, len(points) - done
         if min(workers, left) > 1 and spent > _TRIAL_SECONDS and spent / done * left > _WORTH_A_POOL_SECONDS:
             break
     if done < len(points):
@@ -70,8 +70,8 @@ def run_on(
 
 
 def _timed(measure: Measure, points: Sequence[Point]) -> tuple[list[Row], float]:
-    started = time.monotonic()
-    return measure(points), time.monotonic() - started
+    started = monotonic()
+    return measure(points), monotonic() - started
 
 
 def _processors() -> int:

@@ -11,7 +11,6 @@ from npusim.chips import DEFAULT_CHIP, Chip, load_chip
 from npusim.errors import NpusimError, ProgramError
 from npusim.files import read_text
 from npusim.frontends.operator import estimate
-from npusim.program import Copy, Program, written_out
 from npusim.runtime import Result
 from npusim.studies.sweep.axes import MEASURES, Target
 from npusim.studies.sweep.values import as_multiple, scaled
@@ -75,19 +74,10 @@ class Workload:
         return run_trace(path, overrides=overrides, parameters=parameters, values=False, **settings).results
 
 
-def copied_bytes(program: Program) -> int:
-    return sum(
-        copy.burst_bytes * copy.issued_bursts * count * len(group.blocks)
-        for group in program.groups
-        for copy, count in written_out(group.body)
-        if isinstance(copy, Copy) and copy.pipe != "vector"
-    )
-
-
 def _measures(results: list[Result]) -> Row:
     """A trace's launches add up, and the longest names the bottleneck."""
     time_us, longest = sum(result.time_us for result in results), max(results, key=lambda result: result.time_us)
-    copied = sum(copied_bytes(result.program) for result in results)
+    copied = sum(result.program.copied_bytes for result in results)
     return {
         "time_us": time_us,
         "cycles": sum(result.cycles for result in results),
