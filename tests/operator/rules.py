@@ -33,8 +33,11 @@ def assert_overflow_rule_holds(rule, inputs, outputs, src, dst):
         first, *clauses = rule.split("; ")
         assert _holds(first, inputs[beyond], outputs[beyond], x[beyond], y[beyond], src, dst, high), (rule, src, dst)
         for clause in clauses:
-            given, gives = map(float, clause.split(" gives "))
-            assert np.allclose(y[(x == given) | (np.isnan(x) & np.isnan(given))], gives), (rule, src, dst)
+            given, gives = clause.split(" gives ")
+            chosen = np.isnan(x) if given.endswith("NaN") else x == float(given)
+            if given == "a quiet NaN":
+                chosen &= inputs >> FLOATS[src][1] - 1 & 1 == 1
+            assert np.allclose(y[chosen], float(gives)), (rule, src, dst)
 
 
 def _holds(rule, inputs, outputs, x, y, src, dst, high):

@@ -108,9 +108,10 @@ class _Trial:
             odd = np.isinf(self.values) & (self.results != self._converted(saturate=True))
             sides = odd & (self.values > 0), odd & (self.values < 0)
             clauses += [self._example(side) for side in sides if side.any()]
-        lost = np.isnan(self.values) & ~np.isnan(decode(self.results, self.dst))
-        if lost.any() and lost[first := int(np.argmax(np.isnan(self.values)))]:
-            clauses.append(f"NaN gives {show(self.results, first, self.dst)}")
+        of_nans = self.results[np.isnan(self.values)]
+        if of_nans.size and not np.isnan(decode(of_nans[:1], self.dst)):
+            subject = "NaN" if (of_nans == of_nans[0]).all() else "a quiet NaN"
+            clauses.append(f"{subject} gives {show(of_nans, 0, self.dst)}")
         return clauses
 
 
