@@ -1,6 +1,7 @@
 """What `check` shows: one answer, one pair on several chips, a matrix, and the differences between two chips."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -9,6 +10,7 @@ from npusim.numerics import TYPES, DType
 from npusim.reports.text import counted, labelled, printable, table
 from npusim.studies.support import Support
 
+Answer = TypeVar("Answer")
 Matrix = Mapping[tuple[DType, DType], Support]
 
 _WORDS = {"native": "native", "chain": "chain", "aicpu": "AI CPU", "unsupported": "unsupported"}
@@ -38,7 +40,7 @@ def chips_report(title: str, answers: Mapping[str, Support]) -> Group:
         (chip, _WORDS[support.verdict], " ".join(support.modes), " ".join(support.chain))
         for chip, support in answers.items()
     ]
-    reasons = _grouped((chip, _unnamed(support.reason, chip)) for chip, support in answers.items())
+    reasons = grouped((chip, _unnamed(support.reason, chip)) for chip, support in answers.items())
     notes = [(f"{', '.join(chips)}: {reason}") for reason, chips in reasons.items()]
     notes += _remarks(answers)
     heading = Text(printable(title), "bold")
@@ -54,16 +56,18 @@ def _remarks(answers: Mapping[str, Support]) -> list[str]:
     return [f"{chip}: {support.remark}" for chip, support in answers.items() if support.remark]
 
 
-def _grouped(texts: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
-    chips: dict[str, list[str]] = {}
-    for chip, text in texts:
-        chips.setdefault(text, []).append(chip)
+def grouped(answers: Iterable[tuple[str, Answer]]) -> dict[Answer, list[str]]:
+    """The chips that give each answer."""
+    chips: dict[Answer, list[str]] = {}
+    for chip, answer in answers:
+        chips.setdefault(answer, []).append(chip)
     return chips
 
 
 def matrix_text(matrix: Matrix) -> str:
-    """A grid of marks, without the types that take part in no cast."""
-    used = {dtype for pair, support in matrix.items() if support.outlook != "unsupported" for dtype in pair}
+    """A grid of marks, without the types that are cast to and from no other."""
+    pairs = [(src, dst) for (src, dst), support in matrix.items() if support.outlook != "unsupported"]
+    used = {dtype for src, dst in pairs if src is not dst for dtype in (src, dst)}
     types = [dtype for dtype in TYPES.values() if dtype in used]
     if not types:
         return "No pair is supported."
@@ -78,7 +82,7 @@ def matrix_text(matrix: Matrix) -> str:
 
 def distinct_matrices(matrices: Mapping[str, Matrix]) -> dict[str, list[str]]:
     """Each grid, with the chips that have it."""
-    return _grouped((chip, matrix_text(matrix)) for chip, matrix in matrices.items())
+    return grouped((chip, matrix_text(matrix)) for chip, matrix in matrices.items())
 
 
 def matrices_report(title: str, matrices: Mapping[str, Matrix]) -> Group:

@@ -94,7 +94,9 @@ class Explanation(Fit):
 
 
 def chips_to_try(chip: ChipSpec | Sequence[ChipSpec] | None) -> list[Chip]:
-    return list(map(load_chip, products() if chip is None else chip if isinstance(chip, list | tuple) else [chip]))
+    if chip is None:
+        return list(map(load_chip, products()))
+    return [load_chip(chip)] if isinstance(chip, str) or not isinstance(chip, Sequence) else list(map(load_chip, chip))
 
 
 def explain(

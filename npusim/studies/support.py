@@ -11,7 +11,7 @@ from npusim.errors import NpusimError, ProgramError, UsageError, unknown_name
 from npusim.files import parse_shape
 from npusim.frontends.operator.planner import reachable, vector_plan
 from npusim.frontends.operator.stock import stock_plan
-from npusim.numerics import TYPES, DType, parse_mode, parse_type
+from npusim.numerics import MODES, TYPES, DType, parse_mode, parse_type
 from npusim.program.casts import cast_refusal
 
 Verdict = Literal["native", "chain", "aicpu", "unsupported"]
@@ -200,8 +200,60 @@ def _vector(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
     return Support(False, "chain" if joined else "unsupported", modes, explain)
 
 
+def _asc2(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
+    """`native` is what the vendor's compiler does too. The rest runs here with a portability warning."""
+    from npusim.frontends.asc2.casting import COMPILED_MODES, plan_tile_cast, type_refusal
+    from npusim.frontends.kernels.platform import COMPILER_TARGETS
+
+    modes = [mode for mode in MODES if mode != "hybrid"]
+    if reason := type_refusal(src, dst):
+        return _refused(reason)
+    if call.mode not in (None, *modes):
+        return _refused(f"asc2 has no rounding mode {call.mode}. Ask with --api vector.", modes)
+    if src is dst:
+        return Support(True, "native", modes, lambda: ([], "A cast to the same type returns its input, in any mode."))
+
+    def explain() -> tuple[list[str], str]:
+        planned = plan_tile_cast(chip, src, dst, call.mode)
+        reason = planned.warning or f"asc2.cast on {chip.name} is one Cast instruction."
+        if chip.architecture not in COMPILER_TARGETS:
+            reason += " The vendor's compiler has no target for this chip."
+        return planned.plan.chain, reason
+
+    has_instruction = dst in COMPILED_MODES[src] and chip.cast_modes(src, dst)  # else planning would take time
+    native = has_instruction and not plan_tile_cast(chip, src, dst, call.mode).warning
+    return Support(True, "native" if native else "chain", modes, explain)
+
+
+def _scalar(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
+    from npusim.frontends.asc.refusals import scalar_cast_modes, scalar_cast_refusal
+
+    modes = scalar_cast_modes(chip, src, dst)
+    mode = "rint" if (call.mode, modes) == ("none", ("rint",)) else call.mode  # that overload takes no mode
+    if reason := scalar_cast_refusal(chip, src, dst, mode):
+        return _refused(reason, modes)
+    reason = f"The scalar unit of {chip.name} does this, one value at a time."
+    reason += " Of a byte, it converts the low half." * (src.bits == 4)
+    return Support(True, "native", list(modes), lambda: ([f"cvt:{dst}:{mode or modes[0]}"], reason))
+
+
+def _reinterpret(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
+    from npusim.frontends.asc.refusals import reinterpret_refusal
+
+    if reason := reinterpret_refusal(chip):
+        return _refused(reason)
+    if call.mode not in (None, "none"):
+        return _refused(f"ReinterpretCast changes no bit, so it cannot round in the mode {call.mode}.", ["none"])
+    reason = f"On {chip.name} a GlobalTensor takes any other type, and keeps its address and bytes."
+    reason += f" Its size rounds down to whole {dst} elements." * (dst.bits > src.bits)
+    return Support(True, "native", ["none"], lambda: ([f"view:{dst}"], reason))
+
+
 APIS: dict[str, Callable[[Chip, DType, DType, _Call], Support]] = {
     "aclnn": _aclnn,
     "vector": _vector,
+    "asc2": _asc2,
+    "scalar": _scalar,
+    "reinterpret": _reinterpret,
     "directml": _directml,
 }

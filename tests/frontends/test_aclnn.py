@@ -352,6 +352,12 @@ class TestViews:
         sparse, _ = run(acl.from_numpy(np.zeros((512, 512, 4), "f4")[..., 0]), acl.from_numpy(y))
         assert sparse.timing.l2_bytes >= 5 * x.nbytes  # it reads the gaps too
 
+    def test_a_gather_misses_a_cold_l2_for_every_byte_at_any_rank(self):
+        for shape in ((512, 512), (8,) * 6):
+            x, y = np.zeros(shape, "f4"), np.zeros(shape, "f2")
+            gather, _ = run(acl.from_numpy(x.T), acl.from_numpy(y), cache="cold", overrides={"ub_bytes": 8192})
+            assert gather.timing.memory_bytes >= x.nbytes
+
     def test_l2_remembers_an_allocation_between_calls(self):
         x, other, y = (np.zeros(1 << 18, dtype) for dtype in ("f4", "f4", "f2"))
         with npusim.device(cache="cold") as device:

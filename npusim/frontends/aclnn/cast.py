@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from numbers import Integral
 
 from npusim.chips import Chip
-from npusim.frontends.aclnn.callers import caller, warn_unless_recorded
 from npusim.frontends.aclnn.constants import (
     ACLNN_ERR_INNER_NULLPTR,
     ACLNN_ERR_PARAM_INVALID,
@@ -21,6 +20,8 @@ from npusim.frontends.aclnn.rules import cast_failures
 from npusim.frontends.aclnn.runtime import aclrtStream, stream_fault
 from npusim.frontends.aclnn.status import Failure, failed, name_in
 from npusim.frontends.aclnn.tensors import aclTensor, data_type_of
+from npusim.frontends.kernels.platform import launch_device
+from npusim.frontends.kernels.source import caller
 from npusim.runtime import Device, Result, active_device
 
 _NULL = Pointer(Allocation(0))  # the first phase plans for a null address too, since it reads no data
@@ -41,7 +42,7 @@ def aclnnCastGetWorkspaceSize(
     self: aclTensor | None, dtype: object, out: aclTensor | None
 ) -> tuple[int, int, aclOpExecutor | None]:
     """Checks and plans the cast. Returns the status, the workspace's size in bytes and the executor."""
-    device = active_device() or Device()
+    device = launch_device()
     if failure := next(_argument_failures(device.chip, self, dtype, out), None):
         return failed("aclnnCastGetWorkspaceSize", *failure), 0, None
     assert self is not None and out is not None
@@ -104,9 +105,7 @@ def aclnnCast(
         return failed("aclnnCast", *failure)
     assert executor is not None
     if executor.lowering:
-        where = caller()
-        executor.results = executor.lowering.run(active_device() or executor.device, workspace, where)
-        warn_unless_recorded(executor.results, where)
+        executor.results = executor.lowering.run(active_device() or executor.device, workspace, caller())
     executor.destroyed = not executor.repeatable
     return ACLNN_SUCCESS
 

@@ -1,5 +1,6 @@
 """One call as launches: gather into workspace, cast, and scatter. DirectML's cast runs here too."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
@@ -11,6 +12,8 @@ from npusim.chips import Chip
 from npusim.errors import Finding, Location
 from npusim.frontends.aclnn.memory import Pointer, View, meet
 from npusim.frontends.aclnn.moving import move_program
+from npusim.frontends.kernels.errors import KernelWarning
+from npusim.frontends.kernels.platform import announce
 from npusim.frontends.operator.kernel import cast_program
 from npusim.frontends.operator.overflow import overflow_rule
 from npusim.frontends.operator.stock import range_findings, stock_plan
@@ -18,7 +21,7 @@ from npusim.frontends.operator.tiling import Tiler
 from npusim.machine import Ledger
 from npusim.program import Group, Instruction, Loop, Operand, Program, Tensor, round_up
 from npusim.program.views import Layout
-from npusim.runtime import CastData, Device, Result
+from npusim.runtime import CastData, Device, Result, active_device
 
 Item = TypeVar("Item", bound=Instruction | Loop)
 
@@ -72,16 +75,16 @@ class Lowering:
             current = stages[-1].dst
         return [*stages, Stage("scatter", current, self.out)]
 
-    def run(self, device: Device, workspace: Pointer | None, where: Location | None) -> list[Result]:
+    def run(self, device: Device, workspace: Pointer | None, where: Location) -> list[Result]:
         """Raises before the first launch if a finding is an error, so that nothing is half done."""
         stages = self.stages(workspace)
         device.check_fits(sum(each.size for each in {view.allocation for stage in stages for view in stage[1:]}))
         ledgers = [device.ledger() for _ in stages]
         for stage, ledger in zip(stages, ledgers, strict=True):
             for finding in self._findings(device.chip, stage):
-                ledger.note(replace(finding, locations=(where,) if where else ()))
+                ledger.note(replace(finding, locations=(where,)))
             ledger.raise_errors()
-        return [self._launch(device, *each) for each in zip(stages, ledgers, strict=True)]
+        return [_published(self._launch(device, *each), where) for each in zip(stages, ledgers, strict=True)]
 
     def _findings(self, chip: Chip, stage: Stage) -> Iterator[Finding]:
         name, src, dst = stage
@@ -120,6 +123,14 @@ class Lowering:
         result.tiling = split.summary() if self.plan.engine == "aicore" else None
         result.data = CastData(before, dst.read())
         return result
+
+
+def _published(result: Result, where: Location) -> Result:
+    """Outside a `with npusim.device`, nobody would see the findings, so they become Python warnings."""
+    announce(result)
+    for finding in result.findings if active_device() is None else ():
+        warnings.warn_explicit(f"[{finding.kind}] {finding.description}", KernelWarning, where.file, where.line)
+    return result
 
 
 def _is_flat(view: View) -> bool:

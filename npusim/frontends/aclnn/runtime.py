@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from npusim.chips import DEFAULT_CHIP, load_chip
 from npusim.frontends.aclnn.constants import ACL_ERROR_BAD_ALLOC, ACL_ERROR_INVALID_PARAM, ACL_SUCCESS, aclrtMemcpyKind
 from npusim.frontends.aclnn.memory import Allocation, Pointer, access_fault
 from npusim.frontends.aclnn.status import failed, name_in
+from npusim.frontends.kernels.platform import launch_device
 from npusim.numerics import Array
-from npusim.runtime import active_device
 
 
 @dataclass(eq=False)
@@ -71,8 +70,7 @@ def aclrtMalloc(size: int, policy: int = 0) -> tuple[int, Pointer | None]:
     """The status and a pointer to `size` bytes of poison. The policy makes no difference."""
     if fault := _count_fault("size", size, least=1):
         return _status("aclrtMalloc", fault), None
-    device = active_device()
-    chip = device.chip if device else load_chip(DEFAULT_CHIP)
+    chip = launch_device().chip
     if size > chip.gm_bytes:
         cause = f"{size:,} bytes do not fit in the {chip.gm_bytes:,} of GM that {chip.name} has."
         return failed("aclrtMalloc", ACL_ERROR_BAD_ALLOC, cause), None

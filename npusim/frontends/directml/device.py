@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from npusim.errors import Location
-from npusim.frontends.aclnn.callers import caller
 from npusim.frontends.directml.constants import (
     DML_FEATURE,
     DML_FEATURE_LEVEL,
@@ -26,7 +25,9 @@ from npusim.frontends.directml.levels import ELEMENT_TYPES, parse_level, type_re
 from npusim.frontends.directml.operators import Addresses, IDMLCompiledOperator, IDMLOperator, IDMLOperatorInitializer
 from npusim.frontends.directml.resources import CommandList
 from npusim.frontends.directml.validation import Misuse, cast_tensors, counted_items, require, require_type, unsigned
-from npusim.runtime import Device, Result, active_device
+from npusim.frontends.kernels.platform import launch_device
+from npusim.frontends.kernels.source import caller
+from npusim.runtime import Device, Result
 
 Made = TypeVar("Made")
 Dispatchable = IDMLCompiledOperator | IDMLOperatorInitializer
@@ -35,7 +36,7 @@ _EXECUTION_FLAG_BITS = 3  # hints that make no difference here
 
 def DMLCreateDevice(feature_level: object = None) -> tuple[int, "IDMLDevice"]:
     """A device on the chip of the `npusim.device` around this call, at the latest level or such as `"3_0"`."""
-    return S_OK, IDMLDevice(active_device() or Device(), parse_level(feature_level))
+    return S_OK, IDMLDevice(launch_device(), parse_level(feature_level))
 
 
 class IDMLDevice:

@@ -6,7 +6,6 @@ from numbers import Integral
 import numpy as np
 
 from npusim.errors import UsageError
-from npusim.frontends.aclnn.callers import caller, warn_unless_recorded
 from npusim.frontends.aclnn.memory import Allocation
 from npusim.numerics import Array, typed
 from npusim.program import round_up
@@ -46,9 +45,7 @@ class CommandList:
 
     def Execute(self) -> list[Result]:
         """Runs what was recorded and waits for it. Returns the launches, and keeps the commands."""
-        results = [result for command in self.commands for result in command()]
-        warn_unless_recorded(results, caller())
-        return results
+        return [result for command in self.commands for result in command()]
 
     def Reset(self) -> None:
         self.commands.clear()

@@ -1,0 +1,70 @@
+"""Generates the tables of docs/support.md: `python -m npusim.reports.support_page docs/support.md`."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+
+from npusim.chips import Chip, load_chip, products
+from npusim.files import read_text, write_text
+from npusim.frontends.directml.levels import TIERS, level_name
+from npusim.reports.support import LEGEND, distinct_matrices, grouped
+from npusim.studies.support import check, matrix
+
+MARKER = "<!-- Generated from here on: python -m npusim.reports.support_page docs/support.md -->"
+
+
+def updated(page: str) -> str:
+    """The page with current tables after its marker."""
+    chips = [load_chip(product) for product in products()]
+    return "\n\n".join([page.partition(MARKER)[0] + MARKER, *_sections(chips)]) + "\n"
+
+
+def _sections(chips: list[Chip]) -> Iterator[str]:
+    yield from ("## aclnn", LEGEND)
+    yield from _matrices(chips, "aclnn")
+    yield from ("### Guaranteed ranges", "Other inputs get the chain's value and an `inexact-range` warning.")
+    yield _ranges(chips)
+    yield from ("## vector", "The modes of each Cast instruction. For another pair, `check` looks for a chain.")
+    yield from (_modes(chips, "vector"), *(f"On `{chip.name}`: {chip.remark}" for chip in chips if chip.remark))
+    yield from ("## asc2", LEGEND)
+    yield from _matrices(chips, "asc2")
+    yield from ("## scalar", _modes(chips, "scalar"))
+    able = [chip.name for chip in chips if check("int8", "int16", chip=chip, api="reinterpret")]
+    yield from ("## reinterpret", f"A GlobalTensor takes any other type on {', '.join(able)}, and on no other product.")
+    yield from ("## directml", "Any two types of a tier make a pair, on every product that has aclnnCast.")
+    rows = (
+        (level_name(level), " to ".join(dict.fromkeys(map(str, (ranks[0], ranks[-1])))), " ".join(map(str, types)))
+        for level, ranks, types in TIERS
+    )
+    yield _table(("From feature level", "Dimensions", "Types"), rows)
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in (headers, *rows)]
+    return "\n".join([lines[0], "|---" * len(headers) + "|", *lines[1:]])
+
+
+def _matrices(chips: list[Chip], api: str) -> Iterator[str]:
+    for grid, names in distinct_matrices({chip.name: matrix(chip, api=api) for chip in chips}).items():
+        yield f"**{', '.join(names)}**\n\n```text\n{grid}\n```"
+
+
+def _ranges(chips: list[Chip]) -> str:
+    promises = grouped(
+        (chip.name, (src.name, dst.name, f"{low:.0f} to {high:.0f}"))
+        for chip in chips
+        for (src, dst), (low, high) in chip.aclnn.exact_ranges.items()
+    )
+    return _table(("From", "To", "Inputs", "Products"), ((*row, ", ".join(names)) for row, names in promises.items()))
+
+
+def _modes(chips: list[Chip], api: str) -> str:
+    """A column for each set of products with the same table."""
+    matrices = {chip.name: matrix(chip, api=api) for chip in chips}
+    pairs = [pair for pair in matrices[chips[0].name] if any(each[pair] for each in matrices.values())]
+    columns = grouped((name, tuple(" ".join(each[pair].modes) for pair in pairs)) for name, each in matrices.items())
+    rows = ((src.name, dst.name, *cells) for (src, dst), *cells in zip(pairs, *columns, strict=True))
+    return _table(("From", "To", *(", ".join(names) for names in columns.values())), rows)
+
+
+if __name__ == "__main__":
+    write_text(sys.argv[1], updated(read_text(sys.argv[1])))
