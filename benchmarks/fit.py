@@ -58,8 +58,14 @@ _WRITE_BACKS = {"turnaround_ns": 3, "write_back_ns_per_kib": 0.5}
 # An architecture's stages run in order, each with what the earlier ones found.
 STAGES = {
     "2201": [
-        _vector(cast_startup_cycles=29, narrowing_repeat_cycles=1.1, packing_repeat_cycles=20, emulated_repeat_cycles=4),
-        Stage({"miss_latency_cycles": 470, "miss_bytes_per_cycle": 74}, "one-core add and copy kernels", _named("add_a2_1", "stream")),
+        _vector(
+            cast_startup_cycles=29, narrowing_repeat_cycles=1.1, packing_repeat_cycles=20, emulated_repeat_cycles=4
+        ),
+        Stage(
+            {"miss_latency_cycles": 470, "miss_bytes_per_cycle": 74},
+            "one-core add and copy kernels",
+            _named("add_a2_1", "stream"),
+        ),
         _reads("a2", memory_efficiency=0.83, l2_efficiency=0.75),
         Stage(
             _WRITE_BACKS,
@@ -71,16 +77,26 @@ STAGES = {
     "1001": [_casts(memory_efficiency=1, l2_efficiency=0.75)],
     "2002": [
         _vector(cast_startup_cycles=29, extension_startup_cycles=1000),
-        Stage({"operator_setup_cycles": 300, "core_launch_ns": 100, "memory_efficiency": 0.83}, "profiled casts", _is_cast),
+        Stage(
+            {"operator_setup_cycles": 300, "core_launch_ns": 100, "memory_efficiency": 0.83}, "profiled casts", _is_cast
+        ),
     ],
     "3510": [
-        Stage({"kernel_start_cycles": 1500, "core_launch_ns": 15}, "the empty kernels of asc-devkit@82b89a1", _named("empty")),
+        Stage(
+            {"kernel_start_cycles": 1500, "core_launch_ns": 15},
+            "the empty kernels of asc-devkit@82b89a1",
+            _named("empty"),
+        ),
         _reads("950", memory_efficiency=1, l2_efficiency=1),
         Stage({"miss_latency_cycles": 620} | _WRITE_BACKS, "the add kernels of asc-devkit@82b89a1", _named("add_")),
-        Stage({"operator_setup_cycles": 600}, "casts on the vendor's simulator, not silicon", lambda row: row.kind == "simulated"),
+        Stage(
+            {"operator_setup_cycles": 600},
+            "casts on the vendor's simulator, not silicon",
+            lambda row: row.kind == "simulated",
+        ),
     ],
     "3002": [],
-}  # fmt: skip
+}
 
 
 def fit_architecture(architecture: str, left_out: Sequence[Measurement] = ()) -> Values:

@@ -123,6 +123,10 @@ class Copy(Instruction, frozen=True):
         if self.src.dtype is not self.dst.dtype:
             message = f"{self.name} never converts, but goes from {self.src.dtype} to {self.dst.dtype}. Use a Cast."
             yield self.fault("unsupported", message)
+        dtype = self.dst.dtype
+        if self.atomic and (dtype.part or dtype.bits == 4 or self.burst_bytes % dtype.sizeof()):
+            message = f"An atomic {self.name} takes whole real elements of 8 bits or more, which these {dtype} are not."
+            yield self.fault("unsupported", message)
         if not 0 <= self.bursts <= MOST_BURSTS:
             message = f"{self.name} takes 0 to {MOST_BURSTS:,} bursts, not {self.bursts:,}. Split the copy."
             yield self.fault("repeat-limit", message)

@@ -67,8 +67,8 @@ class Lanes(NamedTuple):
         memory[: packed.size] = packed
 
     def only_repeat(self, number: int) -> "Lanes":
-        assert self.indices is not None
-        indices = self.indices[self.repeat_numbers == number]
+        assert self.indices is not None and self.repeat_numbers is not None
+        indices = self.indices[slice(*np.searchsorted(self.repeat_numbers, (number, number + 1)))]
         return self._replace(size=indices.size, indices=indices)
 
     def _reached(self, memory: Array) -> Array:

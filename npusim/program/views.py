@@ -15,6 +15,7 @@ from npusim.program.copies import Copy
 from npusim.program.instruction import Core
 from npusim.program.operands import Access, spans_of
 
+_MOST_AXES, _MOST_TILE_BYTES = 32, 1 << 24
 _MOST_SEARCHED = 1 << 22  # elements, when looking for two that coincide
 
 
@@ -110,6 +111,11 @@ class CopyView(Copy, frozen=True):
         return "CopyView"
 
     @property
+    def is_tile(self) -> bool:
+        has_axes = len(self.shape) == len(self.strides) <= _MOST_AXES and min(self.shape, default=1) > 0
+        return has_axes and self.length == self.src.dtype.nbytes(math.prod(self.shape)) <= _MOST_TILE_BYTES
+
+    @property
     def layout(self) -> Layout:
         return Layout(self.shape, self.strides, self.odd_start - Layout(self.shape, self.strides).start)
 
@@ -156,8 +162,7 @@ class CopyView(Copy, frozen=True):
 
     def faults(self, chip: Chip) -> Iterator[Finding]:
         yield from self._operand_faults()
-        is_tile = len(self.shape) == len(self.strides) and min(self.shape, default=1) > 0
-        if not (is_tile and self.length == self.src.dtype.nbytes(math.prod(self.shape)) <= chip.ub_bytes):
+        if not self.is_tile or self.length > chip.ub_bytes:
             message = "CopyView needs a stride for each axis, no empty axis, and the tile's size in UB as its length."
             yield self.fault("unsupported", message)
         if self.pipe == "vector" or self.atomic:

@@ -9,6 +9,7 @@ from npusim.program import Program
 from npusim.timing import L2, time_launch
 
 TrustBasis = Literal["silicon", "related kernels", "assumptions"]
+Grounds = tuple[TrustBasis, float, str]  # with the typical error and the reason
 
 _AICPU_ERROR = 1.0  # the three launches that were published differ by a factor of two
 
@@ -59,23 +60,37 @@ class Trust:
         return simulate(self.program, self.chip, state) / self.chip.clock_mhz
 
     @cached_property
-    def _grounds(self) -> tuple[TrustBasis, float, str]:
-        record = self.chip.track_record
+    def _grounds(self) -> Grounds:
         if self.program.engine == "aicpu":
             return "assumptions", _AICPU_ERROR, "the AI CPU's rate is unpublished, so this is an order of magnitude"
-        if record.cast_error is None and record.kernel_error is None:
+        basis, error, reason = self._architecture_grounds()
+        if guessed := _unchecked_overrides(self.chip):
+            return "assumptions", error, f"nothing was timed with this {' and '.join(guessed[:3])}"
+        return basis, error, reason
+
+    def _architecture_grounds(self) -> Grounds:
+        record = self.chip.track_record
+        casts, kernels = record.cast_error, record.kernel_error
+        if kernels is not None and (casts is None or not self.is_operator):
+            # Those kernels ran alone. One in a model meets the same unknown L2 and launch as a cast does.
+            error = max(kernels, casts or 0.0, record.simulator_error or 0.0)
+            if self.is_operator:
+                return "related kernels", error, "no cast has been timed on this architecture's silicon"
+            return "related kernels", error, "add, copy and read kernels were timed on this architecture"
+        if casts is None:
             return "assumptions", record.borrowed_error, "no timing of this architecture has been published"
         if not self.is_operator:
-            if record.kernel_error is None:
-                return "related kernels", record.cast_error or 0.0, "only stock casts were timed on this architecture"
-            return "related kernels", record.kernel_error, "add, copy and read kernels were timed on this architecture"
-        if record.cast_error is None:
-            error = max(record.kernel_error or 0.0, record.simulator_error or 0.0)
-            return "related kernels", error, "other kernels were timed on this architecture, but no cast"
-        src, dst = (tensor.dtype for tensor in self.program.tensors)
-        if f"{src}>{dst}" not in record.pairs.split():
-            return "related kernels", record.cast_error, "other pairs were timed on this architecture, but not this one"
-        return "silicon", record.cast_error, "this pair was timed on this architecture"
+            return "related kernels", casts, "only stock casts were timed on this architecture"
+        if f"{self.program.tensors[0].dtype}>{self.program.tensors[-1].dtype}" not in record.pairs.split():
+            return "related kernels", casts, "other pairs were timed on this architecture, but not this one"
+        elsewhere = "" if self.chip.soc in record.socs.split() else ", though on other SoCs"
+        return "silicon", casts, f"this pair was timed on this architecture{elsewhere}"
+
+
+def _unchecked_overrides(chip: Chip) -> list[str]:
+    """The user's own figures, but for those that were measured or fitted, as `calibrate`'s are."""
+    figures = (name for name in chip.overrides if name in chip.evidence and name != "gm_bytes")
+    return [name for name in figures if chip.evidence[name].basis == "assumed"]
 
 
 def _cycles(program: Program, chip: Chip, state: str) -> int:

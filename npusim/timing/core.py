@@ -1,21 +1,20 @@
 """The scalar unit of one core: it walks the program and feeds the three queues."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import simpy
 
 from npusim.program import PIPES, Loop, Pipe
 from npusim.timing.groups import Crew
-from npusim.timing.pipes import BARRIER, BUSY, SET, WAIT, WORK, Lap, Op, Process, QueuedPipe, Shared, Unit
+from npusim.timing.pipes import BARRIER, BUSY, SET, WAIT, WORK, Lap, Op, Process, QueuedPipe, Shared, Site, Unit
 
 
-@dataclass(eq=False)
 class RunningLoop:
-    ops: list[Op]
-    count: int
-    laps: dict[Pipe, list[Lap]]
-    next_turn: int = 0
+    def __init__(self, ops: list[Op], count: int) -> None:
+        self.count, self.next_turn = count, 0
+        self.laps: dict[Pipe, list[Lap]] = {op.pipe: [] for op in ops} | {"scalar": []}
+        closing = {op.pipe: index for index, op in enumerate(ops)}
+        self.sites = [Site(op, self.laps[op.pipe] if closing[op.pipe] == i else None) for i, op in enumerate(ops)]
 
 
 class Rendezvous:
@@ -49,22 +48,21 @@ class ScalarUnit(Unit):
     def run(self, ops: list[tuple[Loop | None, list[Op]]], each_turn: Callable[["ScalarUnit"], None]) -> Process:
         for loop, body in ops:
             if loop is None:
-                yield from self._issue([(op, None) for op in body], 0)
+                yield from self._issue([Site(op) for op in body])
                 continue
-            self.loop = running = RunningLoop(body, loop.count, {op.pipe: [] for op in body} | {"scalar": []})
-            closing = {op.pipe: index for index, op in enumerate(body)}
-            marked = [(op, running.laps[op.pipe] if closing[op.pipe] == i else None) for i, op in enumerate(body)]
+            self.loop = running = RunningLoop(body, loop.count)
             while running.next_turn < running.count:
                 running.next_turn += 1
-                yield from self._issue(marked, running.next_turn - 1)
+                yield from self._issue(running.sites)
                 running.laps["scalar"].append((self.clock, *self.tallies))
                 each_turn(self)
             self.loop = None
         yield from self._drain()
 
-    def _issue(self, ops: list[tuple[Op, list[Lap] | None]], turn: int) -> Process:
+    def _issue(self, sites: list[Site]) -> Process:
         queued, tallies = self._queued, self.tallies
-        for op, laps in ops:
+        for site in sites:
+            op = site.op
             self.clock += op.issue_cycles
             tallies[BUSY] += op.issue_cycles
             pipe = queued.get(op.pipe)
@@ -75,7 +73,7 @@ class ScalarUnit(Unit):
                 yield self.sleep(pipe)
             if (free_since := pipe.free_slots.popleft()) > self.clock:
                 self.clock = free_since
-            pipe.queue.append((op, turn, self.clock, laps))
+            pipe.queue.append((site, self.clock))
             if pipe.awaited is pipe.queue:
                 pipe.wake()
 
@@ -94,7 +92,7 @@ class ScalarUnit(Unit):
             yield from self._drain()
             if op.kind is not BARRIER:
                 self.clock = yield self._rendezvous.arrive(self.clock)
-        self.record(op, start, self.clock)
+        self.record(op, start, self.clock, start)
 
     def _drain(self) -> Process:
         for pipe in self._queued.values():

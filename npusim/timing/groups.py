@@ -8,7 +8,7 @@ from npusim.program import Body, Copy, Group, Program, written_out
 
 _CREWS = 8
 # In a short launch the start of each core matters. A long one has, per core, some copies of many bytes, or many copies.
-_SOME_COPIES, _MANY_BYTES, _MANY_COPIES = 12, 2**18, 200
+_SOME_COPIES, _MANY_BYTES, _MANY_COPIES = 16, 2**20, 96
 
 
 class Crew(NamedTuple):

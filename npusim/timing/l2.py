@@ -52,7 +52,7 @@ class L2:
         if self.state not in CACHE_STATES:
             raise unknown_name("cache state", state, CACHE_STATES)
         self._chip, self.capacity = chip, chip.l2_bytes
-        self.allocated = self.warmth = 0.0
+        self.allocated = self.written_back = self.warmth = 0.0
         # Oldest first, and always a capacity in all. The first is what was there before any launch.
         self.generations = deque([Generation(self.capacity)])
         self._starts: dict[str, list[int]] = {}
@@ -100,6 +100,7 @@ class L2:
         leaving = oldest.dirty * size / oldest.size
         oldest.size -= size
         oldest.dirty -= leaving
+        self.written_back += written_back + leaving
         return written_back + leaving
 
     def resident(self, name: str, start: int, stop: int, dirty_only: bool = False) -> float:

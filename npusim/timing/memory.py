@@ -79,7 +79,7 @@ class MemorySystem:
         self._read_path = Channel(chip.l2_gbs * chip.l2_efficiency, chip)
         self.channels = self.l2_channel, self.memory_channel, self._read_path
         self._turnaround = chip.cycles_of(chip.turnaround_ns)
-        self._write_back_cost = chip.cycles_of(chip.write_back_ns_per_kib) / 1024
+        self.write_back_cost = chip.cycles_of(chip.write_back_ns_per_kib) / 1024
         self.last_done = 0.0  # when the last core of any crew has its copies complete
         self._reading: dict[tuple[str, int], tuple[int, float]] = {}
 
@@ -107,7 +107,7 @@ class MemorySystem:
         if fetched or written_back:
             # Only a read that misses has to wait for memory to turn from writing to reading.
             forced = missed * written_back
-            lost = self._turnaround * min(crew.size, forced / _WRITE_BACK_BATCH) + self._write_back_cost * forced
+            lost = self._turnaround * min(crew.size, forced / _WRITE_BACK_BATCH) + self.write_back_cost * forced
             port_free = max(port_free, self.memory_channel.serve(now, crew.size, missed * shared + written_back, lost))
         if not transfer.writes:
             slowdown = max(1.0, missed * self.l2_channel.bytes_per_cycle / self.memory_channel.bytes_per_cycle)

@@ -6,6 +6,7 @@ for shared bandwidth, or when it needs a time that another process has yet to wo
 
 from collections import defaultdict, deque
 from collections.abc import Generator
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -52,6 +53,15 @@ class Op(NamedTuple):
         return cls(WORK, pipe, issue, instruction.cycles(chip), instruction)
 
 
+@dataclass(slots=True)
+class Site:
+    """An op in one core's program. The last of a loop on each pipe adds to `laps`."""
+
+    op: Op
+    laps: list[Lap] | None = None
+    turn: int = 0  # in which a copy will next move its bytes, however far ahead the scalar unit is
+
+
 class Span(NamedTuple):
     """An instruction on the timeline, in cycles from the launch. A wait spans its stall."""
 
@@ -60,6 +70,7 @@ class Span(NamedTuple):
     start: float
     stop: float
     instruction: Instruction
+    issued: float = 0.0  # when the scalar unit handed it over
 
 
 class Shared:
@@ -106,17 +117,18 @@ class Unit:
         self.tallies[WAITING_FOR[flag.source]] += max(0.0, released - max(now, self.done))
         return released
 
-    def record(self, op: Op, start: float, stop: float) -> None:
-        shared = self.shared
-        if shared.spans is not None:
-            span = Span(self.crew.first, self.pipe, start + shared.skipped, stop + shared.skipped, op.instruction)
-            shared.spans.append(span)
+    def record(self, op: Op, start: float, stop: float, issued: float) -> None:
+        spans, skipped = self.shared.spans, self.shared.skipped
+        if spans is not None:
+            spans.append(
+                Span(self.crew.first, self.pipe, start + skipped, stop + skipped, op.instruction, issued + skipped)
+            )
 
 
 class QueuedPipe(Unit):
     def __init__(self, pipe: Pipe, shared: Shared, crew: Crew, start: float) -> None:
         super().__init__(pipe, shared, crew, start)
-        self.queue: deque[tuple[Op, int, float, list[Lap] | None]] = deque()
+        self.queue: deque[tuple[Site, float]] = deque()
         self.free_slots = deque([start] * shared.chip.queue_depth)  # since when each has been free
 
     def run(self) -> Process:
@@ -125,7 +137,8 @@ class QueuedPipe(Unit):
         while True:
             if not queue:
                 yield self.sleep(queue)
-            op, turn, issued, laps = queue[0]
+            site, issued = queue[0]
+            op, laps = site.op, site.laps
             kind, detail = op.kind, op.detail
             start = stop = now = issued if issued > self.clock else self.clock
             if kind is WAIT:
@@ -139,7 +152,8 @@ class QueuedPipe(Unit):
             else:
                 if kind is MOVE:
                     yield simpy.Timeout(env, max(0.0, now - env.now))
-                    now, stop, held_up = move(detail, self.crew, turn, start)
+                    now, stop, held_up = move(detail, self.crew, site.turn, start)
+                    site.turn += 1
                     tallies[HELD_UP] += held_up
                 else:
                     stop = now = now + detail
@@ -154,4 +168,4 @@ class QueuedPipe(Unit):
             if laps is not None:
                 laps.append((max(now, self.done), *tallies))
             if recording:
-                self.record(op, start, stop)
+                self.record(op, start, stop, issued)

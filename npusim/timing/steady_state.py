@@ -13,6 +13,7 @@ _LEAST_WINDOW = 2  # turns
 _PACE_TOLERANCE = 0.002  # between two windows
 _SPREAD_TOLERANCE = 0.01  # between cores
 _DIRTY_TOLERANCE = 0.005  # between L2's dirty share and the stream's
+_SATURATED = 0.9  # memory that is busier than this sets the pace
 
 
 class Skip(NamedTuple):
@@ -32,18 +33,27 @@ class _Stream(NamedTuple):
     dense: bool  # every byte of the range is moved, and just once
 
 
+class _Mark(NamedTuple):
+    """The memory system's running totals at the end of a turn."""
+
+    allocated: float
+    written_back: float
+    memory_bytes: float
+    memory_busy: float
+    channels: list[tuple[float, float]]  # bytes moved, and cycles busy
+
+
 class SteadyState:
     def __init__(self, shared: Shared) -> None:
         self.running: list[ScalarUnit] = []
         self.skips: list[Skip] = []
-        self._shared = shared
+        self._shared, self._memory, self._l2 = shared, shared.memory, shared.memory.l2
         self._loops: list[RunningLoop] = []
         self._allocated = self._dirty = 0.0  # by one turn of those loops
         self._regime: int | None = None
         self._first_laps: list[int] = []
+        self._marks: list[_Mark] = []
         self._next_try = 0
-        self._channel_marks: list[list[float]] = []
-        self._l2_marks: list[tuple[float, float]] = []
 
     def after_turn(self, core: ScalarUnit) -> None:
         if core is not self.running[0]:
@@ -53,82 +63,87 @@ class SteadyState:
             return
         retired = [min(map(len, loop.laps.values())) for loop in loops]
         if loops != self._loops:
-            self._loops, self._regime = loops, None
-            self._allocated, self._dirty = self._bytes_per_turn(loops)
+            self._watch(loops)
         if (regime := self._generations_to_go()) != self._regime:
-            self._regime, self._first_laps, self._next_try, self._channel_marks = regime, retired, 0, []
-            self._l2_marks = []
-        memory = self._shared.memory
-        channels = memory.channels
-        self._l2_marks.append((memory.l2.allocated, memory.memory_channel.moved))
-        self._channel_marks.append([tally for channel in channels for tally in (channel.moved, channel.busy)])
+            self._regime, self._first_laps, self._next_try, self._marks = regime, retired, 0, []
+        self._mark()
         # The first third lets the last change settle; the other two must agree.
         window = min(last - first for first, last in zip(self._first_laps, retired, strict=True)) // 3
         if window < max(_LEAST_WINDOW, self._next_try):
             return
         period = _steady_period(loops, retired, window)
-        if period is None:
-            return
-        turns = min(loop.count - loop.next_turn for loop in loops)
-        if (turns > 0 and self._only_hits(loops, turns, 2 * window)) or ((turns := self._turns_in_regime(turns)) > 0 and self._advance_l2(loops, turns)):
-            self._skip(loops, retired, 2 * window, turns, period)
-        else:
+        if period is not None and not self._try_skip(retired, 2 * window, period):
             self._next_try = window + window // 4
 
-    def _bytes_per_turn(self, loops: list[RunningLoop]) -> tuple[float, float]:
-        """What one turn of every core allocates in L2, and how much of that is dirty."""
-        allocates = self._shared.memory.allocates
+    def _watch(self, loops: list[RunningLoop]) -> None:
         moves = [
             (op.detail.size * core.crew.size, op.detail.writes)
             for core, loop in zip(self.running, loops, strict=True)
-            for op in loop.ops
-            if op.kind is MOVE and allocates(op.detail)
+            for op in (site.op for site in loop.sites)
+            if op.kind is MOVE and self._memory.allocates(op.detail)
         ]
-        return sum(size for size, _ in moves), sum(size for size, writes in moves if writes)
+        self._loops, self._regime = loops, None
+        self._allocated, self._dirty = sum(size for size, _ in moves), sum(size for size, writes in moves if writes)
+
+    def _mark(self) -> None:
+        memory, totals = self._memory.memory_channel, [(each.moved, each.busy) for each in self._memory.channels]
+        self._marks.append(_Mark(self._l2.allocated, self._l2.written_back, memory.moved, memory.busy, totals))
 
     def _generations_to_go(self) -> int:
         """How many must leave L2 before what leaves is as dirty as what comes in. Each is a regime of its own."""
         if not self._allocated:
             return 0
-        share = self._dirty / self._allocated
-        generations = self._shared.memory.l2.generations
+        share, generations = self._dirty / self._allocated, self._l2.generations
         slack = [_DIRTY_TOLERANCE * each.size for each in generations]
-        slack[-1] += self._allocated  # the newest holds part of a turn
+        slack[-1] += self._allocated  # its reads are up to a turn ahead of its writes
         unlike = [i for i, each in enumerate(generations) if abs(each.dirty - share * each.size) > slack[i]]
         return unlike[-1] + 1 if unlike else 0
 
-    def _turns_in_regime(self, turns: int) -> int:
-        generations = self._shared.memory.l2.generations
-        if not self._regime:
-            return turns
-        return min(turns, int(generations[0].size // self._allocated)) if len(generations) > 1 else 0
+    def _try_skip(self, retired: list[int], window: int, period: float) -> bool:
+        turns = min(loop.count - loop.next_turn for loop in self._loops)
+        marks = self._marks[-1 - window :]
+        if turns < 1 or len(marks) < 2:
+            return False
+        further = 0.0
+        if not self._only_hits(turns, marks):
+            if self._regime:
+                oldest, *others = self._l2.generations
+                turns = min(turns, int(oldest.size // self._allocated)) if others else 0
+            if not turns or not self._advance_l2(turns):
+                return False
+            further = self._settle_write_backs(marks, period)
+        self._extrapolate(retired, window, marks, turns)
+        start = self._shared.env.now + self._shared.skipped
+        self.skips.append(Skip(start, start + turns * period + further, turns))
+        self._shared.skipped += turns * period + further
+        self._regime = None
+        return True
 
-    def _streams(self, loops: list[RunningLoop], turns: int) -> Iterator[_Stream]:
+    def _streams(self, turns: int) -> Iterator[_Stream]:
         """The range of each tensor that each core reads or writes in its next turns."""
-        memory = self._shared.memory
-        for core, loop in zip(self.running, loops, strict=True):
+        for core, loop in zip(self.running, self._loops, strict=True):
             runs = defaultdict(list)
-            for transfer in (op.detail for op in loop.ops if op.kind is MOVE):
-                ends = [transfer.l2_address(core.crew, loop.next_turn + turn) for turn in (0, turns - 1)]
+            for transfer, first in ((site.op.detail, site.turn) for site in loop.sites if site.op.kind is MOVE):
+                ends = [transfer.l2_address(core.crew, first + turn) for turn in (0, turns - 1)]
                 size = transfer.size * core.crew.size
-                key = transfer.writes, transfer.gm.memory.name, memory.allocates(transfer)
+                key = transfer.writes, transfer.gm.memory.name, self._memory.allocates(transfer)
                 runs[key].append((min(ends), max(ends) + size, size))
             for (writes, name, allocates), each in runs.items():
                 starts, stops, sizes = zip(*each, strict=True)
                 dense = max(stops) - min(starts) == turns * sum(sizes)
                 yield _Stream(writes, name, min(starts), max(stops), allocates, dense)
 
-    def _only_hits(self, loops: list[RunningLoop], turns: int, window: int) -> bool:
+    def _only_hits(self, turns: int, marks: list[_Mark]) -> bool:
         """Whether L2 has had everything for a while, and has all that is still to come."""
-        l2, marks = self._shared.memory.l2, self._l2_marks
-        return marks[max(0, len(marks) - 1 - window)] == marks[-1] and all(
-            l2.resident(name, start, stop, dirty_only=writes) == stop - start
-            for writes, name, start, stop, *_ in self._streams(loops, turns)
+        first, last = marks[0], marks[-1]
+        return (first.allocated, first.memory_bytes) == (last.allocated, last.memory_bytes) and all(
+            self._l2.resident(name, start, stop, dirty_only=writes) == stop - start
+            for writes, name, start, stop, *_ in self._streams(turns)
         )
 
-    def _advance_l2(self, loops: list[RunningLoop], turns: int) -> bool:
+    def _advance_l2(self, turns: int) -> bool:
         """Let L2 see the skipped copies at once. That works only for dense streams of bytes that it lacks."""
-        l2, streams = self._shared.memory.l2, sorted(self._streams(loops, turns))
+        l2, streams = self._l2, sorted(self._streams(turns))
         if any(not each.dense or l2.resident(each.name, each.start, each.stop) for each in streams):
             return False
         if any(a[:2] == b[:2] and a.stop > b.start for a, b in pairwise(streams)):
@@ -140,23 +155,34 @@ class SteadyState:
         l2.allocate(allocated, turns * self._dirty)
         return True
 
-    def _skip(self, loops: list[RunningLoop], retired: list[int], window: int, turns: int, period: float) -> None:
-        shared = self._shared
-        for core, loop, last in zip(self.running, loops, retired, strict=True):
+    def _settle_write_backs(self, marks: list[_Mark], period: float) -> float:
+        """L2 knows what the skipped turns really wrote back. Returns the cycles that the window's rate would miss."""
+        first, last, l2, channel = marks[0], marks[-1], self._l2, self._memory.memory_channel
+        if last.allocated == first.allocated or not self._allocated:
+            return 0.0
+        rate = (last.written_back - first.written_back) / (last.allocated - first.allocated)
+        missed = l2.written_back - last.written_back - rate * (l2.allocated - last.allocated)
+        cycles = missed * (
+            1 / channel.bytes_per_cycle + self._memory.write_back_cost * (1 - self._dirty / self._allocated)
+        )
+        channel.moved += missed
+        channel.busy += cycles
+        return cycles if last.memory_busy - first.memory_busy > _SATURATED * period * (len(marks) - 1) else 0.0
+
+    def _extrapolate(self, retired: list[int], window: int, marks: list[_Mark], turns: int) -> None:
+        """Move the loops on, and add what the skipped turns would have to every tally."""
+        for core, loop, last in zip(self.running, self._loops, retired, strict=True):
             loop.next_turn += turns
+            for site in loop.sites:
+                site.turn += turns
             for pipe, laps in loop.laps.items():
                 tallies = core.peers[pipe].tallies
                 for index, (old, new) in enumerate(zip(laps[last - 1 - window][1:], laps[last - 1][1:], strict=True)):
                     tallies[index] += (new - old) * turns / window
-        marks = self._channel_marks[-1 - window :]
-        gains = [(new - old) * turns / max(1, len(marks) - 1) for old, new in zip(marks[0], marks[-1], strict=True)]
-        for channel, moved, busy in zip(shared.memory.channels, gains[0::2], gains[1::2], strict=True):
-            channel.moved += moved
-            channel.busy += busy
-        start = shared.env.now + shared.skipped
-        self.skips.append(Skip(start, start + turns * period, turns))
-        shared.skipped += turns * period
-        self._regime = None
+        scale = turns / (len(marks) - 1)
+        for channel, before, after in zip(self._memory.channels, marks[0].channels, marks[-1].channels, strict=True):
+            channel.moved += (after[0] - before[0]) * scale
+            channel.busy += (after[1] - before[1]) * scale
 
 
 def _steady_period(loops: list[RunningLoop], retired: list[int], window: int) -> float | None:

@@ -64,7 +64,8 @@ def test_the_stored_version_1_trace_still_opens_whole():
     """Users keep traces, so this file is never edited; a new statement gets a new line at most."""
     x = np.arange(64, dtype=np.float32) - 20.5
     run = run_trace(STORED, inputs={"x": x})
-    assert [result.findings for result in run.results] == [[], [], []]
+    assert [result.findings for result in run.results] == [[]] * 4
+    assert run.tensors["sums"].array.tolist() == [32] * 64
     assert run.results[0].chip.memory_gbs == 1000
     np.testing.assert_array_equal(run.tensors["layer 0/y"].array.reshape(-1), np.floor(x))
     np.testing.assert_array_equal(run.tensors["z"].array[:3], [2 * 42.5, 2 * 42.5, 1.5])

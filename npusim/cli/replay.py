@@ -1,0 +1,36 @@
+"""`npusim replay`"""
+
+import click
+
+from npusim.chips import load_chip
+from npusim.cli.options import cache_option, chip_options, json_option
+from npusim.cli.output import progress_bar, show, show_json
+from npusim.reports.replay import replay_report
+from npusim.studies.replay import replay
+
+
+@click.command("replay")
+@click.argument("profile", metavar="PROFILE.csv")
+@chip_options()
+@click.option("--what-if", metavar="CHIP", help="Also give the total on this chip.")
+@cache_option
+@json_option
+def command(
+    profile: str, chip: str, overrides: dict[str, str], what_if: str | None, cache: str | None, as_json: bool
+) -> None:
+    """Simulate a profile's casts beside their measured times.
+
+    PROFILE.csv is the profiler's kernel_details.csv or op_summary_*.csv, and --chip is the chip that it was taken on.
+    """
+    with progress_bar() as bar:
+        found = replay(
+            profile,
+            chip=load_chip(chip, overrides),
+            what_if=what_if,
+            cache=cache or "auto",
+            track=lambda cases: bar.track(cases, description="Simulating"),
+        )
+    if as_json:
+        show_json(found.to_dict())
+    else:
+        show(replay_report(found))
