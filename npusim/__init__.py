@@ -6,6 +6,8 @@ from npusim.frontends.operator import cast, estimate
 from npusim.numerics import codes, convert
 from npusim.runtime import Device, Result, device
 from npusim.studies.support import Support, check
+from npusim.studies.sweep import sweep
+from npusim.studies.tune import tune
 
 __version__ = "0.1.0"
 
@@ -27,4 +29,6 @@ __all__ = [
     "device",
     "estimate",
     "load_chip",
+    "sweep",
+    "tune",
 ]
