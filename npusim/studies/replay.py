@@ -169,7 +169,8 @@ def replay(
             continue
         way = way_round(case, chip) if result.engine == "aicpu" else None
         way_us = way and (0.0 if way.src is way.dst else way.simulate(chip, cache).time_us)
-        cases.append(Replayed(case, launches, result, other and _elsewhere(case, other, cache), way, way_us))
+        elsewhere = _elsewhere(case, other, cache) if other else None
+        cases.append(Replayed(case, launches, result, elsewhere, way, way_us))
     if skipped and not cases:
         raise nothing_usable(profile, skipped)
     return Replay(chip, sorted(cases, key=lambda each: -each.total_us), skipped, chip_notes(profile, chip), other)
