@@ -78,10 +78,7 @@ def _to_float(values: Array, codes: Array, src: DType, dst: DType, mode: str, sa
     magnitude = np.where(finite, np.abs(values), 0)
     exponent = np.where(magnitude > 0, np.frexp(magnitude)[1] - 1, -1100)
     least_step = 1 - dst.bias - dst.mantissa_bits
-    if dst.tapered:
-        step = tapered.step_exponent(exponent)
-    else:
-        step = np.maximum(exponent - dst.mantissa_bits, least_step)
+    step = tapered.step_exponent(exponent) if dst.tapered else np.maximum(exponent - dst.mantissa_bits, least_step)
     whole, fraction = _split(np.ldexp(magnitude, -step))
     if mode == "hybrid":
         whole += tapered.hybrid_steps_away(codes, src, exponent, fraction)

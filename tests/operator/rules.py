@@ -56,4 +56,4 @@ def _holds(rule, inputs, outputs, x, y, src, dst, high):
         leaves = np.ones(x.size, bool) if match[2] is None else (x < 0) == (match[2] == "-")
         return np.where(leaves, special | ((y == np.sign(x) * high) & (np.abs(x) / 2 < high)), np.abs(y) == high).all()
     # The other rules claim no more than their example.
-    return re.search(r": \S+ gives \S+$", rule)
+    return re.search(r": \S+ gives \S+", rule)

@@ -95,6 +95,7 @@ def test_chains_that_are_exact_in_every_directed_mode(product, src, dst, mode):
         (A2, "int32", "uint16", {}, "max:0 min:65535 low:int16 view:uint16"),
         (A2, "float16", "bfloat16", {"saturate": True}, "cvt:float32:none cvt:bfloat16:rint:nosat"),
         (A2, "int16", "int8", {"saturate": False}, "mul:256 cvt:float16:rint div:256 cvt:int8:rint"),
+        (A2, "uint16", "float32", {}, "view:int16 add:-32768 cvt:float32:none add:32768"),
         (A950, "float16", "float8_e4m3fn", {}, "cvt:float32:none cvt:float8_e4m3fn:rint"),
         (A950, "float32", "hifloat8", {"mode": "hybrid"}, "cvt:hifloat8:hybrid"),
         (A950, "int32", "int8", {"saturate": False}, "cvt:uint8:none view:int8"),

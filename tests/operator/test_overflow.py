@@ -35,10 +35,19 @@ INF, NAN = np.inf, np.nan
         ("a2", "float64", "uint8", {}, "saturates to uint32, then wraps; NaN gives 0", [-1, 257], [0, 1]),
         ("a2", "int32", "int8", {}, "wraps near its range, but not far outside it: ", [300, 5001], [44, -120]),
         ("310p", "int64", "bool", {}, "overflows early, in int32: 4294967296 gives 0", [2**32], [False]),
-        ("a2", "uint16", "float32", {"api": "vector"}, "overflows early, in int16: 32768 gives", [32768], [-32768]),
+        ("a2", "uint32", "int64", {"api": "vector"}, "overflows early, in int32: ", [2**31], [-(2**31)]),
+        (
+            "950",
+            "float64",
+            "float16",
+            {"mode": "trunc"},
+            "saturates some values but not others: ",
+            [1e9, 1e39],
+            [65504, INF],
+        ),
     ],
 )
 def test_a_rule_and_its_evidence(chip, src, dst, options, rule, inputs, outputs):
     result = npusim.cast(np.array(inputs, src), dst, chip=chip, **options)
-    assert result.overflow.startswith(rule) and (rule.endswith((" ", "gives")) or result.overflow == rule)
+    assert result.overflow.startswith(rule) and (rule.endswith(" ") or result.overflow == rule)
     np.testing.assert_array_equal(result.output.astype(np.float64), outputs)

@@ -99,6 +99,9 @@ class _Trial:
             ours, others = self.beyond & (sign == side), self.beyond & (sign != side)
             if others.any() and not (others & leaves).any() and (ours & leaves).any():
                 return f"gives {special} past {side * top:g}, and saturates at {-side * top:g}"
+        if (clamped := self.beyond & stays & (np.abs(self.values / 2) >= top)).any():
+            far = leaves & self.beyond & (self.values * self.values[np.argmax(clamped)] > 0)
+            return f"saturates some values but not others: {self._example(clamped)}, but {self._example(far)}"
         return f"gives {special} for what rounds past {top:g}"
 
     def special_values(self) -> list[str]:

@@ -20,6 +20,7 @@ _PRICED_ELEMENTS = 8192
 _STEP_PRICE = 256
 _MOST_LINKS = 8
 _VARIANTS_OF_A_TYPE = 24  # the cheapest ways into a type that are followed, when looking for an exact chain
+_UNDOES = {"div": "mul", "add": "subtract"}
 _WORTHWHILE = 0.95  # a dearer chain must cut the harm to this share
 
 
@@ -104,10 +105,10 @@ class ChainSearch:
             if (state := (dtype, hash(codes.tobytes()))) in seen:
                 continue
             seen.add(state)
-            if dtype is goal.dst:
-                if dtype.kind != "bool" or codes.max() <= 1:  # other bytes are true, but not to every reader
-                    yield chain, codes
-            elif not chain or (len(chain) < _MOST_LINKS and worth_following(chain, codes)):
+            # A bool byte above 1 is true, but not to every reader.
+            if dtype is goal.dst and (dtype.kind != "bool" or codes.max() <= 1):
+                yield chain, codes
+            if not chain or (len(chain) < _MOST_LINKS and worth_following(chain, codes)):
                 for price, link in onward(dtype):
                     if _may_follow(chain, link):
                         heapq.heappush(heap, (cost + price, next(order), (*chain, link), codes))
@@ -130,7 +131,7 @@ class ChainSearch:
                     field = "integers" if dst.is_integer else "floats"
                     other = self.saturation._replace(**{field: not self.saturation.governing(dst)})
                     yield self._cast(src, dst, mode, other)._replace(flipped=True)
-        for op, constant in self._arithmetic(src):
+        for op, constant in [*self._arithmetic(src), *self._biases(src)]:
             if self._computes(op, src):
                 yield Link((Step(op, src, src, constant=constant),), self.saturation)
         if goal.dst.kind == "bool" and src.is_float and src.bits in (16, 32):
@@ -173,22 +174,37 @@ class ChainSearch:
         (low, high), (own_low, own_high) = dst.limits, dtype.limits
         return [("max", low)] * (low > own_low) + [("min", high)] * (high < own_high)
 
+    def _biases(self, dtype: DType) -> list[tuple[str, int]]:
+        """An unsigned source can cross a signed Cast with half its range taken off, and then put back."""
+        src = self.goal.src
+        if src.name not in ("uint16", "uint32") or dtype.kind == "uint" or self.goal.dst.kind == "bool":
+            return []
+        half = 2 ** (src.bits - 1)
+        return [("add", half)] if dtype.bits > src.bits else [("add", -half)] * (dtype.name == f"int{src.bits}")
+
     def _computes(self, op: str, dtype: DType) -> bool:
         """A chip that has no form with a scalar compares with a vector of constants."""
         return self.chip.computes(ARITHMETIC[op] if ARITHMETIC[op] in self.chip.arithmetic else op, dtype)
 
 
+def _role(link: Link) -> str:
+    step = link.steps[0]
+    return "subtract" if step.op == "add" and step.constant < 0 else step.op
+
+
 def _arithmetic_in(chain: Chain) -> frozenset[str]:
-    return frozenset(link.steps[0].op for link in chain if link.src is link.dst)
+    return frozenset(_role(link) for link in chain if link.src is link.dst)
 
 
 def _may_follow(chain: Chain, link: Link) -> bool:
-    op = link.steps[0].op
+    role = _role(link)
+    if role == "subtract":
+        return len(chain) == 1
     if link.src is link.dst:
         used = _arithmetic_in(chain)
-        return op not in used and (op != "div" or "mul" in used)
-    if op == "view" and link.src.is_float:
-        return bool(chain) and chain[-1].steps[0].op == "abs"
+        return role not in used and (role not in _UNDOES or _UNDOES[role] in used)
+    if role == "view" and link.src.is_float:
+        return bool(chain) and _role(chain[-1]) == "abs"
     return True
 
 
