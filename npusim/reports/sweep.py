@@ -8,31 +8,40 @@ from typing import Any
 from rich.console import Group
 from rich.text import Text
 
+from npusim.errors import ERROR_KINDS, WARNING_KINDS
 from npusim.files import write_text
 from npusim.files.disk import PathLike
 from npusim.reports.text import counted, microseconds, printable, table
 from npusim.studies.sweep import Sweep
 from npusim.studies.sweep.axes import MEASURES
+from npusim.studies.sweep.points import Row
 
 MOST_ROWS, FASTEST_ROWS = 200, 20
-_BAR = 24
+_BAR = 16
 
 
 def sweep_report(sweep: Sweep) -> Group:
-    rows, notes = sweep.rows, list(_verdict(sweep))
-    if len(rows) > MOST_ROWS:
-        fastest = sorted(sweep.timed, key=lambda row: row["time_us"])[:FASTEST_ROWS]
-        failed = [row for row in rows[1:] if row["reason"]]
-        notes.insert(0, f"These are the first of {len(rows):,} rows and the {len(fastest)} fastest. --csv keeps all.")
-        if failed:
-            notes.insert(1, f"{counted(len(failed), 'point')} could not run; the last row is the first of them.")
-        rows = [rows[0], *(row for row in fastest if row is not rows[0]), *failed[:1]]
+    rows, notes = (sweep.rows, []) if len(sweep.rows) <= MOST_ROWS else _digest(sweep)
     longest = max((row["time_us"] or 0.0 for row in rows), default=0.0)
+    # A reason is too long for a cell. The row has its kind and a number, and the rest follows the table.
+    reasons = list(dict.fromkeys(row["reason"] for row in rows if row["reason"]))
     numeric = {name for name, values in sweep.axes.items() if any(type(value) in (int, float) for value in values)}
     headers = [">" * (name in numeric) + printable(name) for name in sweep.axes]
-    cells = ([*(value_text(row[name]) for name in sweep.axes), *_measures(row, longest)] for row in rows)
+    cells = ([*(value_text(row[name]) for name in sweep.axes), *_measures(row, longest, reasons)] for row in rows)
     grid = table([*headers, ">time", ">speed-up", ">GB/s", "bottleneck", ""], cells)
-    return Group(Text(printable(sweep.title), "bold"), grid, *(Text(printable(note)) for note in notes))
+    footnotes = [Text(f"({number}) {printable(reason)}", "dim") for number, reason in enumerate(reasons, 1)]
+    closing = [Text(printable(note)) for note in [*notes, *_verdict(sweep)]]
+    return Group(Text(printable(sweep.title), "bold"), grid, *footnotes, *closing)
+
+
+def _digest(sweep: Sweep) -> tuple[list[Row], list[str]]:
+    first, *rest = sweep.rows
+    fastest = sorted((row for row in rest if not row["reason"]), key=lambda row: row["time_us"])[:FASTEST_ROWS]
+    failed = [row for row in rest if row["reason"]]
+    notes = [f"These are the first of {len(sweep.rows):,} rows and the {len(fastest)} fastest. --csv keeps all."]
+    if failed:
+        notes.append(f"{counted(len(failed), 'later point')} could not run; the last row is the first of them.")
+    return [first, *fastest, *failed[:1]], notes
 
 
 def value_text(value: Any) -> str:
@@ -45,9 +54,11 @@ def point_text(names: Iterable[str], row: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={value_text(row[name])}" for name in names)
 
 
-def _measures(row: dict[str, Any], longest: float) -> list[str]:
+def _measures(row: Row, longest: float, reasons: list[str]) -> list[str]:
     if row["time_us"] is None:
-        return ["-", "", "", "", row["reason"]]
+        kind = row["reason"].partition(":")[0]
+        why = kind if kind in (*ERROR_KINDS, *WARNING_KINDS) else "cannot run"
+        return ["-", "", "", "", f"{why} ({reasons.index(row['reason']) + 1})"]
     return [
         "~" * row["rough"] + microseconds(row["time_us"]),
         _ratio(row["speedup"]) if row["speedup"] else "",

@@ -142,3 +142,9 @@ def test_names_and_source_lines_stay_text(page, launches, tmp_path, count):
     assert not {"script", "img"} & {each.tag for each in written.root.iter()}
     assert f"On {HOSTILE}\\x1b" in written.text and f"copy()  # {HOSTILE}" in written.text
     assert written.text.count(HOSTILE) >= 2 + count
+
+
+def test_the_ub_map_puts_the_last_of_many_buffers_in_one_row(page):
+    written = page([npusim.estimate("fp32", "fp16", "8K", cores=1, tile=1024, buffers=8)])
+    assert len(written.tips("UB map")) == 16 and "5 others" in written.text
+    assert "16 buffers: 48 KiB, 25% of UB" in written.text

@@ -245,7 +245,8 @@ def test_the_table_json_and_csv_agree(cli):
     title, _, *lines, verdict = cli(*CAST, *axes).stdout.splitlines()
     assert title == "float32 to float16, 64x64, cores=1, on atlas-a2"
     assert lines[2].split()[:5] == ["2", "256", f"{rows[2]['time_us']:.2f}", "us", f"{rows[2]['speedup']:.2f}x"]
-    assert rows[2]["bottleneck"] in lines[2] and rows[1]["reason"] in lines[1]
+    assert rows[2]["bottleneck"] in lines[2] and lines[1].split() == ["1", "1048576", "-", "ub-overflow", "(1)"]
+    assert lines[4:] == [f"(1) {rows[1]['reason']}", f"(2) {rows[3]['reason']}"]
     assert verdict.startswith("Fastest: buffers=2, tile=256")
 
 

@@ -9,7 +9,7 @@ from npusim.reports.text import byte_size, counted, microseconds
 from npusim.runtime import Result
 
 _LEFT, _ROW = 60, 24
-_MOST_BUFFERS = 12
+_MOST_BUFFER_ROWS = 12
 
 
 def stalls_panel(result: Result) -> Element:
@@ -62,37 +62,29 @@ def ub_panel(result: Result) -> Element:
     buffers, capacity = _buffers(result.program), result.chip.ub_bytes
     if not buffers:
         return panel("UB map", note("This launch does not use UB."))
-    shown = buffers[:_MOST_BUFFERS]
-    left, parts = 96, []
+    rows = [(buffer.name, [buffer]) for buffer in buffers]
+    if len(rows) > _MOST_BUFFER_ROWS:
+        others = buffers[_MOST_BUFFER_ROWS - 1 :]
+        rows[-len(others) :] = [(f"{len(others):,} others", others)]
+    left, parts = 128, []
     scale = (PANEL_WIDTH - left - 70) / max(capacity, *(buffer.address + buffer.nbytes for buffer in buffers))
-    for row, (name, address, nbytes) in enumerate((each.name, each.address, each.nbytes) for each in shown):
-        y, tip = row * 19, f"{name}: {nbytes:,} bytes from address {address:,}"
-        parts += [
-            label(
-                name if len(name) <= 14 else f"{name[:13]}\N{HORIZONTAL ELLIPSIS}", left - 8, y + 12, "end", "strong"
-            ),
-            box("idle", left, y, capacity * scale, 15),
-            box("working", left + address * scale, y, max(1.0, nbytes * scale), 15, tip),
-            label(byte_size(nbytes), PANEL_WIDTH, y + 12, "end"),
-        ]
-    y = len(shown) * 19 + 12
+    for row, (name, members) in enumerate(rows):
+        y, short = row * 19, name if len(name) <= 16 else f"{name[:9]}\N{HORIZONTAL ELLIPSIS}{name[-6:]}"
+        parts += [label(short, left - 8, y + 12, "end", "strong"), box("idle", left, y, capacity * scale, 15)]
+        # Buffers that fall on the same pixels are drawn once.
+        for each in {(int(each.address * scale), int(each.nbytes * scale)): each for each in members}.values():
+            tip = f"{each.name}: {each.nbytes:,} bytes from address {each.address:,}"
+            parts.append(box("working", left + each.address * scale, y, max(1.0, each.nbytes * scale), 15, tip))
+        parts.append(label(byte_size(_bytes_covered(members)), PANEL_WIDTH, y + 12, "end"))
+    y, used = len(rows) * 19 + 12, _bytes_covered(buffers)
     parts += [label("0", left, y), label(byte_size(capacity), left + capacity * scale, y, "end")]
-    used = _bytes_covered(buffers)
-    text = (
-        f"The instructions touch {counted(len(buffers), 'buffer')}: {byte_size(used)}, or {used / capacity:.0%} of UB."
-    )
-    text += f" The first {len(shown)} are drawn." * (len(shown) < len(buffers))
+    text = f"The instructions touch {counted(len(buffers), 'buffer')}: {byte_size(used)}, {used / capacity:.0%} of UB."
     return panel("UB map", svg(PANEL_WIDTH, y + 4, "Where each buffer lies in UB", *parts), note(text))
 
 
 def _buffers(program: Program) -> list[Buffer]:
-    # Blocks of a kernel all lay out UB alike, so the first and the last, which may have a tail, show it.
-    memories = {
-        access.operand.memory
-        for group in program.groups[:1] + program.groups[1:][-1:]
-        for instruction, _ in written_out(group.body)
-        for access in instruction.accesses()
-    }
+    instructions = (instruction for group in program.groups for instruction, _ in written_out(group.body))
+    memories = {access.operand.memory for instruction in instructions for access in instruction.accesses()}
     buffers = (memory for memory in memories if isinstance(memory, Buffer))
     return sorted(buffers, key=lambda buffer: (buffer.address, buffer.name, buffer.nbytes))
 
