@@ -70,7 +70,7 @@ def likely_rules(src: DType, dst: DType, chips: Sequence[Chip]) -> list[Rule]:
     rules: list[Rule | None] = [rounding(src, dst, mode, on) for mode in modes_of(src, dst) for on in (True, False)]
     rules += [stock(chip, src, dst, saturation_mode) for saturation_mode in (False, True) for chip in chips]
     for chip in chips:
-        legal = {effective_mode(mode, src, dst) for mode in chip.cast_modes(src, dst)}
+        legal = {effective_mode(None, src, dst) if mode == "none" else mode for mode in chip.cast_modes(src, dst)}
         rules += _vector_rules(chip, src, dst, [mode for mode in modes_of(src, dst) if mode in legal])
     return _merged(rules, src, dst)
 

@@ -89,7 +89,14 @@ def test_one_telling_element_in_a_large_dump_is_not_sampled_away():
 
 @pytest.mark.parametrize(
     ("src", "dst"),
-    [("complex128", "complex64"), ("float32", "hifloat8"), ("int32", "int4"), ("bool", "bfloat16"), ("int8", "int8")],
+    [
+        ("complex128", "complex64"),
+        ("float32", "hifloat8"),
+        ("int32", "int4"),
+        ("bool", "bfloat16"),
+        ("int8", "int8"),
+        ("int32", "float16"),
+    ],
 )
 def test_every_kind_of_type(src, dst):
     x = npusim.convert(X, src)

@@ -18,6 +18,7 @@ from npusim.runtime import Device
 
 # A kernel that moves whole blocks of its narrowest type runs at most this far past the end of a tensor.
 _OVERSHOOT_BYTES = 512
+_MOST_POISONED = 1 << 30  # a larger pool starts as zeros, which cost the host nothing until they are written
 _serials: WeakKeyDictionary[Device, Iterator[int]] = WeakKeyDictionary()
 
 Names = WeakKeyDictionary[Device, Tensor]
@@ -33,7 +34,9 @@ class Allocation:
     @property
     def data(self) -> Array:
         if self._data is None:
-            self._data = np.full(self.size, POISON, np.uint8)
+            self._data = np.zeros(self.size, np.uint8)
+            if self.size <= _MOST_POISONED:
+                self._data[:] = POISON
         return self._data
 
     def free(self) -> None:

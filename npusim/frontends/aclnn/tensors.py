@@ -155,6 +155,7 @@ def _shared_allocation(values: Array, dtype: DType) -> tuple[Allocation, int] | 
 def _copied_allocation(values: Array, dtype: DType) -> tuple[Allocation, int]:
     if not values.size:
         return Allocation(0), 0
+    values = values[(*(slice(None) if step else slice(1) for step in values.strides), ...)]  # without its repeats
     layout = Layout(values.shape, tuple(step // values.itemsize for step in values.strides))
     codes = np.zeros(layout.stop - layout.start, dtype.storage)
     as_strided(codes[-layout.start :], values.shape, values.strides)[...] = values.view(dtype.storage)
