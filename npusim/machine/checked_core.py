@@ -97,6 +97,9 @@ class CheckedCore(_Fenced):
         strays = [access for access in accesses if access.operand in outside]
         if any(access.reach - access.operand.limit > _MOST_OUTSIDE for access in strays):
             return None
+        is_faulty = strays or any(fault.severity == "error" for fault in faults)
+        if is_faulty and self.ledger.failed and not isinstance(instruction, GetValue):
+            return None  # the launch is lost, and only a scalar's value can still steer it
         if (store or isinstance(instruction, GetValue)) and not accesses[0].operand.in_gm and not strays:
             self._check_initialised(instruction, accesses[0], store)
         self._shadow.fenced(instruction.taint, strays)
