@@ -9,6 +9,7 @@ from npusim.program.operands import Access, Buffer, Operand, Tensor, round_up
 from npusim.program.ordering import Barrier, Flag, SetFlag, SyncAll, WaitFlag
 from npusim.program.program import Body, Group, Loop, Program, unrolled, written_out
 from npusim.program.scalar import GetValue, ScalarWork, SetControl, SetDeqScale, SetValue
+from npusim.program.tiles import Broadcast, Compare, Reduce, Select
 from npusim.program.views import CopyView
 
 __all__ = [
@@ -16,8 +17,10 @@ __all__ = [
     "Access",
     "Barrier",
     "Body",
+    "Broadcast",
     "Buffer",
     "Cast",
+    "Compare",
     "Control",
     "Copy",
     "CopyPad",
@@ -34,10 +37,12 @@ __all__ = [
     "Padding",
     "Pipe",
     "Program",
+    "Reduce",
     "ReduceMax",
     "Repeats",
     "Routine",
     "ScalarWork",
+    "Select",
     "SetControl",
     "SetDeqScale",
     "SetFlag",

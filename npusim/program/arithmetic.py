@@ -1,6 +1,6 @@
 """Elementwise arithmetic and the max reduction."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -15,10 +15,24 @@ from npusim.program.lanes import Extent, Lanes, Repeats, lanes_of, per_repeat, r
 from npusim.program.operands import Access, Operand, round_up, spans_of
 from npusim.program.vector import VectorInstruction
 
-BINARY = ("add", "sub", "mul", "div", "max", "min")
+BINARY = ("add", "sub", "mul", "div", "max", "min", "bit_and", "bit_or", "bit_xor", "shift_left", "shift_right")
 WITH_SCALAR = ("adds", "muls", "maxs", "mins")
-UNARY = ("abs", "sqrt")
-_SLOW_REPEAT_CYCLES = {"div": 4, "sqrt": 4}  # assumed
+UNARY = ("abs", "sqrt", "rsqrt", "exp", "log", "floor", "ceil", "bit_not")
+# Operations that no chip's table lists, with the kind of type that they take. Only the tile library offers them.
+_LIBRARY: dict[str, tuple[str, Callable[..., Array]]] = {
+    "rsqrt": ("float", lambda values: 1 / np.sqrt(values)),
+    "exp": ("float", np.exp),
+    "log": ("float", np.log),
+    "floor": ("float", np.floor),
+    "ceil": ("float", np.ceil),
+    "bit_not": ("int", np.invert),
+    "bit_and": ("int", np.bitwise_and),
+    "bit_or": ("int", np.bitwise_or),
+    "bit_xor": ("int", np.bitwise_xor),
+    "shift_left": ("int", np.left_shift),
+    "shift_right": ("int", np.right_shift),
+}
+_SLOW_REPEAT_CYCLES = {"div": 4, "sqrt": 4, "rsqrt": 4, "exp": 4, "log": 4}  # assumed
 
 
 def _type_faults(
@@ -43,23 +57,30 @@ def _encoded(scalar: complex, spelling: str, dtype: DType) -> Array:
 
 
 class Elementwise(VectorInstruction, frozen=True):
-    """An operation of `BINARY`, `WITH_SCALAR` or `UNARY`, or `duplicate`, which has a scalar and no source."""
+    """An operation of `BINARY`, `WITH_SCALAR` or `UNARY`, or `duplicate`, which has a scalar and no source.
+
+    With `library` it stands for the tile library's routine, which needs no instruction for the type.
+    """
 
     op: str
     scalar: complex = 0
+    library: bool = False
 
     @property
     def name(self) -> str:
         return self.op
 
     def faults(self, chip: Chip) -> Iterator[Finding]:
-        yield from _type_faults(self, self.op, self.types, self.extent, chip)
+        kinds = (_LIBRARY[self.op][0],) if self.op in _LIBRARY else ("float", "int")
+        emulated = self.library and len(set(self.types)) == 1 and self.dst.dtype.kind in kinds
+        if not (emulated or (self.library and self.op == "duplicate")):
+            yield from _type_faults(self, self.op, self.types, self.extent, chip)
         yield from super().faults(chip)
 
     def accumulates_into(self, position: int) -> bool:
         assert isinstance(self.extent, Repeats)
         revisits = 0 in (self.extent.strides[0].repeat, self.extent.strides[position].repeat)
-        able = self.op != "div" and self.dst.dtype.name in ("float16", "float32", "int32")
+        able = self.op in ("add", "sub", "mul", "max", "min") and self.dst.dtype.name in ("float16", "float32", "int32")
         return position == 2 and revisits and able
 
     def compute(self, core: Core, *inputs: Array) -> Array:
@@ -71,9 +92,15 @@ class Elementwise(VectorInstruction, frozen=True):
         if dtype.is_integer and core.control.arithmetic and op in ("add", "sub", "mul", "abs"):
             exact = OPERATIONS[op](*(decode(codes, dtype).astype(object) for codes in inputs))
             return np.clip(exact, *dtype.limits).astype(dtype.numpy).view(dtype.storage)
-        return calculate(op, dtype, *inputs, saturate=core.control.floats and (dtype.part or dtype) is float16)
+        saturate = core.control.floats and (dtype.part or dtype) is float16
+        if op not in _LIBRARY:
+            return calculate(op, dtype, *inputs, saturate=saturate)
+        with np.errstate(all="ignore"):
+            return encode_result(_LIBRARY[op][1](*(decode(codes, dtype) for codes in inputs)), dtype, saturate)
 
     def cycles(self, chip: Chip) -> float:
+        if self.op not in (*_LIBRARY, "duplicate") and not chip.computes(self.op, self.dst.dtype):
+            return chip.emulated_startup_cycles + self.repeats * chip.emulated_repeat_cycles
         computing = self.repeats * _SLOW_REPEAT_CYCLES.get(self.op, 1)
         return chip.vector_startup_cycles + max(computing, self.repeats + self.conflict_cycles(chip))
 

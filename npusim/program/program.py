@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from npusim.errors import Location
 from npusim.program.casts import CpuCast
+from npusim.program.copies import Copy
 from npusim.program.instruction import Instruction
 from npusim.program.operands import Tensor
 
@@ -48,6 +49,16 @@ class Program:
         """A program that is one CpuCast runs on the AI CPU."""
         on_cpu = self.blocks == 1 and len(self.groups[0].body) == 1 and isinstance(self.groups[0].body[0], CpuCast)
         return "aicpu" if on_cpu else "aicore"
+
+    @property
+    def copied_bytes(self) -> int:
+        """What all the blocks copy to and from GM."""
+        return sum(
+            copy.burst_bytes * copy.issued_bursts * count * len(group.blocks)
+            for group in self.groups
+            for copy, count in written_out(group.body)
+            if isinstance(copy, Copy) and copy.pipe != "vector"
+        )
 
     def bodies(self) -> Iterator[tuple[int, Body]]:
         return ((block, group.body) for group in self.groups for block in group.blocks)
