@@ -1,0 +1,9 @@
+"""The vendor's `asc.codegen.errors`."""
+
+from npusim.frontends.kernels.errors import CodegenError
+
+__all__ = ["CodegenError", "UnsupportedSyntaxError"]
+
+
+class UnsupportedSyntaxError(CodegenError):
+    """Never raised: kernels run as plain Python."""

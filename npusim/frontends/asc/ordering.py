@@ -1,0 +1,35 @@
+"""Flags and barriers, written by hand."""
+
+from typing import Any
+
+from npusim.frontends.asc.enums import PIPE_OF, HardEvent, PipeID, expect
+from npusim.frontends.kernels.block import current_block
+from npusim.frontends.kernels.errors import NotModelledError
+from npusim.frontends.kernels.scalars import whole
+from npusim.frontends.kernels.source import caller
+from npusim.program import Barrier, Flag, SetFlag, WaitFlag
+
+
+def flag_of(event: HardEvent, event_id: Any) -> Flag:
+    source, target = expect(event, HardEvent, "event").name.split("_")
+    return Flag(PIPE_OF[source], PIPE_OF[target], whole(event_id, "event_id"))
+
+
+def set_flag(event: HardEvent, event_id: Any = 0) -> None:
+    current_block().issue(SetFlag(flag_of(event, event_id), where=caller()))
+
+
+def wait_flag(event: HardEvent, event_id: Any = 0) -> None:
+    current_block().issue(WaitFlag(flag_of(event, event_id), where=caller()))
+
+
+def pipe_barrier(pipe: PipeID) -> None:
+    name = expect(pipe, PipeID, "pipe").name.removeprefix("PIPE_")
+    if name not in (*PIPE_OF, "ALL"):
+        raise NotModelledError(f"npusim does not model {pipe}, which belongs to the matrix unit.")
+    current_block().issue(Barrier(PIPE_OF.get(name), where=caller()))
+
+
+def sync_all(*workspaces: Any, **options: Any) -> None:
+    """A barrier across all blocks. The software form's workspaces are not needed, and go unused."""
+    current_block().sync_all()

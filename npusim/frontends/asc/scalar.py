@@ -1,0 +1,49 @@
+"""The scalar unit's Cast, constants and printing."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from npusim.frontends.asc.enums import RoundMode, expect
+from npusim.frontends.asc.refusals import scalar_cast_modes, scalar_cast_refusal
+from npusim.frontends.kernels.block import current_block
+from npusim.frontends.kernels.errors import KernelValueError
+from npusim.frontends.kernels.scalars import PlainValue, converted, number_of
+from npusim.frontends.kernels.types import data_type
+from npusim.numerics import DType, convert_codes, effective_mode, parse_mode
+from npusim.numerics.formats import bfloat16, float32
+
+_C_LENGTH = re.compile(r"(%[-+ #0-9.]*)(?:ll|l|hh|h|z)?([a-zA-Z%])")
+
+
+def number(value: Any, dtype: DType) -> PlainValue:
+    """A run-time scalar of this type."""
+    return PlainValue(converted(value, data_type(dtype)), dtype)
+
+
+def scalar_cast(value_in: Any, dtype: DType = float32, round_mode: RoundMode | None = None) -> PlainValue:
+    """The scalar Cast. A plain number is a float32, and of a byte of float4 only the low half is converted."""
+    block, dst = current_block(), data_type(dtype)
+    value = PlainValue.of(value_in) if isinstance(value_in, PlainValue | np.generic) else number(value_in, float32)
+    src = value.dtype
+    mode = "none" if round_mode is None else parse_mode(expect(round_mode, RoundMode, "round_mode"))
+    if mode == "none" and scalar_cast_modes(block.chip, src, dst) == ("rint",):
+        mode = "rint"  # this overload has no mode
+    if reason := scalar_cast_refusal(block.chip, src, dst, mode):
+        block.report("unsupported", reason)
+    if (src, dst) == (bfloat16, float32):
+        return PlainValue.from_code(value.code << 16, dst)
+    saturate = dst is not bfloat16 and block.core.control.saturation.governing(dst)
+    code = np.array([value.code & 2**src.bits - 1], src.storage)
+    return PlainValue.from_code(int(convert_codes(code, src, dst, effective_mode(mode, src, dst), saturate)[0]), dst)
+
+
+def printf(desc: str, *params: Any) -> None:
+    """C's printf."""
+    values = tuple(param if number_of(param) is None else number_of(param) for param in params)
+    try:
+        text = _C_LENGTH.sub(lambda match: match[1] + match[2].replace("p", "x"), desc) % values
+    except (TypeError, ValueError) as error:
+        raise KernelValueError(f"printf cannot fill in {desc!r}: {error}.") from None
+    print(text, end="")

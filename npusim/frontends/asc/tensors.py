@@ -1,0 +1,223 @@
+"""GlobalTensor and LocalTensor: typed views of GM and UB."""
+
+import copy
+import math
+from typing import Any, Self
+
+import numpy as np
+from msgspec import structs
+
+from npusim.frontends.asc.enums import CacheMode, Hardware, TPosition, expect
+from npusim.frontends.asc.refusals import reinterpret_refusal
+from npusim.frontends.kernels.arguments import GlobalAddress, whole_bytes
+from npusim.frontends.kernels.block import current_block, running_block
+from npusim.frontends.kernels.buffers import Claim, claim
+from npusim.frontends.kernels.errors import KernelRuntimeError, KernelTypeError, KernelValueError, NotModelledError
+from npusim.frontends.kernels.scalars import PlainValue, converted, whole
+from npusim.frontends.kernels.source import assigned_name, caller
+from npusim.frontends.kernels.types import data_type, unwrapped
+from npusim.numerics import DType, TypedArray
+from npusim.numerics.formats import int64, uint64
+from npusim.program import Buffer, Operand
+
+
+def ub_position(position: object) -> TPosition:
+    checked = expect(position, TPosition, "A position")
+    if not checked.name.startswith("VEC"):
+        raise NotModelledError(f"npusim models UB only, not {checked}. Use VECIN, VECOUT or VECCALC.")
+    return checked
+
+
+def amount(value: object, what: str) -> int:
+    if (number := whole(value, what)) < 0:
+        raise KernelValueError(f"{what} must not be negative, but is {number:,}.")
+    return number
+
+
+class _View:
+    """`size` elements from `operand` on."""
+
+    size: int = 0
+
+    @property
+    def operand(self) -> Operand:
+        raise NotImplementedError
+
+    def _changed(self, size: int, offset: int, dtype: DType) -> Self:
+        raise NotImplementedError
+
+    @property
+    def dtype(self) -> DType:
+        return self.operand.dtype
+
+    def __getitem__(self, index: Any) -> Self:
+        """`t[i]` and `t[i:]` are both the view from element `i`."""
+        if isinstance(index, slice):
+            if index.stop is not None or index.step is not None:
+                raise KernelTypeError("A tensor's slice has only a start, as in t[offset:]. Counts go in the call.")
+            index = 0 if index.start is None else index.start
+        offset = whole(index, "A tensor's offset")
+        return self._changed(self.size - offset, whole_bytes(offset, self.dtype), self.dtype)
+
+    def __iter__(self) -> Any:
+        raise KernelTypeError("A tensor cannot be iterated, since t[i] is a view. Use get_value(i).")
+
+    def get_size(self) -> PlainValue:
+        return PlainValue(max(self.size, 0), int64)
+
+    def _element(self, index: object) -> Operand:
+        return self.operand.moved(whole(index, "An element's index") * self.dtype.sizeof())
+
+    def get_value(self, index: Any) -> PlainValue:
+        """Element `index`. For a four-bit type, byte `index`, whose value is its low half's."""
+        return current_block().get_value(self._element(index))
+
+    def set_value(self, index: Any, value: Any) -> None:
+        if not (isinstance(value, PlainValue) and value.dtype is self.dtype):
+            value = PlainValue(converted(value, self.dtype), self.dtype)
+        current_block().set_value(self._element(index), value)
+
+    def _reinterpreted(self, dtype: DType) -> Self:
+        return self._changed(self.size * self.dtype.bits // data_type(dtype).bits, 0, dtype)
+
+    def __repr__(self) -> str:
+        """It shows the values, for `print` and debuggers. Looking is not an access."""
+        operand, block = self.operand, running_block()
+        head = f"{type(self).__name__} {operand.memory.name}, {self.size:,} {self.dtype}"
+        if block is None or operand.offset < 0:
+            return f"<{head}>"
+        count = max(0, min(self.size, (operand.limit - operand.offset) * 8 // self.dtype.bits))
+        values = TypedArray.from_bytes(block.core.view(operand), self.dtype, (count,)).array
+        return f"<{head}: {np.array2string(values, threshold=16)}>"
+
+
+class GlobalTensor(_View):
+    def __init__(self) -> None:
+        self._operand: Operand | None = None
+
+    @property
+    def operand(self) -> Operand:
+        if self._operand is None:
+            raise KernelRuntimeError("This GlobalTensor has no address yet. Call set_global_buffer first.")
+        return self._operand
+
+    def set_global_buffer(self, address: Any = None, buffer_size: Any = None, *, buffer: Any = None) -> None:
+        """Without a size in elements, the tensor reaches to the end of the array. `buffer` also names the address."""
+        buffer = address or buffer
+        operand = expect(buffer, GlobalAddress, "set_global_buffer's address").operand
+        self.size = buffer.size if buffer_size is None else amount(buffer_size, "buffer_size")
+        end = operand.offset + operand.dtype.nbytes(self.size)
+        self._operand = structs.replace(operand, end=max(end, 0)) if end < operand.limit else operand
+
+    def _changed(self, size: int, offset: int, dtype: DType) -> Self:
+        view = type(self)()
+        view.size, view._operand = size, structs.replace(self.operand, offset=self.operand.offset + offset, dtype=dtype)
+        return view
+
+    def get_phy_addr(self, offset: Any = 0) -> GlobalAddress:
+        return GlobalAddress(self.operand, self.size) + offset
+
+    def set_l2_cache_hint(self, mode: CacheMode = CacheMode.CACHE_MODE_NORMAL, rw_mode: Any = None) -> None:
+        disabled = expect(mode, CacheMode, "The cache hint") is CacheMode.CACHE_MODE_DISABLE
+        self._operand = structs.replace(self.operand, bypass_l2=disabled)
+
+    def reinterpret_cast(self, dtype: DType) -> Self:
+        """The same bytes as another type. The size rounds down."""
+        block, view = current_block(), self._reinterpreted(dtype)
+        if reason := reinterpret_refusal(block.chip):
+            block.report("unsupported", reason)
+        if left_over := self.size * self.dtype.bits - view.size * dtype.bits:
+            block.report(
+                "reinterpret-remainder",
+                f"{self.size:,} {self.dtype} elements make {view.size:,} of {dtype}, with {left_over} bits left over "
+                "that get_size() does not count. Use a size that is a whole number of the new elements.",
+            )
+        return view
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self._operand else "<GlobalTensor without an address>"
+
+
+class LocalTensor(_View):
+    """`tile_size` elements at byte `addr` of UB."""
+
+    def __init__(self, dtype: DType, pos: TPosition = TPosition.VECIN, addr: Any = 0, tile_size: Any = 0) -> None:
+        size, name = amount(tile_size, "tile_size"), assigned_name(caller(), "local")
+        buffer = current_block().layout.place(name, amount(addr, "addr"), data_type(dtype).nbytes(size), dtype)
+        self._bind(buffer, dtype, ub_position(pos), size)
+
+    def _bind(self, home: Buffer | Claim, dtype: DType, position: TPosition, size: int) -> None:
+        self._home, self._dtype, self._position, self.size, self._offset = home, dtype, position, size, 0
+
+    @classmethod
+    def over(cls, buffer: Buffer, dtype: DType, position: TPosition) -> "LocalTensor":
+        """All of a buffer that something else has placed."""
+        tensor = cls.__new__(cls)
+        tensor._bind(buffer, data_type(dtype), position, buffer.nbytes * 8 // dtype.bits)
+        current_block().layout.used_as(buffer, dtype)
+        return tensor
+
+    @property
+    def buffer(self) -> Buffer:
+        return self._home if isinstance(self._home, Buffer) else self._home.buffer
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    @property
+    def operand(self) -> Operand:
+        return Operand(self.buffer, self._dtype, self._offset)
+
+    def _changed(self, size: int, offset: int, dtype: DType) -> Self:
+        view = copy.copy(self)
+        view.size, view._offset, view._dtype = size, self._offset + offset, dtype
+        return view
+
+    def reinterpret_cast(self, dtype: DType) -> Self:
+        return self._reinterpreted(dtype)
+
+    def get_length(self) -> PlainValue:
+        """In bytes."""
+        return PlainValue(self.dtype.nbytes(max(self.size, 0)), int64)
+
+    def set_size(self, size: Any) -> None:
+        self.size = amount(size, "A tensor's size")
+
+    def get_position(self) -> TPosition:
+        return self._position
+
+    def get_phy_addr(self, offset: Any = 0) -> PlainValue:
+        return PlainValue(self[offset].operand.address(), uint64)
+
+
+class LocalTensorAuto(LocalTensor):
+    """A tensor whose address is chosen for it. A kernel that makes one also gets its flags placed."""
+
+    def __init__(self, dtype: DType, size_or_shape: Any) -> None:
+        shape = unwrapped(size_or_shape)
+        size = math.prod(amount(each, "A size") for each in (shape if isinstance(shape, list | tuple) else [shape]))
+        self._bind(claim(size, data_type(dtype)), dtype, TPosition.VECCALC, size)
+
+
+class LocalMemAllocator:
+    """Places tensors one after another."""
+
+    def __init__(self, hardware: Hardware = Hardware.UB) -> None:
+        if expect(hardware, Hardware, "The allocator's memory") is not Hardware.UB:
+            raise NotModelledError(f"npusim models UB only, not {hardware}.")
+
+    def alloc(self, pos: TPosition, data_type: DType, tile_size: Any) -> LocalTensor:
+        tensor = LocalTensor(data_type, pos, current_block().layout.top, tile_size)
+        current_block().layout.top += tensor.buffer.nbytes
+        return tensor
+
+    def get_cur_addr(self) -> PlainValue:
+        return PlainValue(current_block().layout.top, int64)
+
+
+def operand_of(tensor: object, what: str) -> Operand:
+    if not isinstance(tensor, _View):
+        hint = " Wrap it with GlobalTensor().set_global_buffer." * isinstance(tensor, GlobalAddress)
+        raise KernelTypeError(f"{what} must be a LocalTensor or a GlobalTensor, not {tensor!r}.{hint}")
+    return tensor.operand

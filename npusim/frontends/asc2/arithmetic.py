@@ -1,0 +1,228 @@
+"""Arithmetic, comparisons and reductions of tiles."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, Literal
+
+import numpy as np
+
+from npusim.chips import Chip, products_where
+from npusim.frontends.asc2.casting import CAST_TYPES
+from npusim.frontends.asc2.conversions import cast
+from npusim.frontends.asc2.shapes import axes_of, broadcast_to, full, reshape, scalar_as, select
+from npusim.frontends.asc2.tile import LocalTensor, Shape, check_type, int1, tile_of
+from npusim.frontends.kernels.block import current_block
+from npusim.frontends.kernels.errors import KernelRuntimeError, KernelTypeError, described
+from npusim.frontends.kernels.scalars import PlainValue, number_of, scalar_max, scalar_min
+from npusim.frontends.kernels.source import caller
+from npusim.frontends.kernels.types import unwrapped
+from npusim.numerics import DType
+from npusim.numerics.formats import bfloat16, float16, float32, int8, int16, int32, int64
+from npusim.program import Compare, Elementwise, Reduce
+from npusim.program.instruction import offered_by
+
+Types = tuple[DType, ...]
+_FLOATS = (float16, float32)
+_WIDE_INTEGERS = (int16, int32, int64)
+_INTEGERS = (int8, *_WIDE_INTEGERS)
+_ARITHMETIC = (*_WIDE_INTEGERS, float16, bfloat16, float32)
+_SELECTABLE = (int16, int32, float16, bfloat16, float32)
+
+
+def _common_type(function: str, *values: Any) -> DType:
+    """A scalar takes the tiles' type. Of two tiles the wider wins, or else the float, or else the left."""
+    for value in values:
+        if not isinstance(value, LocalTensor) and number_of(value) is None:
+            raise KernelTypeError(f"{function} takes tiles and numbers, not {described(value)}.")
+    types = [value.dtype for value in values if isinstance(value, LocalTensor)]
+    if not types:
+        typed = [value for value in values if isinstance(value, PlainValue)]
+        types = [PlainValue.of(value).dtype for value in typed[:1] or values]
+    left, right = types[0], types[-1]
+    if left.is_float != right.is_float and left.bits != right.bits:
+        raise KernelRuntimeError(f"{function} cannot mix {left} with {right}. Cast one of them first.")
+    dtype = max(types, key=lambda each: (each.bits, each.is_float))
+    if dtype.is_integer and any(isinstance(unwrapped(value), float) for value in values):
+        raise KernelRuntimeError(f"{function} cannot mix a float with a tile of {dtype}. Cast the tile first.")
+    return dtype
+
+
+def _common_shape(function: str, *values: Any) -> Shape:
+    shapes = [value.shape for value in values if isinstance(value, LocalTensor)]
+    if not shapes:
+        raise KernelTypeError(f"{function} needs at least one tile.")
+    try:
+        return shapes[0] if len(set(shapes)) == 1 else np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise KernelRuntimeError(
+            f"{function} cannot broadcast {' with '.join(str(list(s)) for s in shapes)}."
+        ) from None
+
+
+def _as_tile(value: Any, dtype: DType, shape: Shape) -> LocalTensor:
+    if not isinstance(value, LocalTensor):
+        return full(shape, value, dtype)
+    tile = value if value.dtype is dtype else cast(value, dtype)
+    return tile if tile.shape == shape else broadcast_to(tile, shape)
+
+
+@lru_cache(maxsize=256)
+def _missing_instruction(chip: Chip, op: str, dtype: DType) -> str:
+    others = [] if chip.computes(op, dtype) else products_where(lambda other: other.computes(op, dtype))
+    message = (
+        f"{chip.name} has no {op} for {dtype}, so npusim emulates it at an assumed cost. Cast to float32 or int32 "
+    )
+    return f"{message}first. {offered_by(others)}" if others else ""
+
+
+def _elementwise(op: str, *tiles: LocalTensor, scalar: Any = 0) -> LocalTensor:
+    block, sources = current_block(), tuple(tile.operand for tile in tiles)
+    result = LocalTensor.new(tiles[0].dtype, tiles[0].shape)
+    if warning := _missing_instruction(block.chip, op, result.dtype):
+        block.report("portability", warning)
+    library = not block.chip.computes(op, result.dtype)
+    block.issue(Elementwise(result.operand, sources, result.size, op, scalar, library, where=caller()))
+    return result
+
+
+def _binary(function: str, op: str, allowed: Types, on_scalars: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def call(input: Any, other: Any) -> Any:
+        dtype, tiles = _common_type(function, input, other), [isinstance(x, LocalTensor) for x in (input, other)]
+        if not any(tiles):
+            return on_scalars(unwrapped(input), unwrapped(other))
+        check_type(function, dtype, allowed)
+        if not all(tiles) and (op in ("add", "mul", "max", "min") or (op == "sub" and tiles[0])):
+            return _with_scalar(op, *((input, other) if tiles[0] else (other, input)))
+        shape = _common_shape(function, input, other)
+        return _elementwise(op, _as_tile(input, dtype, shape), _as_tile(other, dtype, shape))
+
+    call.__name__ = call.__qualname__ = function
+    return call
+
+
+def _with_scalar(op: str, tile: LocalTensor, scalar: Any) -> LocalTensor:
+    number = scalar_as(scalar, tile.dtype)
+    if op == "sub":
+        op, number = "add", PlainValue(-number, tile.dtype).value
+    result = _elementwise(op + "s", tile, scalar=number)
+    if not isinstance(scalar, PlainValue) and (op, number) in (("add", 0), ("mul", 1)):
+        result.origin = tile.origin  # the compiler drops these, and then folds the casts around them
+    return result
+
+
+add = _binary("add", "add", _ARITHMETIC, operator.add)
+sub = _binary("sub", "sub", _ARITHMETIC, operator.sub)
+mul = _binary("mul", "mul", _ARITHMETIC, operator.mul)
+div = _binary("div", "div", (*_WIDE_INTEGERS, *_FLOATS), operator.truediv)
+maximum = _binary("maximum", "max", _ARITHMETIC, scalar_max)
+minimum = _binary("minimum", "min", _ARITHMETIC, scalar_min)
+bitwise_and = _binary("bitwise_and", "bit_and", _INTEGERS, operator.and_)
+bitwise_or = _binary("bitwise_or", "bit_or", _INTEGERS, operator.or_)
+bitwise_xor = _binary("bitwise_xor", "bit_xor", _INTEGERS, operator.xor)
+left_shift = _binary("left_shift", "shift_left", _WIDE_INTEGERS, operator.lshift)
+right_shift = _binary("right_shift", "shift_right", _WIDE_INTEGERS, operator.rshift)
+
+
+def _unary(function: str, op: str, allowed: Types, scalar: int = 0, on_scalar: Any = None) -> Callable[[Any], Any]:
+    def call(input: Any) -> Any:
+        if on_scalar and number_of(input) is not None:
+            value = PlainValue.of(input)
+            dtype = value.dtype if value.dtype.is_float else float32
+            with np.errstate(all="ignore"):
+                return PlainValue(float(on_scalar(float(value))), dtype)
+        check_type(function, tile_of(input, function).dtype, allowed)
+        return _elementwise(op, input, scalar=scalar)
+
+    call.__name__ = call.__qualname__ = function
+    return call
+
+
+negative = _unary("negative", "muls", _ARITHMETIC, scalar=-1)
+relu = _unary("relu", "maxs", _FLOATS)
+abs = _unary("abs", "abs", (*_INTEGERS, *_FLOATS))
+bitwise_not = _unary("bitwise_not", "bit_not", _INTEGERS)
+floor, ceil, rsqrt, log = (_unary(op, op, _FLOATS) for op in ("floor", "ceil", "rsqrt", "log"))
+sqrt, exp = (_unary(op, op, _FLOATS, on_scalar=getattr(np, op)) for op in ("sqrt", "exp"))
+
+
+def _comparison(function: str, relation: Literal["eq", "ne", "gt", "ge", "lt", "le"]) -> Callable[[Any, Any], Any]:
+    def call(input: Any, other: Any) -> LocalTensor:
+        dtype, shape = _common_type(function, input, other), _common_shape(function, input, other)
+        check_type(function, dtype, (int8, *_SELECTABLE))
+        left = _as_tile(input, dtype, shape)
+        right = _as_tile(other, dtype, shape) if isinstance(other, LocalTensor) else None
+        fields = (None, scalar_as(other, dtype)) if right is None else (right.operand, 0)
+        source, mask = left.operand, LocalTensor.new(int1, shape)
+        current_block().issue(Compare(mask.operand, source, relation, mask.size, *fields, where=caller()))
+        return mask
+
+    call.__name__ = call.__qualname__ = function
+    return call
+
+
+equal, not_equal = _comparison("equal", "eq"), _comparison("not_equal", "ne")
+greater, greater_equal = _comparison("greater", "gt"), _comparison("greater_equal", "ge")
+less, less_equal = _comparison("less", "lt"), _comparison("less_equal", "le")
+
+
+def where(mask: LocalTensor, src0: Any, src1: Any) -> LocalTensor:
+    """`src0` where a comparison holds, and `src1` elsewhere."""
+    if tile_of(mask, "where").dtype is not int1:
+        raise KernelRuntimeError(
+            f"where takes a comparison's mask first, not a tile of {mask.dtype}. Compare it with 0."
+        )
+    dtype, shape = _common_type("where", src0, src1), _common_shape("where", mask, src0, src1)
+    check_type("where", dtype, _SELECTABLE)
+    return select(broadcast_to(mask, shape), _as_tile(src0, dtype, shape), _as_tile(src1, dtype, shape))
+
+
+def _reduced(tile: LocalTensor, op: Literal["add", "max", "min"], axis: int) -> LocalTensor:
+    before, length, after = tile.shape[:axis], tile.shape[axis], tile.shape[axis + 1 :]
+    source, result = tile.operand, LocalTensor.new(tile.dtype, (*before, 1, *after), axis)
+    reduction = Reduce(result.operand, source, op, length, math.prod(before), math.prod(after), where=caller())
+    current_block().issue(reduction)
+    return result
+
+
+def _reduction(function: str, op: Literal["add", "max", "min"], along: Types, to_scalar: Types) -> Callable[..., Any]:
+    def call(input: LocalTensor, *dims: Any, keep_dims: bool = False) -> Any:
+        tile = tile_of(input, function)
+        axes = axes_of(dims, tile.rank, function, 0)
+        check_type(
+            f"{function} {'along dimensions' if axes else 'to a scalar'}", tile.dtype, along if axes else to_scalar
+        )
+        if not axes:
+            return current_block().get_value(_reduced(reshape(tile, tile.size), op, 0).operand)
+        if len(axes) == tile.rank and not keep_dims:
+            raise KernelRuntimeError(f"{function} names every dimension. Name none for a scalar, or pass keep_dims.")
+        for axis in reversed(axes):
+            tile = _reduced(tile, op, axis)
+        return tile if keep_dims else reshape(tile, [size for i, size in enumerate(tile.shape) if i not in axes])
+
+    call.__name__ = call.__qualname__ = function
+    return call
+
+
+reduce_sum = _reduction("reduce_sum", "add", (int32, int64, float32), (int64, *_FLOATS))
+reduce_max = _reduction("reduce_max", "max", CAST_TYPES, (*_WIDE_INTEGERS, *_FLOATS))
+reduce_min = _reduction("reduce_min", "min", CAST_TYPES, (*_WIDE_INTEGERS, *_FLOATS))
+
+
+def _builtin(reduction: Callable[..., Any], pairwise: Any, usual: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel's `min`, `max` or `sum`: of one tile it reduces, and of two it works element by element."""
+
+    def call(*values: Any, **options: Any) -> Any:
+        if not any(isinstance(value, LocalTensor) for value in values[:2]):
+            return usual(*values, **options)
+        return pairwise(*values) if pairwise and len(values) == 2 else reduction(*values, **options)
+
+    return call
+
+
+TILE_BUILTINS = {
+    "min": _builtin(reduce_min, minimum, scalar_min),
+    "max": _builtin(reduce_max, maximum, scalar_max),
+    "sum": _builtin(reduce_sum, None, sum),
+}

@@ -1,0 +1,39 @@
+"""Warns of a loop that loads what an earlier iteration stored, which the vendor's compiler leaves unordered."""
+
+from npusim.errors import Finding
+from npusim.frontends.kernels.block import Block
+from npusim.frontends.kernels.flags import block_conflicts
+from npusim.frontends.kernels.loops import RunningLoop
+from npusim.program import Copy
+
+_MESSAGE = (
+    "This load reads what an earlier iteration stored. npusim orders the two, but the vendor's compiler overlaps "
+    "iterations and may load stale values. Pass gm_barrier=True to the loop."
+)
+
+
+class _CopiesInLoops:
+    def __init__(self, block: Block) -> None:
+        self._block = block
+        self.copies: list[Copy] = []
+        self.iterations: list[dict[RunningLoop, int]] = []
+        block.at_end.append(self._check)
+
+    def _check(self) -> None:
+        copies = self.copies
+        if {copy.src.memory for copy in copies if copy.src.in_gm}.isdisjoint(copy.dst.memory for copy in copies):
+            return
+        for store, load, *_ in block_conflicts(copies):
+            if load.kind == "read" and load.access.operand.in_gm:
+                before, now = self.iterations[store.who], self.iterations[load.who]
+                loop = next((loop for loop in now if before.get(loop, now[loop]) != now[loop]), None)
+                if loop and not loop.waits_for_stores:
+                    lines = copies[load.who].where, copies[store.who].where
+                    self._block.core.report(Finding.of("portability", _MESSAGE, *lines))
+
+
+def note_copy(block: Block, copy: Copy) -> None:
+    if block.loops:
+        state = block.state(_CopiesInLoops)
+        state.copies.append(copy)
+        state.iterations.append({loop: loop.iteration for loop in block.loops})

@@ -1,0 +1,159 @@
+"""How a tile's cast is done on a chip, and where the vendor's compiler would do otherwise."""
+
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from npusim.chips import Chip, products_where
+from npusim.errors import ProgramError, refusal
+from npusim.frontends.operator.links import Link, Plan
+from npusim.frontends.operator.planner import vector_plan
+from npusim.frontends.operator.probes import differing, probes, show
+from npusim.numerics import Array, DType, Saturation, convert_codes, parse_mode
+from npusim.numerics.chains import Step
+from npusim.numerics.formats import bfloat16, float16, float32, int8, int16, int32, int64
+
+CAST_TYPES = (int8, int16, int32, int64, float16, bfloat16, float32)
+
+
+class RoundMode(IntEnum):
+    NoRound = 0
+    Rint = 1
+    Floor = 2
+    Ceil = 3
+    Round = 4
+    Trunc = 5
+    Odd = 6
+    Default = 100
+
+
+_FIVE = (RoundMode.Rint, RoundMode.Floor, RoundMode.Ceil, RoundMode.Round, RoundMode.Trunc)
+_EXACT = (RoundMode.NoRound,)
+# The pairs that the vendor's compiler takes, and the modes besides Default.
+COMPILED_MODES: dict[DType, dict[DType, tuple[RoundMode, ...]]] = {
+    float32: dict.fromkeys((int16, int32, int64, bfloat16), _FIVE) | {float16: (*_FIVE, RoundMode.Odd, *_EXACT)},
+    float16: dict.fromkeys((int8, int16, int32, bfloat16), _FIVE) | {float32: _EXACT},
+    bfloat16: {int32: _FIVE, float16: _FIVE, float32: _EXACT},
+    int8: dict.fromkeys((float16, int16, int32), _EXACT),
+    int16: {float16: _FIVE, float32: _EXACT, int32: _EXACT},
+    int32: {float16: _FIVE, float32: _FIVE, int16: _EXACT, int64: _EXACT},
+    int64: {float32: _FIVE, int32: _EXACT},
+}
+
+
+class TileCast(NamedTuple):
+    plan: Plan
+    rounding: str  # the mode in which `convert` gives the same values
+    warning: str  # empty if the vendor's compiler does just this
+
+
+def _round_mode(mode: RoundMode | str | None) -> RoundMode:
+    if isinstance(mode, RoundMode):
+        return mode
+    name = "default" if mode is None else parse_mode(mode).replace("none", "noround")
+    for member in RoundMode:
+        if member.name.lower() == name:
+            return member
+    raise refusal("unsupported", f"asc2 has no rounding mode {name}. Use asc.cast.")
+
+
+def rounding_of(src: DType, dst: DType, mode: RoundMode) -> str:
+    if mode is RoundMode.Default:
+        return "rint" if src.is_float and dst.is_float else "trunc"
+    return "trunc" if mode is RoundMode.NoRound else mode.name.lower()
+
+
+def type_refusal(src: DType, dst: DType) -> str | None:
+    if src is dst or (src in CAST_TYPES and dst in CAST_TYPES):
+        return None
+    return f"asc2.cast takes {', '.join(map(str, CAST_TYPES))}, so not {src} to {dst}. asc.cast has more types."
+
+
+def plan_tile_cast(chip: Chip, src: DType, dst: DType, mode: RoundMode | str | None = None) -> TileCast:
+    """No mode is `Default`, and `none` is `NoRound`. Raises `ProgramError` beyond `CAST_TYPES`."""
+    if reason := type_refusal(src, dst):
+        raise refusal("unsupported", reason)
+    if src is dst:
+        return TileCast(vector_plan(chip, src, dst), "none", "")
+    return _planned(chip, src, dst, _round_mode(mode))
+
+
+@lru_cache(maxsize=4096)
+def _planned(chip: Chip, src: DType, dst: DType, mode: RoundMode) -> TileCast:
+    rounding = rounding_of(src, dst, mode)
+    try:
+        never_rounds = (src.is_integer and dst.is_integer) or COMPILED_MODES[src].get(dst) == _EXACT
+        saturate = None if chip.switchable_saturation else True
+        plan: Plan | None = vector_plan(chip, src, dst, None if never_rounds else rounding, saturate)
+    except ProgramError:
+        plan = None
+    objection = _objection(chip, src, dst, mode)
+    if plan and not plan.deviation:
+        return TileCast(plan, rounding, objection and f"{objection} For these values, write {_written(plan)}.")
+    emulation = Link((Step("emul", src, dst, rounding),), chip.default_saturation)
+    warning = f"{objection} No instructions on {chip.name} give these values, so npusim emulates the cast at an "
+    warning += "assumed cost." + (f" The closest is to write {_written(plan)}." if plan else "")
+    return TileCast(Plan("aicore", (emulation,)), rounding, warning.strip())
+
+
+def _objection(chip: Chip, src: DType, dst: DType, mode: RoundMode) -> str:
+    accepted, pair = COMPILED_MODES[src].get(dst), f"{src} to {dst}"
+    if accepted is None:
+        return f"The vendor's compiler refuses to cast {pair}."
+    if mode not in (*accepted, RoundMode.Default):
+        names = ", ".join(each.name for each in accepted)
+        return f"The vendor's compiler refuses RoundMode.{mode.name} for {pair}; it takes Default, {names}."
+    if not _works(chip, src, dst):
+        able = ", ".join(products_where(lambda other: _works(other, src, dst) and other.register_based))
+        why = "never sets the scale that it needs" if chip.cast_modes(src, dst) else "has no instruction for it"
+        return f"The vendor's compiler takes {pair}, but on {chip.name} it {why}; it works on {able}."
+    if chip.cast_routine(src, dst) == "dequantise" and mode is not RoundMode.Rint:
+        return f"The vendor's compiler ignores the mode for {pair}, and rounds to nearest even."
+    if mode is RoundMode.NoRound and accepted != _EXACT:
+        return f"NoRound truncates {pair}, as documented, but the vendor's compiler rounds to nearest even."
+    return ""
+
+
+def _works(chip: Chip, src: DType, dst: DType) -> bool:
+    return bool(chip.cast_modes(src, dst)) and (chip.deq_scale_preset or chip.cast_routine(src, dst) != "dequantise")
+
+
+def _written(plan: Plan) -> str:
+    """As calls of `.to`, if the compiler takes every step."""
+    calls = []
+    for link in plan.links:
+        step = link.steps[0]
+        accepted = COMPILED_MODES.get(step.src, {}).get(step.dst)
+        if step.op != "cvt" or link.flipped or not accepted:
+            return f"these steps with asc: {' '.join(plan.chain)}"
+        mode = "" if accepted == _EXACT else f", RoundMode.{step.mode.replace('none', 'rint').capitalize()}"
+        calls.append(f".to({step.dst}{mode})")
+    return "these steps: " + "".join(calls)
+
+
+@lru_cache(maxsize=1024)
+def folding_warning(first: DType, middle: DType, last: DType, modes: tuple[RoundMode, RoundMode]) -> str:
+    """What to say of two casts in a row, if the compiler folds them and that can change a value."""
+    if first is not last and (modes[0] is not modes[1] or last not in COMPILED_MODES[first]):
+        return ""
+
+    def cast(codes: Array, src: DType, dst: DType, mode: RoundMode) -> Array:
+        return convert_codes(codes, src, dst, rounding_of(src, dst, mode), Saturation().governing(dst))
+
+    inputs = np.concatenate([probes(first, middle), probes(first, middle if first is last else last)])
+    stepwise, folded = (
+        cast(cast(inputs, first, middle, modes[0]), middle, last, modes[1]),
+        cast(inputs, first, last, modes[1]),
+    )
+    changed = np.flatnonzero(differing(stepwise, folded, last))
+    if not changed.size:
+        return ""
+    at = int(changed[0])
+    action = "deletes both casts" if first is last else "folds them into one cast"
+    return (
+        f"npusim casts {first} to {middle} to {last} step by step, but the vendor's compiler {action}: for "
+        f"{show(inputs, at, first)} it gives {show(folded, at, last)}, not {show(stepwise, at, last)}. "
+        f"To keep both, store the {middle} tile and load it again."
+    )

@@ -1,0 +1,67 @@
+"""`cast`, of tiles and of scalars."""
+
+from typing import Any
+
+from npusim.errors import Finding
+from npusim.frontends.asc2.casting import RoundMode, folding_warning, plan_tile_cast, type_refusal
+from npusim.frontends.asc2.tile import CastOrigin, LocalTensor, int1
+from npusim.frontends.kernels.block import current_block
+from npusim.frontends.kernels.errors import KernelRuntimeError, KernelTypeError, described
+from npusim.frontends.kernels.scalars import number_of
+from npusim.frontends.kernels.source import caller
+from npusim.frontends.kernels.static_cast import cast_scalar
+from npusim.frontends.kernels.types import data_type
+from npusim.frontends.operator.links import Link
+from npusim.numerics import DType
+from npusim.program import SetControl, SetDeqScale
+
+_FIXPIPE = (
+    "zeros_acc lives in the matrix unit, where this cast is a Fixpipe store that takes no mode and no integer type. "
+    "npusim casts a tile of zeros in UB instead, so the cycles differ."
+)
+
+
+def cast(input: Any, dtype: DType, round_mode: RoundMode = RoundMode.Default) -> Any:
+    """A tile or a scalar as `dtype`. Integers saturate, and an input that has that type is returned as it is."""
+    dtype = data_type(dtype)
+    if not isinstance(round_mode, RoundMode):
+        raise KernelTypeError(f"round_mode must be an asc2.RoundMode, not {round_mode!r}.")
+    if not isinstance(input, LocalTensor):
+        if not isinstance(number_of(input), int | float):
+            raise KernelTypeError(f"cast takes a LocalTensor or a number, not {described(input)}.")
+        return cast_scalar(input, dtype, round_mode)
+    if input.dtype is dtype:
+        return input
+    if input.dtype is int1:
+        raise KernelRuntimeError("A comparison's mask cannot be cast. Turn it into numbers with where.")
+    block, where = current_block(), caller()
+    if reason := type_refusal(input.dtype, dtype):
+        block.refuse("unsupported", reason)
+    planned = plan_tile_cast(block.chip, input.dtype, dtype, round_mode)
+    for warning in filter(None, [planned.warning, _FIXPIPE * input.is_accumulator]):
+        block.report("portability", warning)
+    if (origin := input.origin) and (
+        warning := folding_warning(origin.src, input.dtype, dtype, (origin.mode, round_mode))
+    ):
+        block.core.report(Finding.of("portability", warning, *dict.fromkeys([where, origin.where])))
+    result = input
+    for number, link in enumerate(link for link in planned.plan.links if link.work):
+        result = _through(link, result, number)
+    return LocalTensor(dtype, input.shape, result.storage, CastOrigin(input.dtype, round_mode, where))
+
+
+def _through(link: Link, tile: LocalTensor, role: int) -> LocalTensor:
+    """Runs one link of a chain. A saturation flag that it needs the other way is flipped for it alone."""
+    block, where = current_block(), caller()
+    field = "integers" if link.dst.is_integer else "floats"
+    usual = getattr(block.core.control, field)
+    if any(step.op == "deq" for step in link.steps) and block.core.deq_scale != 1.0:
+        block.issue(SetDeqScale(1.0, where=where))
+    if link.flipped:
+        block.issue(SetControl(field, link.saturation.governing(link.dst), where=where))
+    source = tile.operand
+    result = LocalTensor.new(link.dst, tile.shape, role)
+    block.issue(link.instruction(block.chip, result.operand, source, tile.size, where))
+    if link.flipped:
+        block.issue(SetControl(field, usual, where=where))
+    return result

@@ -1,0 +1,109 @@
+"""Runs a user's script unedited: the vendor's imports resolve to npusim's frontends."""
+
+import importlib
+import os
+import runpy
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec
+from npusim.files import read_text
+from npusim.frontends.kernels.platform import Host, host, listening
+from npusim.runtime import Device, Result, active_device
+
+_SAME_PATH = """asc asc.codegen asc.codegen.errors asc.experimental asc.lib asc.lib.profiling asc.lib.runtime
+    asc.runtime asc.runtime.config asc2"""
+_ALIASES = {name: name for name in _SAME_PATH.split()}
+_ALIASES |= dict.fromkeys(["asctile", "asc.experimental.asctile"], "asctile")
+
+
+def _is_vendors(name: str) -> bool:
+    return name.partition(".")[0] in _ALIASES
+
+
+class _OtherSubmodules(MetaPathFinder, Loader):
+    """Any other submodule offers its package's names, so `from asc.language.core.dtype import float16` works."""
+
+    def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(fullname, self, is_package=True) if _is_vendors(fullname) else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        package = module.__name__
+        while package not in ("asc", "asc2", "asctile", "asc.experimental.asctile"):
+            package = package.rpartition(".")[0]
+        offered = sys.modules[package]
+        vars(module).update({name: getattr(offered, name) for name in offered.__all__}, __getattr__=offered.__getattr__)
+
+
+def vendor_imports() -> AbstractContextManager[object]:
+    """From now on `import asc`, `asc2` and `asctile` give npusim's. In a `with` statement, only until its end."""
+    ours = {name: importlib.import_module(f"npusim.frontends.{path}") for name, path in _ALIASES.items()}
+    earlier = {name: sys.modules.pop(name) for name in list(sys.modules) if _is_vendors(name)}
+    sys.modules.update(ours)
+    sys.meta_path.insert(0, finder := _OtherSubmodules())
+
+    def undo() -> None:
+        sys.meta_path.remove(finder)
+        for name in list(filter(_is_vendors, sys.modules)):
+            del sys.modules[name]
+        sys.modules.update(earlier)
+
+    (stack := ExitStack()).callback(undo)
+    return stack
+
+
+class _Script(Host):
+    """A script's launches share a device, and with it L2, until `set_platform` picks another chip."""
+
+    def __init__(self, stack: ExitStack, chip: ChipSpec | None, options: dict[str, Any]) -> None:
+        super().__init__()
+        self._stack, self._is_fixed, self._options = stack, chip is not None, options
+        self.results: dict[Result, None] = {}  # an ordered set
+        self._device = stack.enter_context(Device(chip or DEFAULT_CHIP, **options))
+        self._collected = 0
+
+    def choose(self, chip: Chip) -> None:
+        if not self._is_fixed and active_device() is self._device and chip.name != self._device.chip.name:
+            self.collect()
+            self._device, self._collected = self._stack.enter_context(Device(chip, **self._options)), 0
+
+    def collect(self, *others: Result) -> None:
+        """Brings `results` up to date. `others` ran on devices that the script made itself."""
+        self.results |= dict.fromkeys([*self._device.results[self._collected :], *others])
+        self._collected = len(self._device.results)
+
+
+def run_script(
+    path: str | os.PathLike[str],
+    argv: Sequence[str] = (),
+    *,
+    chip: ChipSpec | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    allow: Iterable[str] = (),
+    strict: bool = False,
+    cache: str = "auto",
+) -> list[Result]:
+    """Run a script as `python path argv...` would, and give its launches. Without `chip`, `set_platform` picks it."""
+    path = os.fspath(path)
+    read_text(path)  # for its message, if the file is missing or is not text
+    options = {"overrides": overrides, "allow": allow, "strict": strict, "cache": cache}
+    with vendor_imports(), ExitStack() as stack:
+        script = _Script(stack, chip, options)
+        stack.callback(host.reset, host.set(script))
+        stack.enter_context(listening(script.collect))
+        for name, value in (("argv", [path, *argv]), ("path", [str(Path(path).resolve().parent), *sys.path])):
+            stack.callback(setattr, sys, name, getattr(sys, name))
+            setattr(sys, name, value)
+        try:
+            runpy.run_path(path, run_name="__main__")
+        except SystemExit as stop:
+            if stop.code:
+                raise
+        script.collect()
+        return list(script.results)
