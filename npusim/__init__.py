@@ -1,15 +1,42 @@
 """A simulator of casts on the Ascend NPU's vector unit: exact bits, estimated cycles, and faults."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from npusim.chips import Chip, load_chip
 from npusim.errors import FileError, Finding, Location, NpusimError, ProgramError, UsageError
 from npusim.frontends.operator import cast, estimate
 from npusim.numerics import codes, convert
 from npusim.runtime import Device, Result, device
-from npusim.studies.support import Support, check
-from npusim.studies.sweep import sweep
-from npusim.studies.tune import tune
+
+if TYPE_CHECKING:
+    from npusim.frontends.scripts import run_script, vendor_imports
+    from npusim.frontends.trace import run_trace, write_trace
+    from npusim.studies.calibrate import calibrate
+    from npusim.studies.checkpoint import cast_file
+    from npusim.studies.explain import explain
+    from npusim.studies.replay import replay
+    from npusim.studies.support import Support, check
+    from npusim.studies.sweep import sweep
+    from npusim.studies.tune import tune
 
 __version__ = "0.1.0"
+
+# Imported on first use, so that each command loads only what it needs.
+_LAZY = {
+    "Support": "studies.support",
+    "calibrate": "studies.calibrate",
+    "cast_file": "studies.checkpoint",
+    "check": "studies.support",
+    "explain": "studies.explain",
+    "replay": "studies.replay",
+    "run_script": "frontends.scripts",
+    "run_trace": "frontends.trace",
+    "sweep": "studies.sweep",
+    "tune": "studies.tune",
+    "vendor_imports": "frontends.scripts",
+    "write_trace": "frontends.trace",
+}
 
 __all__ = [
     "Chip",
@@ -22,13 +49,31 @@ __all__ = [
     "Result",
     "Support",
     "UsageError",
+    "calibrate",
     "cast",
+    "cast_file",
     "check",
     "codes",
     "convert",
     "device",
     "estimate",
+    "explain",
     "load_chip",
+    "replay",
+    "run_script",
+    "run_trace",
     "sweep",
     "tune",
+    "vendor_imports",
+    "write_trace",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'npusim' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"npusim.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})
