@@ -29,6 +29,7 @@ _HEADINGS = {
     "core_cycles": ("aiv_total_cycles", "total_cycles"),
 }
 _ESSENTIAL = ("kind", "duration", "shape", "src", "dst")
+_TIMES = ("duration", "vector_time", "core_time")
 _MISSING = ("n/a", "#n/a", "na", "nan", "null", "none", "-")
 _MOST_TITLE_LINES = 100
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,.' \xa0\u202f]\d{3})+")
@@ -71,10 +72,10 @@ def read_profile(path: PathLike) -> Profile:
     first, delimiter = _find_header(path, lines)
     profile = Profile(path, [], Counter())
     rows = list(_cast_rows(lines, first, delimiter, profile.skipped))
-    decimal_mark = _decimal_mark(path, rows, delimiter)
+    _refuse_ambiguous_commas(path, rows, delimiter)
     for line, cells in rows:
         try:
-            profile.launches.append(_launch(line, cells, decimal_mark))
+            profile.launches.append(_launch(line, cells))
         except _UnusableRow as reason:
             profile.skipped[str(reason)] += 1
     return profile
@@ -139,43 +140,35 @@ def _cast_rows(lines: list[str], first: int, delimiter: str, skipped: Counter[st
             yield number, cells
 
 
-def _decimal_mark(path: Path, rows: list[tuple[int, Cells]], delimiter: str) -> str:
-    """The profiler writes points. A spreadsheet may have saved commas, for decimals or for thousands."""
-    times = [(line, cells.get(field, "")) for line, cells in rows for field in ("duration", "vector_time", "core_time")]
-    commas = [(line, cell) for line, cell in times if "," in cell]
-    if not commas:
-        return "."
-    if any(
-        cell.rfind(",") > cell.rfind(".") and not re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", cell) for _, cell in commas
-    ):
-        return ","
-    if any("." in cell for _, cell in times):
-        return "."
-    if delimiter == ";":
-        return ","
-    line, cell = commas[0]
-    raise FileError(
-        f"{path}, line {line}: the comma in {cell!r} may mark decimals or thousands. "
-        "Use the file as the profiler wrote it, or save it with decimal points."
-    )
+def _refuse_ambiguous_commas(path: Path, rows: list[tuple[int, Cells]], delimiter: str) -> None:
+    """The profiler writes points. A spreadsheet may have saved 2,125, which is a decimal only if others are too."""
+    times = [(line, cells.get(field, "")) for line, cells in rows for field in _TIMES]
+    commas = [(line, cell) for line, cell in times if cell.rfind(",") > cell.rfind(".")]
+    if commas and delimiter != ";" and all(_GROUPED.fullmatch(cell) for _, cell in commas):
+        line, cell = commas[0]
+        raise FileError(
+            f"{path}, line {line}: the comma in {cell!r} may mark decimals or thousands. "
+            "Use the file as the profiler wrote it, or save it with decimal points."
+        )
 
 
-def _positive(cell: str, decimal_mark: str) -> float | None:
-    whole, _, fraction = cell.partition(decimal_mark)
-    if not whole.isdigit() and _GROUPED.fullmatch(whole):
-        whole = re.sub(r"\D", "", whole)
+def _time(cell: str) -> float | None:
+    """The last point or comma marks the decimals."""
+    whole, mark, fraction = cell.rpartition("," if cell.rfind(",") > cell.rfind(".") else ".")
+    return _positive(whole, f".{fraction}") if mark else _positive(cell)
+
+
+def _positive(whole: str, fraction: str = "") -> float | None:
     try:
-        number = float(f"{whole}.{fraction}" if fraction else whole)
+        number = float((re.sub(r"\D", "", whole) if _GROUPED.fullmatch(whole) else whole) + fraction)
     except ValueError:
         return None
-    return number if 1e-9 < number < 1e18 and (decimal_mark == "." or "." not in whole) else None
+    return number if 1e-9 < number < 1e18 else None
 
 
-def _launch(line: int, cells: Cells, decimal_mark: str) -> Launch:
-    duration, cores, vector_time, core_time, core_cycles = (
-        _positive(cells.get(field, ""), decimal_mark)
-        for field in ("duration", "cores", "vector_time", "core_time", "core_cycles")
-    )
+def _launch(line: int, cells: Cells) -> Launch:
+    duration, vector_time, core_time = (_time(cells.get(field, "")) for field in _TIMES)
+    cores, core_cycles = _positive(cells.get("cores", "")), _positive(cells.get("core_cycles", ""))
     if duration is None:
         raise _UnusableRow("its duration is missing, or is no positive number")
     src, dst, shape = _type(cells.get("src", "")), _type(cells.get("dst", "")), _shape(cells.get("shape", "N/A"))

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from npusim.chips import Chip
-from npusim.program import Program
+from npusim.program import Copy, CopyView, Program, written_out
 from npusim.timing import L2, time_launch
 
 TrustBasis = Literal["silicon", "related kernels", "assumptions"]
@@ -64,6 +64,8 @@ class Trust:
         if self.program.engine == "aicpu":
             return "assumptions", _AICPU_ERROR, "the AI CPU's rate is unpublished, so this is an order of magnitude"
         basis, error, reason = self._architecture_grounds()
+        if self.is_operator and any(isinstance(copy, CopyView) for copy in self._copies()):
+            return "assumptions", error, "the vendor's kernels for strided tensors are not public"
         if guessed := _unchecked_overrides(self.chip):
             return "assumptions", error, f"nothing was timed with this {' and '.join(guessed[:3])}"
         return basis, error, reason
@@ -81,10 +83,15 @@ class Trust:
             return "assumptions", record.borrowed_error, "no timing of this architecture has been published"
         if not self.is_operator:
             return "related kernels", casts, "only stock casts were timed on this architecture"
-        if f"{self.program.tensors[0].dtype}>{self.program.tensors[-1].dtype}" not in record.pairs.split():
+        copies = self._copies()
+        if not copies or f"{copies[0].src.dtype}>{copies[-1].dst.dtype}" not in record.pairs.split():
             return "related kernels", casts, "other pairs were timed on this architecture, but not this one"
         elsewhere = "" if self.chip.soc in record.socs.split() else ", though on other SoCs"
         return "silicon", casts, f"this pair was timed on this architecture{elsewhere}"
+
+    def _copies(self) -> list[Copy]:
+        bodies = (group.body for group in self.program.groups)
+        return [each for body in bodies for each, _ in written_out(body) if isinstance(each, Copy)]
 
 
 def _unchecked_overrides(chip: Chip) -> list[str]:

@@ -14,6 +14,7 @@ from npusim.chips import Chip
 from npusim.errors import unknown_name
 from npusim.program.program import CACHE_STATES as CACHE_STATES
 
+_MOST_GENERATIONS = 16  # so that thousands of small launches stay cheap
 _STEEPNESS = 4  # of `auto`: at twice `warm_limit` a seventeenth of the warmth is left
 
 
@@ -71,9 +72,18 @@ class L2:
             self.generations[0].dirty = (1 - warmth) * self.generations[0].size * written / footprint
         if self.generations[-1].size:
             self.generations.append(Generation())
+        if len(self.generations) > _MOST_GENERATIONS:
+            self._merge_smallest_generations()
         if self.state != "auto":
             return self.state
         return "warm" if warmth > 0.9 else "dirty" if warmth < 0.1 else "partly warm"
+
+    def _merge_smallest_generations(self) -> None:
+        generations = self.generations
+        index = min(range(1, len(generations) - 2), key=lambda i: generations[i].size + generations[i + 1].size)
+        generations[index].size += generations[index + 1].size
+        generations[index].dirty += generations[index + 1].dirty
+        del generations[index + 1]
 
     def access(self, name: str, start: int, size: int, writes: bool, allocates: bool) -> tuple[float, float]:
         """The bytes that are fetched from memory, and the bytes that are written back to it."""

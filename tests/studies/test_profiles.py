@@ -61,6 +61,7 @@ FORMS = {
     "title and blank lines": "Profile of step 13; casts, mostly\n\n" + text(ROWS).replace("\n", "\n\n,,,\n"),
     "tabs": text(ROWS, delimiter="\t"),
     "semicolons and decimal commas": text(COMMAS, delimiter=";"),
+    "decimal commas in one column": text(ROWS, delimiter=";").replace("2.125", "2,125"),
     "quoted decimal commas": text(COMMAS),
     "thousands": text(ROWS).replace("1234.500", '"1,234.500"'),
     "two files joined": text(ROWS[:1]) + text([each[::-1] for each in ROWS[1:]], (SUMMARY + TENSORS + AIV)[::-1]),

@@ -226,6 +226,14 @@ def test_a_launch_hits_what_the_last_one_wrote_until_it_is_pushed_out():
     assert time_launch(reader, card, l2).memory_bytes == pytest.approx(MIB // 2)
 
 
+def test_the_writes_of_many_small_launches_are_each_written_back_once():
+    card = chip()
+    l2 = L2(card, "cold")
+    for index in range(40):
+        time_launch(program(store(8 * KIB, offset=index * 8 * KIB)), card, l2)
+    assert time_launch(program(streamed(load, 2 * MIB)), card, l2).memory_bytes == pytest.approx(2 * MIB + 320 * KIB)
+
+
 def test_cores_that_read_the_same_lines_at_once_are_slowed():
     figures = INSTANT | {"hit_latency_cycles": 100, "l2_gbs": 1, "same_line_slowdown": 2}
     apart, together = (cycles(load(8192, core_step=step), blocks=2, cache="warm", **figures) for step in (8192, 0))

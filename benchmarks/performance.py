@@ -1,0 +1,96 @@
+"""Gathers the speed benchmarks into docs/performance.md, a section each."""
+
+import os
+import platform
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import conversion, scaling, speed, sweeps
+from benchmarks.markdown import DOCS, table, verdict
+from npusim.files import write_text
+
+PAGE = DOCS / "performance.md"
+INTRODUCTION = """# Performance
+
+How fast npusim itself runs. `python -m benchmarks performance` writes this page; `conversion`, `speed`, `scaling` or
+`sweeps` in its place renews one section. Ratios come from one run, in which the two sides take turns.
+"""
+
+
+def _ratios(rows: Iterable[tuple[str, str, float, float]]) -> str:
+    lines = [
+        [work, other, f"{ratio:.2f}x", f"{target:g}x", verdict(ratio >= target)] for work, other, ratio, target in rows
+    ]
+    return table(["Work", "Against", ">Times as fast", ">Target", ""], lines)
+
+
+def _conversion() -> list[str]:
+    integers = [[work, f"{ratio:.2f}x"] for work, ratio in conversion.measure_integers()]
+    return [
+        "`convert` on 16M elements, beside other libraries.",
+        _ratios(conversion.measure()),
+        "To integers, beside rounding and clamping with NumPy. These have no target.",
+        table(["Work", ">Times as fast"], integers),
+    ]
+
+
+def _speed() -> list[str]:
+    ratios = _ratios(speed.measure())
+    limits = [
+        [what, f"{value:.3g}{unit}", f"{most:g}{unit}", verdict(value <= most)]
+        for what, value, most, unit in speed.limits()
+    ]
+    return [
+        "On 16M elements, with the [short cuts](timing.md#short-cuts) on. Estimates are of float32 to float16.",
+        ratios,
+        table(["Quantity", ">Measured", ">At most", ""], limits),
+    ]
+
+
+def _scaling() -> list[str]:
+    rows = [
+        [work, other, f"{ratio:.1f}x", f"{most:g}x", verdict(ratio <= most)]
+        for work, other, ratio, most in scaling.measure()
+    ]
+    return [
+        "What ten times the tiles cost in a user's program, with every check on.",
+        table(["Cost", "Against", ">Times as much", ">At most", ""], rows),
+    ]
+
+
+def _sweeps() -> list[str]:
+    rows = [[where, f"{rate:,.0f}", f"{growth:.1f}x"] for where, rate, growth in sweeps.measure()]
+    return [
+        "A sweep of 10,000 small casts. Its time would be 10 times that of 1,000 if it grew in proportion.",
+        table(["Run in", ">Points a second", ">Time over that of 1,000 points"], rows),
+    ]
+
+
+SECTIONS = {
+    "conversion": ("Converting", _conversion),
+    "speed": ("Casts and estimates", _speed),
+    "scaling": ("Long programs", _scaling),
+    "sweeps": ("Sweeps", _sweeps),
+}
+
+
+def _machine() -> str:
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+    processor = model[1] if model else platform.machine()
+    versions = f"Python {platform.python_version()} and NumPy {np.__version__}"
+    return f"Measured on {os.cpu_count()} cores of {processor}, with {versions}."
+
+
+def write(names: Iterable[str]) -> None:
+    """Sections that are not named stay as they are."""
+    for name in names:
+        title, measure = SECTIONS[name]
+        new = "\n\n".join([*measure(), _machine()])
+        parts = PAGE.read_text().split("\n## ")[1:] if PAGE.exists() else []
+        bodies = {part.partition("\n")[0]: part.partition("\n")[2].strip() for part in parts} | {title: new}
+        sections = [f"## {each}\n\n{bodies[each]}\n" for each, _ in SECTIONS.values() if each in bodies]
+        write_text(PAGE, "\n".join([INTRODUCTION, *sections]))
