@@ -1,7 +1,7 @@
 """Which engine and which steps aclnnCast uses for a pair."""
 
-from functools import cached_property
-from typing import Literal, NamedTuple, TypeVar
+from functools import cached_property, lru_cache
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -9,8 +9,6 @@ from npusim.errors import UsageError
 from npusim.numerics import DType, parse_type
 from npusim.numerics.chains import Step, parse_chain
 from npusim.numerics.formats import float32
-
-Value = TypeVar("Value")
 
 
 class Route(NamedTuple):
@@ -51,16 +49,17 @@ class AclnnTables(Struct, frozen=True, eq=False, dict=True, forbid_unknown_field
 
     @cached_property
     def chains(self) -> dict[tuple[DType, DType], str]:
-        return _by_pair(self.routes)
+        return _by_pair(tuple(self.routes.items()))
 
     @cached_property
     def exact_ranges(self) -> dict[tuple[DType, DType], tuple[float, float]]:
-        return _by_pair(self.guarantees)
+        return _by_pair(tuple(self.guarantees.items()))
 
 
-def _by_pair(rules: dict[str, Value]) -> dict[tuple[DType, DType], Value]:
-    table: dict[tuple[DType, DType], Value] = {}
-    for rule, value in rules.items():
+@lru_cache(maxsize=32)  # a sweep makes a chip for each point, all with the same rules
+def _by_pair(rules: tuple[tuple[str, Any], ...]) -> dict[tuple[DType, DType], Any]:
+    table: dict[tuple[DType, DType], Any] = {}
+    for rule, value in rules:
         sources, arrow, destinations = (side.split() for side in rule.partition(">"))
         if not (sources and arrow and destinations):
             raise UsageError(f'The rule {rule!r} should look like "float32 float16 > int8".')
