@@ -40,7 +40,7 @@ def test_socs_have_their_published_figures(shared_table):
     rows = shared_table("reference/chips.csv")
     assert {soc for product in products() for soc in socs(product)} <= {row["soc"] for row in rows}
     for row in rows:
-        if not row["peak_memory_gbs"] and row["family"] not in ("310P", "310B"):
+        if not row["peak_memory_gbs"] and row["family"] not in ("310P", "310B") and "950z" not in row["soc"]:
             with pytest.raises(UsageError, match="Unknown chip"):
                 load_chip(row["soc"])
             continue
