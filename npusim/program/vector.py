@@ -106,7 +106,10 @@ class VectorInstruction(Instruction, frozen=True):
                 "misaligned",
                 f"{self.name} must take four-bit elements in pairs, since two share a byte. Use an even count or mask.",
             )
-        for position in self._sources_near_dst():
+        # An operand that leaves its buffer runs into others too, but its fault is that it is out of bounds.
+        near = self._sources_near_dst()
+        strays = near and any(each.operand.offset + each.reach > each.operand.limit for each in self.accesses())
+        for position in [] if strays else near:
             if not self._may_overlap(position):
                 source = self.operands[position]
                 yield self.fault(

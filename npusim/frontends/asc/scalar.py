@@ -32,6 +32,7 @@ def scalar_cast(value_in: Any, dtype: DType = float32, round_mode: RoundMode | N
         mode = "rint"  # this overload has no mode
     if reason := scalar_cast_refusal(block.chip, src, dst, mode):
         block.report("unsupported", reason)
+        return PlainValue(0, dst)
     if (src, dst) == (bfloat16, float32):
         return PlainValue.from_code(value.code << 16, dst)
     saturate = dst is not bfloat16 and block.core.control.saturation.governing(dst)

@@ -103,7 +103,8 @@ class GlobalTensor(_View):
 
     def set_global_buffer(self, address: Any = None, buffer_size: Any = None, *, buffer: Any = None) -> None:
         """Without a size in elements, the tensor reaches to the end of the array. `buffer` also names the address."""
-        buffer = address or buffer
+        current_block()
+        buffer = buffer if address is None else address
         operand = expect(buffer, GlobalAddress, "set_global_buffer's address").operand
         self.size = buffer.size if buffer_size is None else amount(buffer_size, "buffer_size")
         end = operand.offset + operand.dtype.nbytes(self.size)

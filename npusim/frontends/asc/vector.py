@@ -24,7 +24,8 @@ def _form(name: str, args: Sequence[Any], named: Named, long: Sequence[str], opt
     named = {_SPELLINGS.get(key, key): value for key, value in named.items()}
     for names in (("count",), long):
         given = dict(zip((*names, option), args, strict=False)) | named
-        if len(given) == len(args) + len(named) and given.keys() - {option} == set(names):
+        takes_all = len(given) == len(args) + len(named) and all(isinstance(x, bool) for x in args[len(names) :])
+        if takes_all and given.keys() - {option} == set(names):
             return given
     raise KernelTypeError(f"After its operands, {name} takes either count, or {', '.join(long)}.")
 

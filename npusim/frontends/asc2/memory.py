@@ -12,7 +12,7 @@ from npusim.frontends.asc2.carried import note_copy
 from npusim.frontends.asc2.shapes import full, scalar_as
 from npusim.frontends.asc2.tile import LocalTensor, Shape, TensorLocation, constant_shape, listed
 from npusim.frontends.kernels.arguments import GlobalAddress, whole_bytes
-from npusim.frontends.kernels.block import current_block
+from npusim.frontends.kernels.block import Block, current_block
 from npusim.frontends.kernels.errors import (
     KernelRuntimeError,
     KernelTypeError,
@@ -20,6 +20,7 @@ from npusim.frontends.kernels.errors import (
     NotModelledError,
     described,
 )
+from npusim.frontends.kernels.platform import COMPILER_TARGETS
 from npusim.frontends.kernels.scalars import PlainValue, ceildiv, number_of, whole
 from npusim.frontends.kernels.source import caller
 from npusim.numerics import DType
@@ -54,9 +55,17 @@ class GlobalTensor:
         return f"<GlobalTensor {self.operand.memory.name}: {self.dtype} {list(self.shape)}>"
 
 
+def _check_target(block: Block) -> None:
+    if block.chip.architecture not in COMPILER_TARGETS:
+        block.report(
+            "portability", f"The vendor's tile compiler has no target for {block.chip.name}. Write it in Ascend C."
+        )
+
+
 def global_tensor(base: GlobalAddress, shape: Any, l2_cache: bool = True) -> GlobalTensor:
     if not isinstance(base, GlobalAddress):
         raise KernelTypeError(f"global_tensor takes an array argument of the kernel, not {described(base)}.")
+    current_block().state(_check_target)
     sizes = listed(shape, "A global tensor's shape")
     if min((whole(size, "A global tensor's size") for size in sizes), default=-1) < 0:
         raise KernelValueError(f"A global tensor's shape is one or more sizes, none negative, not {sizes}.")

@@ -60,17 +60,13 @@ class Block:
             kernel()
             for action in self.at_end:
                 action()
-        except ProgramError:
-            if overflow := self.layout.overflow():
-                self.core.ledger.note(overflow)
-            raise
         finally:
+            if overflow := self.layout.overflow():
+                self.core.report(overflow)
             _current.reset(token)
             self.entry = None
             self._states.clear()
-        if overflow := self.layout.overflow():
-            self.core.report(overflow)
-        return tuple(self._ordered())
+        return () if self.core.ledger.failed else tuple(self._ordered())
 
     def _ordered(self) -> list[Instruction]:
         instructions = self.instructions
@@ -112,7 +108,7 @@ class Block:
         self._wait_for_others()
 
     def report(self, kind: str, message: str, *others: Location | None) -> None:
-        """A finding at the user's current line. An error stops the launch, unless its kind is allowed."""
+        """A finding at the user's current line. The kernel goes on, and after an error the launch fails at its end."""
         self.core.report(Finding.of(kind, message, caller(), *others))
 
     def refuse(self, kind: str, message: str, *others: Location | None) -> NoReturn:

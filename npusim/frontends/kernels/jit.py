@@ -135,7 +135,12 @@ def _run(
             if not any(finding.message == known.message for known in machine.ledger.findings):
                 machine.ledger.note(finding, fatal=True)
         raise ProgramError(machine.ledger.findings).with_traceback(error.__traceback__) from None
-    memory.copy_back()
+    except Exception:
+        if machine.ledger.failed:  # the kernel went on past that error, and tripped over what it left
+            machine.ledger.raise_errors()
+        raise
+    if not machine.ledger.failed:
+        memory.copy_back()
     return device.finish(Program(name, tuple(memory.tensors), tuple(groups[i] for i in range(blocks))), machine)
 
 

@@ -1,0 +1,155 @@
+"""Users' scripts, with the vendor's imports."""
+
+import json
+import sys
+import textwrap
+
+import pytest
+
+import npusim
+from npusim.frontends import asc, asc2, asctile
+from npusim.frontends.scripts import run_script, vendor_imports
+
+SCRIPT = """
+    import argparse
+    import numpy as np
+    import asc
+    import asc.runtime.config as config
+    import asc.lib.runtime as rt
+    from kernel_sizes import SIZE
+
+    @asc.jit(kernel_type=config.KernelType.AIV_ONLY)
+    def copy(x: asc.GlobalAddress, y: asc.GlobalAddress, count: int):
+        x_gm, y_gm = asc.GlobalTensor(), asc.GlobalTensor()
+        x_gm.set_global_buffer(x)
+        y_gm.set_global_buffer(y)
+        local = asc.LocalTensorAuto(x.dtype, SIZE)
+        asc.data_copy(local, x_gm, count)
+        asc.data_copy(y_gm, local, count)
+
+    if __name__ == "__main__":
+        parser = argparse.ArgumentParser()
+        parser.add_argument("-r", default="Model")
+        parser.add_argument("-v", nargs="*", default=[])
+        parser.add_argument("--count", type=int, default=SIZE)
+        args = parser.parse_args()
+        x, y = np.ones(SIZE, np.float32), np.zeros(SIZE, np.float32)
+        for platform in args.v or [None]:
+            if platform:
+                config.set_platform(config.Backend(args.r), config.Platform(platform))
+            copy[1, rt.current_stream()](x, y, args.count)
+        print("copied", y.sum())
+"""
+
+
+@pytest.fixture
+def script(tmp_path):
+    def save(text=SCRIPT):
+        (tmp_path / "kernel_sizes.py").write_text("SIZE = 4096")
+        (tmp_path / "script.py").write_text(textwrap.dedent(text))
+        return tmp_path / "script.py"
+
+    yield save
+    sys.modules.pop("kernel_sizes", None)
+
+
+def socs(results):
+    return [result.chip.soc for result in results]
+
+
+def test_a_script_runs_as_main_with_its_own_arguments_and_leaves_nothing_behind(script, capsys):
+    argv, path = sys.argv[:], sys.path[:]
+    assert socs(run_script(script(), ["--count", "64"])) == ["Ascend910B2"]
+    assert capsys.readouterr().out == "copied 64.0\n"
+    assert (sys.argv, sys.path) == (argv, path) and "asc" not in sys.modules
+
+
+@pytest.mark.parametrize("backend", ["Model", "NPU"])
+def test_set_platform_picks_the_chip_unless_the_caller_does(script, backend):
+    argv = ["-r", backend, "-v", "Ascend910B4-1", "Ascend950PR_9599"]
+    results = run_script(script(), argv, overrides={"cores": 3})
+    assert socs(results) == argv[3:] and [result.chip.cores for result in results] == [3, 3]
+    assert socs(run_script(script(), argv, chip="atlas-a3")) == ["Ascend910_9382"] * 2
+    assert asc.lib.runtime.current_platform() == "Ascend910B2"
+
+
+def test_launches_of_a_script_share_l2(script):
+    first, second = run_script(script(), ["-v", "Ascend910B1", "Ascend910B1"], cache="cold")
+    assert second.cycles < first.cycles
+
+
+def test_every_platform_is_a_chip():
+    config = asc.runtime.config
+    for platform in config.Platform:
+        arch = config.CompilationArch.C310 if "950" in platform.name else config.CompilationArch.C220
+        assert config.platform_to_arch(platform) is arch and npusim.load_chip(platform.value).soc == platform.value
+    with pytest.raises(ValueError, match="Unknown backend 'GPU'"):
+        config.set_platform("GPU")
+
+
+def test_launches_on_the_scripts_own_devices_are_reported_in_order(script):
+    text = """
+        import asc, npusim
+        empty = asc.jit(lambda: None)
+        empty[1]()
+        with npusim.device("atlas-a3"):
+            asc.set_platform("Model", "Ascend950PR_9599")
+            empty[2]()
+        asc.set_platform("Model")
+        empty[3]()
+        raise SystemExit(0)
+    """
+    results = run_script(script(text))
+    assert [result.cores for result in results] == [1, 2, 3]
+    assert socs(results) == ["Ascend910B2", "Ascend910_9382", "Ascend910B1"]
+
+
+def test_the_command(script, cli):
+    report = json.loads(cli("run", script(), "--json", "--", "--count", "20").stdout)
+    first = report["findings"][0]
+    assert (first["kind"], first["locations"][0]["line"]) == ("dropped-tail", 15)
+    assert cli("run", script(), "--strict", "--", "--count", "20").exit_code == 1
+    failed = cli("run", script(), "--", "--count", "8192")
+    assert failed.exit_code == 1 and "asc.data_copy(local, x_gm, count)" in failed.output
+    assert cli("run", script(), "--allow", "out-of-bounds", "--", "--count", "8192").exit_code == 0
+
+
+def test_a_missing_script_is_a_file_error(tmp_path):
+    with pytest.raises(npusim.FileError, match=r"absent.py"):
+        run_script(tmp_path / "absent.py")
+
+
+def test_vendor_imports():
+    names = {}
+    with vendor_imports():
+        exec(
+            "import asc, asc2, asctile as short, asc.lib.host as host\n"
+            "from asc.experimental import asctile\n"
+            "from asc.experimental.asctile import cast\n"
+            "from asc.codegen.errors import CodegenError, UnsupportedSyntaxError\n"
+            "from asc.language.core.dtype import float16\n"
+            "from asc import Struct, adv\n"
+            "class Tiling(Struct): pass",
+            names,
+        )
+    assert [names[name] for name in ("asc", "asc2", "asctile", "short")] == [asc, asc2, asctile, asctile]
+    assert names["float16"] is asc.float16 and names["cast"] is asc2.cast
+    for call in (names["Tiling"], names["adv"].Matmul, names["host"].MultiCoreMatmulTiling):
+        with pytest.raises(names["CodegenError"], match="npusim does not model asc"):
+            call()
+    with pytest.raises(ImportError):
+        __import__("asc2")
+
+
+def test_the_profiler_reports_simulated_times():
+    @asc.jit
+    def empty():
+        pass
+
+    profiling = asc.lib.profiling
+    profiler = profiling.Profiler(result_path=None)
+    with profiler.profile():
+        times = [empty[cores]().time_us for cores in (1, 2, 8, 48)]
+    tasks = profiler.last_result.tasks
+    assert [(task.id, task.name, task.duration) for task in tasks] == [(i, "empty", times[i]) for i in range(4)]
+    assert profiling.task_time_median(tasks, name="empty", skip=1) == times[2]
