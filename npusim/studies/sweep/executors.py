@@ -15,7 +15,7 @@ _TRIAL_SECONDS = 0.3  # of work in this process, to learn what a point costs
 _WORTH_A_POOL_SECONDS = 2.0
 _BATCH_SECONDS = 0.25  # short enough for a lively progress bar, and for little to be lost to an interruption
 _MOST_IN_A_BATCH = 256
-_MOST_BATCHES_IN_FLIGHT = 512
+_FIRST_BATCHES, _MOST_BATCHES_IN_FLIGHT = 8, 512
 _CONNECT_SECONDS = 10
 
 Measure = Callable[[Sequence[Point]], list[Row]]
@@ -47,19 +47,19 @@ def run_on(
     done: int = 0,
     in_flight: int = _MOST_BATCHES_IN_FLIGHT,
 ) -> Finished:
-    """Batches start as single points, and then hold as many as the workers have shown to fit `_BATCH_SECONDS`."""
+    """A few single points go first. As results come back, batches grow to `_BATCH_SECONDS`, and more are in flight."""
     running: dict[Future[tuple[list[Row], float]], int] = {}
-    size, measured, seconds = 1, 0, 0.0
+    size, window, measured, seconds = 1, _FIRST_BATCHES, 0, 0.0
     try:
         while done < len(points) or running:
-            while done < len(points) and len(running) < in_flight:
-                batch = points[done : done + min(size, 1 + (len(points) - done) // in_flight)]
+            while done < len(points) and len(running) < min(window, in_flight):
+                batch = points[done : done + min(size, 1 + (len(points) - done) // _FIRST_BATCHES)]
                 running[executor.submit(_timed, measure, batch)] = done
                 done += len(batch)
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 rows, spent = future.result()
                 yield from enumerate(rows, running.pop(future))
-                measured, seconds = measured + len(rows), seconds + spent
+                window, measured, seconds = window + 1, measured + len(rows), seconds + spent
             size = max(1, min(_MOST_IN_A_BATCH, int(_BATCH_SECONDS * measured / max(seconds, 1e-9))))
     except Exception as error:
         advice = "Check that the workers have enough memory and the same npusim, or run here with --jobs 1."

@@ -1,8 +1,10 @@
 """Timing one point. This is what runs on a worker, so all that it needs travels with it."""
 
+import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -65,13 +67,23 @@ class Workload:
         settings, overrides, parameters = given.values()
         for target, key, value in sorted(point, key=lambda each: each[0] != "setting"):
             if target == "override" and (factor := as_multiple(value)) is not None:
-                value = scaled(load_chip(settings.get("chip", self.own_chip), self.overrides), key, factor)
+                value = scaled(_chip(settings.get("chip", self.own_chip), self.overrides), key, factor)
             given[target][key] = value
         if path is None:
-            return [estimate(chip=load_chip(settings.pop("chip", self.own_chip), overrides), **settings)]
+            return [estimate(chip=_chip(settings.pop("chip", self.own_chip), overrides), **settings)]
         from npusim.frontends.trace import run_trace
 
         return run_trace(path, overrides=overrides, parameters=parameters, values=False, **settings).results
+
+
+def _chip(base: Chip | str, overrides: dict[str, Any]) -> Chip:
+    """Building a chip and planning for it cost more than a small simulation, so points that can share one do."""
+    return _built(base, pickle.dumps(overrides))  # an override may be a table, which is no key
+
+
+@lru_cache(maxsize=256)
+def _built(base: Chip | str, overrides: bytes) -> Chip:
+    return load_chip(base, pickle.loads(overrides))
 
 
 def _measures(results: list[Result]) -> Row:
