@@ -14,7 +14,8 @@ from typing import Any
 
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec
 from npusim.files import read_text
-from npusim.frontends.kernels.platform import Host, host, listening
+from npusim.frontends.kernels.platform import Backend, Host, host, listening
+from npusim.frontends.kernels.torch_devices import npu_as_cpu
 from npusim.runtime import Device, Result, active_device
 
 _SAME_PATH = """asc asc.codegen asc.codegen.errors asc.experimental asc.lib asc.lib.profiling asc.lib.runtime
@@ -66,9 +67,12 @@ class _Script(Host):
         self._stack, self._is_fixed, self._options = stack, chip is not None, options
         self.results: dict[Result, None] = {}  # an ordered set
         self._device = stack.enter_context(Device(chip or DEFAULT_CHIP, **options))
-        self._collected = 0
+        self._collected, self._redirects_torch = 0, False
 
-    def choose(self, chip: Chip) -> None:
+    def choose(self, backend: Backend, chip: Chip) -> None:
+        if backend is Backend.NPU and not self._redirects_torch:
+            self._redirects_torch = True
+            self._stack.enter_context(npu_as_cpu())
         if not self._is_fixed and active_device() is self._device and chip.name != self._device.chip.name:
             self.collect()
             self._device, self._collected = self._stack.enter_context(Device(chip, **self._options)), 0

@@ -45,7 +45,7 @@ class Core(Protocol):
     def report(self, finding: Finding) -> None: ...
 
 
-class Instruction(Struct, frozen=True, kw_only=True):
+class Instruction(Struct, frozen=True, kw_only=True, gc=False):  # launches hold millions, and none is in a cycle
     where: Location | None = None
 
     @property

@@ -114,7 +114,7 @@ def lanes_of(extent: Extent, types: tuple[DType, ...]) -> tuple[Lanes, ...]:
 
 
 def _spans(indices: Array, bits: int) -> Array:
-    ordered = np.unique(indices)
+    ordered = np.sort(indices)
     if not ordered.size:
         return spans_of(0)
     breaks = np.flatnonzero(np.diff(ordered) > 1)

@@ -11,6 +11,8 @@ from npusim.chips import BLOCK_BYTES, Chip
 from npusim.errors import Finding, Location
 from npusim.numerics import Array, DType
 
+_MOST_LISTED = 32
+
 
 def round_up(size: int, multiple: int = BLOCK_BYTES) -> int:
     return -(-size // multiple) * multiple
@@ -33,7 +35,7 @@ class Buffer(Struct, frozen=True):
     nbytes: int
 
 
-class Operand(Struct, frozen=True):
+class Operand(Struct, frozen=True, gc=False):
     """Elements from `offset` bytes into a tensor or buffer.
 
     A GM operand moves by `core_step` bytes with the block's index, and by `step` with each turn of its loop.
@@ -100,7 +102,9 @@ def ub_overflow(
     total = max((buffer.address + buffer.nbytes for buffer in buffers), default=0)
     if total <= chip.ub_bytes:
         return None
-    listing = ", ".join(f"{buffer.name} {buffer.nbytes:,}" for buffer in buffers)
+    listing = ", ".join(f"{buffer.name} {buffer.nbytes:,}" for buffer in buffers[:_MOST_LISTED])
+    if len(buffers) > _MOST_LISTED:
+        listing += f", and {len(buffers) - _MOST_LISTED:,} more"
     advice = advice or f"Use fewer buffers, or shrink each to {100 * chip.ub_bytes // total}% of its size."
     message = f"The buffers need {total:,} bytes of UB, but {chip.name} has {chip.ub_bytes:,} ({listing}). {advice}"
     return Finding.of("ub-overflow", message, where)

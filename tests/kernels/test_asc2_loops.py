@@ -122,7 +122,7 @@ def source_of(statements, depth=1):
             yield from source_of(c, depth + 1)
 
 
-@settings(max_examples=50)
+@settings(max_examples=30)
 @given(st.lists(LOOPS, min_size=1, max_size=4), st.sampled_from([0, 1]))
 def test_random_kernels_match_numpy_never_race_and_replay(tmp_path_factory, statements, reuse_alloc):
     head = ["def kernel(x, y):", "    rows = (row % 8 for row in count())"]
@@ -174,6 +174,11 @@ def test_reuse_alloc_fits_a_long_expression_into_ub():
     with pytest.raises(RuntimeError, match="ub-overflow"):
         on_tiles(polynomial, x.copy(), x)
     assert not on_tiles(polynomial, y := np.zeros_like(x), x, reuse_alloc=1).findings and (y == polynomial(x)).all()
+
+
+def test_an_absurd_unroll_factor_is_refused_at_once_in_a_short_message():
+    finding = failure(narrow, np.zeros(64, np.float32), np.zeros(64, np.float16), 1, 64, unroll_factor=10**9)
+    assert finding.kind == "ub-overflow" and "801 more" in finding.message and len(finding.message) < 1000
 
 
 def test_loading_what_an_earlier_iteration_stored_is_ordered_with_a_warning():

@@ -327,6 +327,14 @@ def test_faults_name_the_users_line(mistake, kind, text):
     assert finding.kind == kind and text in finding.message and "lambda x, ub" in lines(finding)[0]
 
 
+def test_a_kernel_that_trips_over_the_effect_of_a_fault_reports_the_fault():
+    @asc.jit
+    def kernel(x):
+        assert gm(x).get_value(1) == 0
+
+    assert failure(kernel, np.zeros(1, np.int32)).kind == "out-of-bounds"
+
+
 def test_an_allowed_access_outside_a_tensor_reads_poison_and_writes_nothing():
     @asc.jit
     def kernel(x, y):

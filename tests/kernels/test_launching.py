@@ -67,7 +67,7 @@ def test_run_time_scalars_follow_c(expression, expected):
 def test_float_scalars_round_as_float32():
     (third,) = received(1 / 3)
     assert float(third * 7 + 1e-3) == np.float32(1 / 3) * np.float32(7) + np.float32(1e-3)
-    assert float(third / 0) == np.inf
+    assert np.isinf(third / 0) and third == pytest.approx(0.3333, abs=1e-3) and np.asarray(third).dtype == np.float32
 
 
 def test_indices_are_run_time_values_but_the_hosts_builtins_are_untouched():

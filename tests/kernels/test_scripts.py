@@ -114,6 +114,26 @@ def test_the_command(script, cli):
     assert cli("run", script(), "--allow", "out-of-bounds", "--", "--count", "8192").exit_code == 0
 
 
+def test_with_the_npu_backend_torch_makes_its_tensors_on_the_host(script):
+    torch = pytest.importorskip("torch")
+    text = """
+        import torch
+        import asc2
+
+        @asc2.jit
+        def double(x):
+            x_gm = asc2.global_tensor(x, [8])
+            asc2.copy_out(asc2.copy_in(x_gm, [0], [8]) * 2, x_gm, [0])
+
+        asc2.set_platform("NPU")
+        double[1](x := torch.ones(8, device="npu:0").to("npu"))
+        assert x.cpu().sum() == 16
+    """
+    assert len(run_script(script(text))) == 1
+    with pytest.raises(RuntimeError):
+        torch.ones(1, device="npu")
+
+
 def test_a_missing_script_is_a_file_error(tmp_path):
     with pytest.raises(npusim.FileError, match=r"absent.py"):
         run_script(tmp_path / "absent.py")

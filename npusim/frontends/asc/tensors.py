@@ -16,7 +16,7 @@ from npusim.frontends.kernels.errors import KernelRuntimeError, KernelTypeError,
 from npusim.frontends.kernels.scalars import PlainValue, converted, whole
 from npusim.frontends.kernels.source import assigned_name, caller
 from npusim.frontends.kernels.types import data_type, unwrapped
-from npusim.numerics import DType, TypedArray
+from npusim.numerics import Array, DType, TypedArray
 from npusim.numerics.formats import int64, uint64
 from npusim.program import Buffer, Operand
 
@@ -80,14 +80,13 @@ class _View:
     def _reinterpreted(self, dtype: DType) -> Self:
         return self._changed(self.size * self.dtype.bits // data_type(dtype).bits, 0, dtype)
 
-    def __repr__(self) -> str:
-        """It shows the values, for `print` and debuggers. Looking is not an access."""
-        operand, block = self.operand, running_block()
-        head = f"{type(self).__name__} {operand.memory.name}, {self.size:,} {self.dtype}"
-        if block is None or operand.offset < 0:
+    def _shown(self, name: str, data: Array | None, offset: int) -> str:
+        """With the values, for `print` and debuggers. Looking is not an access."""
+        head = f"{type(self).__name__} {name}, {self.size:,} {self.dtype}"
+        if data is None or offset < 0:
             return f"<{head}>"
-        count = max(0, min(self.size, (operand.limit - operand.offset) * 8 // self.dtype.bits))
-        values = TypedArray.from_bytes(block.core.view(operand), self.dtype, (count,)).array
+        count = max(0, min(self.size, (data.size - offset) * 8 // self.dtype.bits))
+        values = TypedArray.from_bytes(data[offset:], self.dtype, (count,)).array
         return f"<{head}: {np.array2string(values, threshold=16)}>"
 
 
@@ -136,7 +135,10 @@ class GlobalTensor(_View):
         return view
 
     def __repr__(self) -> str:
-        return super().__repr__() if self._operand else "<GlobalTensor without an address>"
+        if self._operand is None:
+            return "<GlobalTensor without an address>"
+        name, block = self._operand.memory.name, running_block()
+        return self._shown(name, block.core.gm.get(name) if block else None, self._operand.offset)
 
 
 class LocalTensor(_View):
@@ -190,6 +192,12 @@ class LocalTensor(_View):
 
     def get_phy_addr(self, offset: Any = 0) -> PlainValue:
         return PlainValue(self[offset].operand.address(), uint64)
+
+    def __repr__(self) -> str:
+        home, block = self._home, running_block()
+        if isinstance(home, Claim):
+            return self._shown(home.home.buffer.name, home.peek(), self._offset)
+        return self._shown(home.name, block.core.saved(home)[0] if block else None, self._offset)
 
 
 class LocalTensorAuto(LocalTensor):

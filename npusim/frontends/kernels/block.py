@@ -65,7 +65,8 @@ class Block:
                 self.core.report(overflow)
             _current.reset(token)
             self.entry = None
-            self._states.clear()
+            self._states.clear()  # these two refer back to the block, and would keep its UB alive
+            self.at_end.clear()
         return () if self.core.ledger.failed else tuple(self._ordered())
 
     def _ordered(self) -> list[Instruction]:

@@ -9,7 +9,9 @@ from npusim.program import Buffer, Operand, round_up
 from npusim.program.instruction import elements_per_block
 from npusim.program.operands import ub_overflow
 
-_MOST_TIMES_UB = 256
+# Past either of these, a block that has overflowed stops at once.
+_MOST_TIMES_UB = 64
+_MOST_OUTSIDE = 64
 
 
 class Layout:
@@ -19,7 +21,7 @@ class Layout:
         self._core, self._taken, self._names = core, taken, names
         self.top = 0
         self.types: dict[Buffer, DType | None] = {}  # what each was first used as
-        self._overflowed_at: Location | None = None
+        self._outside: dict[Buffer, Location] = {}
 
     def allocate(self, name: str, nbytes: int, dtype: DType | None = None) -> Buffer:
         """The next free bytes."""
@@ -34,8 +36,11 @@ class Layout:
         buffer = Buffer(self._names[key], *key[1:])
         self.types.setdefault(buffer, dtype)
         if (end := address + buffer.nbytes) > self._core.chip.ub_bytes:
-            self._overflowed_at = self._overflowed_at or caller()
-            if end > _MOST_TIMES_UB * self._core.chip.ub_bytes and (overflow := self.overflow()):
+            self._outside.setdefault(buffer, caller())
+            is_hopeless = end > _MOST_TIMES_UB * self._core.chip.ub_bytes or len(self._outside) > _MOST_OUTSIDE
+            if is_hopeless and (
+                overflow := self.overflow("Use fewer or smaller buffers; any later ones are not counted.")
+            ):
                 self._core.ledger.report(overflow, fatal=True)
             self._core.memory_of(Operand(buffer, uint8))  # grows this UB, so that the block can run to its end
         return buffer
@@ -43,10 +48,11 @@ class Layout:
     def used_as(self, buffer: Buffer, dtype: DType) -> None:
         self.types[buffer] = self.types[buffer] or dtype
 
-    def overflow(self) -> Finding | None:
+    def overflow(self, advice: str = "") -> Finding | None:
         """The finding, once."""
-        where, self._overflowed_at = self._overflowed_at, None
-        return ub_overflow(self.types, self._core.chip, self._advice(), where) if where else None
+        where = next(iter(self._outside.values()), None)
+        self._outside.clear()
+        return ub_overflow(self.types, self._core.chip, advice or self._advice(), where) if where else None
 
     def _advice(self) -> str:
         typed = {buffer: dtype for buffer, dtype in self.types.items() if dtype}

@@ -85,7 +85,7 @@ class Host:
     def __init__(self) -> None:
         self.chip: Chip | None = None
 
-    def choose(self, chip: Chip) -> None:
+    def choose(self, backend: Backend, chip: Chip) -> None:
         self.chip = chip
 
 
@@ -97,8 +97,7 @@ def set_platform(
     backend: Backend | str, soc_version: Platform | str | None = None, device_id: Any = None, check: bool = True
 ) -> None:
     """Picks the chip, unless `npusim.device(...)` or `--chip` has. Either backend is simulated."""
-    member(Backend, backend, "backend")
-    host.get().choose(_chip_of(soc_version or Platform.Ascend910B1))
+    host.get().choose(member(Backend, backend, "backend"), _chip_of(soc_version or Platform.Ascend910B1))
 
 
 def launch_device() -> Device:

@@ -4,13 +4,15 @@ import math
 import operator
 from collections.abc import Callable
 from ctypes import c_float
+from functools import lru_cache
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from npusim.frontends.kernels.errors import KernelTypeError, described
 from npusim.frontends.kernels.types import ConstExpr, unwrapped
-from npusim.numerics import DType, convert_codes, decode, encode_scalar, parse_type
+from npusim.numerics import Array, DType, convert_codes, decode, encode_scalar, parse_type
 from npusim.numerics.formats import float32, float64, int8, int32
 
 Number = Any  # a Python int, float or complex
@@ -46,6 +48,12 @@ def fitted(number: Number, dtype: DType) -> Number:
         return decode(convert_codes(source, float64, dtype, "trunc", True), dtype).item()
     if dtype is float32 and isinstance(number, float):
         return c_float(number).value
+    return _rounded(number, repr(number), dtype)
+
+
+@lru_cache(maxsize=1024)
+def _rounded(number: Number, spelling: str, dtype: DType) -> Number:
+    """The spelling is part of the key because -0.0 equals 0."""
     return decode(encode_scalar(number, dtype), dtype).item()
 
 
@@ -102,7 +110,7 @@ class PlainValue:
     """A scalar in a register. Integer `/` and `//` truncate, `%` takes the dividend's sign, and results wrap."""
 
     __slots__ = ("_code", "dtype", "value")
-    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to us
+    __array_priority__ = 100  # so that a NumPy scalar on the left defers to us
 
     def __init__(self, value: Number, dtype: DType) -> None:
         self.value, self.dtype = fitted(value, dtype), dtype
@@ -173,6 +181,9 @@ class PlainValue:
             raise KernelTypeError(f"Expected an integer, not the {self.dtype} {self.value}.")
         return self.value
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.value, dtype or self.dtype.scalar)
+
     def __int__(self) -> int:
         return int(self.value)
 
@@ -190,6 +201,9 @@ class PlainValue:
 
     def __repr__(self) -> str:
         return repr(self.value)
+
+
+Real.register(PlainValue)  # for the likes of pytest.approx
 
 
 def ceildiv(x: Any, y: Any) -> Any:
