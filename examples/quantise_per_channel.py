@@ -14,9 +14,9 @@ def quantise(weights, codes, scales, rows: int, columns: asc2.ConstExpr[int]):
     for row in asc2.range(asc2.block_idx() * ROWS, rows, asc2.block_num() * ROWS, unroll_factor=2):
         tile = asc2.copy_in(weights_gm, [row, 0], [ROWS, columns])
         scale = asc2.maximum(asc2.reduce_max(asc2.abs(tile), 1) / 127.0, 1e-12)
-        # No instruction goes from float32 to int8. Rounding to int16 first keeps float16 from rounding again.
-        whole = (tile / scale.expand_dims(1)).to(asc2.int16, asc2.RoundMode.Rint)
-        asc2.copy_out(whole.to(asc2.float16).to(asc2.int8), codes_gm, [row, 0])
+        # No instruction goes from float32 to int8. Rounding to odd on the way makes two steps round as one.
+        scaled = (tile / scale.expand_dims(1)).to(asc2.float16, asc2.RoundMode.Odd)
+        asc2.copy_out(scaled.to(asc2.int8, asc2.RoundMode.Rint), codes_gm, [row, 0])
         asc2.copy_out(scale, scales_gm, [row])
 
 

@@ -202,6 +202,21 @@ def test_portability_warnings(src, dst, mode, chip, text):
     assert text in cast([1], asc.DataType(src), asc.DataType(dst), RoundMode[mode], chip=chip)[1]
 
 
+@pytest.mark.parametrize("chip", ["atlas-a2", "ascend-950"])
+def test_the_steps_that_a_warning_advises_give_the_same_values_and_no_warning(chip):
+    advised = 0
+    for (src, dst), mode in itertools.product(PAIRS, RoundMode):
+        planned = plan_tile_cast(npusim.load_chip(chip), src, dst, mode)
+        if steps := planned.warning.partition("For these values, write these steps: ")[2].rstrip("."):
+            x = hard_values(src)
+            y = np.zeros(x.size, dst.numpy)
+            result = on_tiles(eval("lambda tile: tile" + steps, dict(vars(asc2))), y, x, chip=chip)
+            assert not result.findings, (src, dst, mode, steps)
+            assert y.tobytes() == npusim.convert(x, dst, mode=planned.rounding).tobytes()
+            advised += 1
+    assert advised > 100
+
+
 def test_defaults_and_overflow():
     assert cast([2051], asc2.float32, asc2.float16) == ([2052], "")
     assert cast([2051], asc2.float32, asc2.float16, RoundMode.NoRound)[0] == [2050]

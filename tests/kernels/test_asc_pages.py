@@ -1,5 +1,7 @@
 """The vendor's pages on the scalar Cast and on ReinterpretCast."""
 
+from functools import partial
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -90,6 +92,15 @@ def test_float_to_other_types_takes_only_its_documented_modes():
         inside(lambda: asc.scalar_cast(2.5, asc.int32, RoundMode.CAST_TRUNC))
     with pytest.raises(npusim.ProgramError, match=r"from bfloat16 to float16. No product has it"):
         inside(lambda: asc.scalar_cast(asc.number(1, asc.bfloat16), asc.half), chip="atlas-350")
+
+
+def test_the_manuals_scalar_examples(shared_table):
+    rows = [row for row in shared_table("reference/cast_vectors.csv") if row["unit"] == "scalar"]
+    for row in rows:
+        value = asc.PlainValue.from_code(int(row["src_bits"], 16), asc.DataType(row["src"]))
+        call = partial(asc.scalar_cast, value, asc.DataType(row["dst"]), RoundMode[f"CAST_{row['mode'].upper()}"])
+        assert inside(call, chip="ascend-950").code == int(row["dst_bits"], 16), row
+    assert len(rows) > 8
 
 
 @asc.jit

@@ -103,7 +103,11 @@ def test_asc_and_asc2_hand_out_the_same_objects():
         (lambda: asc.get_block_idx(), RuntimeError, "only inside a kernel"),
         (lambda: copy(np.zeros(8), np.zeros(8), 8), RuntimeError, r"launch that as kernel\[cores\]"),
         (lambda: inside(lambda: copy[1](1, 2, 3)), RuntimeError, "cannot launch another"),
-        (lambda: inside(lambda: asc.matmul(1)), NotImplementedError, "does not model asc.matmul"),
+        (
+            lambda: inside(lambda: asc.matmul(1)),
+            NotImplementedError,
+            r"launching.py:\d+: npusim does not model asc.matmul",
+        ),
         (lambda: asc.adv.Matmul(), NotImplementedError, "does not model asc.adv.Matmul"),
         (lambda: asc.data_cpy(), NotImplementedError, "Did you mean data_copy"),
     ],

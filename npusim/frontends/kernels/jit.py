@@ -12,6 +12,7 @@ from npusim.errors import ProgramError, unknown_name
 from npusim.frontends.kernels.arguments import GlobalMemory, is_array, run_time_scalar
 from npusim.frontends.kernels.block import Block, Launch, running_block
 from npusim.frontends.kernels.errors import (
+    CodegenError,
     KernelRuntimeError,
     KernelTypeError,
     KernelValueError,
@@ -21,6 +22,7 @@ from npusim.frontends.kernels.errors import (
 from npusim.frontends.kernels.loops import Range
 from npusim.frontends.kernels.platform import announce, launch_device
 from npusim.frontends.kernels.scalars import scalar_max, scalar_min, whole
+from npusim.frontends.kernels.source import raised_at
 from npusim.frontends.kernels.turns import run_blocks
 from npusim.frontends.kernels.types import ConstExpr, unwrapped
 from npusim.machine import Machine
@@ -135,9 +137,11 @@ def _run(
             if not any(finding.message == known.message for known in machine.ledger.findings):
                 machine.ledger.note(finding, fatal=True)
         raise ProgramError(machine.ledger.findings).with_traceback(error.__traceback__) from None
-    except Exception:
+    except Exception as error:
         if machine.ledger.failed:  # the kernel went on past that error, and tripped over what it left
             machine.ledger.raise_errors()
+        if isinstance(error, CodegenError):
+            error.args = (f"{raised_at(error)}: {error}",)
         raise
     if not machine.ledger.failed:
         memory.copy_back()

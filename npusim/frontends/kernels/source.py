@@ -3,6 +3,7 @@
 import linecache
 import re
 import sys
+import traceback
 from collections.abc import Hashable
 from functools import lru_cache
 from itertools import islice
@@ -14,10 +15,20 @@ _ASSIGNED = re.compile(r"\s*(?:\w+\.)*([A-Za-z_]\w*)\s*(?::[^=]+)?[-+*/]?=(?!=)"
 _location = lru_cache(maxsize=4096)(Location)
 
 
+def _is_ours(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("npusim.")
+
+
+def raised_at(error: BaseException) -> Location:
+    """The innermost line of a traceback that is not npusim's."""
+    lines = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if not _is_ours(frame)]
+    return Location(lines[-1][0].f_code.co_filename, lines[-1][1]) if lines else caller()
+
+
 def caller() -> Location:
     """The innermost line that is not npusim's."""
     frame = sys._getframe(1)
-    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("npusim."):
+    while frame.f_back and _is_ours(frame):
         frame = frame.f_back
     return _location(frame.f_code.co_filename, frame.f_lineno)
 
