@@ -13,7 +13,7 @@ from npusim.program import round_up
 from npusim.program.instruction import elements_per_block
 
 _LEADERS = 3  # core counts that get a scan of their own
-_FEW_CORES = 12
+_FEW_CORES, _FEW_TILES = 12, 4
 _WORTH_A_ROUND = 0.003  # the gain that calls for another round
 _HOPELESS = 1.05  # times the best on a line; two such points in a row end its scan
 
@@ -85,16 +85,24 @@ class Search:
     def _scan_cores(self, best: Choice) -> None:
         """Every count of a few cores and some of many, then all those around the best."""
         coarse = [cores for cores in self._cores if cores < _FEW_CORES or cores % self._core_step == 0]
-        self._least(self._fitted(cores, best.tile, best.buffers) for cores in [*coarse, self._cores[-1]])
+        self._try_cores(best, [*coarse, self._cores[-1]])
         best = self._best()
-        near = (cores for cores in self._cores if abs(cores - best.cores) < self._core_step)
-        self._least(self._fitted(cores, best.tile, best.buffers) for cores in near)
+        self._try_cores(best, [cores for cores in self._cores if abs(cores - best.cores) < self._core_step])
+
+    def _try_cores(self, best: Choice, counts: list[int]) -> None:
+        """With the same tile, and where a tail would matter also with the same number of tiles."""
+        tiles = -(-self._share(best.cores) // best.tile)
+        for cores in counts:
+            even = [-(-self._share(cores) // tiles)] if tiles <= _FEW_TILES else []
+            self._least(self._fitted(cores, tile, best.buffers) for tile in [best.tile, *even])
 
     def _scan_buffers(self, cores: int) -> None:
         least = math.inf
         for buffers in self._tilers:
             cycles = self._scan_tiles(cores, buffers)
-            if cycles > least * (1 - _WORTH_A_ROUND) and buffers > 2:
+            # Spare buffers move the outputs to other banks, which shows only in a launch of a few tiles.
+            short = self._share(cores) <= self._tilers[buffers].largest_tile() and cores < _FEW_CORES
+            if buffers > 2 and cycles > least * (_HOPELESS if short else 1 - _WORTH_A_ROUND):
                 break
             least = min(cycles, least)
 
