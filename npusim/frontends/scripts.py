@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec
-from npusim.files import read_text
+from npusim.files.disk import reading
 from npusim.frontends.kernels.platform import Backend, Host, host, listening
 from npusim.frontends.kernels.torch_devices import npu_as_cpu
 from npusim.runtime import Device, Result, active_device
@@ -95,7 +95,8 @@ def run_script(
 ) -> list[Result]:
     """Run a script as `python path argv...` would, and give its launches. Without `chip`, `set_platform` picks it."""
     path = os.fspath(path)
-    read_text(path)  # for its message, if the file is missing or is not text
+    with reading(path):  # only for its message, if the file cannot be read
+        Path(path).read_bytes()
     options = {"overrides": overrides, "allow": allow, "strict": strict, "cache": cache}
     with vendor_imports(), ExitStack() as stack:
         script = _Script(stack, chip, options)

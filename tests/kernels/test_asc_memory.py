@@ -113,6 +113,43 @@ def test_a_queue_protects_by_its_position_not_by_what_the_kernel_did():
     assert kinds(result) == ["portability", "race"] and "orders nothing" in result.findings[0].message
 
 
+def test_a_queue_of_depth_0_fills_in_the_tensor_that_it_is_given():
+    @asc.jit
+    def kernel(x, y):
+        queue, local = asc.TQueBind(TPosition.VECIN, TPosition.VECOUT, 0), asc.LocalTensor(x.dtype)
+        asc.TPipe().init_buffer(queue, 1, 256)
+        queue.alloc_tensor(local)
+        asc.data_copy(local, gm(x), 128)
+        queue.enque(local)
+        queue.deque(local)
+        asc.data_copy(gm(y), local, 128)
+        queue.free_tensor(local)
+
+    assert not launch(kernel, X, y := np.zeros_like(X)).findings and (y == X).all()
+
+
+def test_awkward_names_and_values_survive_a_trace(tmp_path):
+    @asc.jit
+    def kernel(core, end, 输入):
+        float16 = asc.LocalTensorAuto(asc.half, 64)
+        loop = asc.LocalTensorAuto(asc.int64, 4)
+        asc.duplicate(float16, float("nan"), 64)
+        asc.maxs(float16[16:], loaded(输入, 16), -np.inf, 16)
+        asc.duplicate(float16[32:], -0.0, 16)
+        padding = asc.DataCopyPadExtParams(asc.half, True, 1, 1, np.inf)
+        asc.data_copy_pad(float16[48:], gm(输入), asc.DataCopyExtParams(1, 6), padding)
+        asc.duplicate(loop, 2**62 + 1, 4)
+        loop.set_value(1, -1)
+        asc.data_copy(gm(core), float16, 64)
+        asc.data_copy(gm(end), loop, 4)
+        asc.data_cache_clean_and_invalid(gm(end), asc.CacheLine.SINGLE_CACHE_LINE)
+
+    halves, wide = np.zeros(64, np.float16), np.zeros(4, np.int64)
+    result = launch(kernel, halves, wide, X, chip="ascend-950")
+    assert wide.tolist() == [2**62 + 1, -1, 2**62 + 1, 2**62 + 1] and np.signbit(halves[32])
+    assert_replays(result, {result.program.tensors[2].name: X}, {"core": halves, "end": wide}, tmp_path)
+
+
 def queue_of(buffers, depth=1):
     queue = asc.TQue(TPosition.VECIN, depth)
     asc.get_tpipe_ptr().init_buffer(queue, buffers, 64)

@@ -109,6 +109,7 @@ def test_asc_and_asc2_hand_out_the_same_objects():
             r"launching.py:\d+: npusim does not model asc.matmul",
         ),
         (lambda: asc.adv.Matmul(), NotImplementedError, "does not model asc.adv.Matmul"),
+        (lambda: asc.GlobalTensor().set_shape_info, AttributeError, "does not model GlobalTensor.set_shape_info"),
         (lambda: asc.data_cpy(), NotImplementedError, "Did you mean data_copy"),
     ],
 )
@@ -134,6 +135,16 @@ def test_arrays_of_any_layout_change_in_place(view):
     x, memory = np.arange(1, 65, dtype=np.int32), np.zeros(128, np.int32)
     launch(copy, x, view(memory), 64)
     assert view(memory).ravel().tolist() == x.tolist() and np.count_nonzero(memory) == 64
+
+
+def test_a_strided_input_does_not_undo_stores_to_the_array_behind_it():
+    data = np.arange(16, dtype=np.int32)
+    launch(copy, data[::2], data, 8)
+    assert data.tolist() == [*range(0, 16, 2), *range(8, 16)]
+
+
+def test_empty_arrays_are_tensors_too():
+    assert len(launch(copy, np.zeros(0), np.zeros((0, 3)), 0).program.tensors) == 2
 
 
 def test_a_read_only_array_may_be_read_but_not_written():

@@ -20,7 +20,7 @@ from npusim.frontends.asc.enums import (
     TPosition,
     UnaryRepeatParams,
 )
-from npusim.frontends.asc.ordering import pipe_barrier, set_flag, sync_all, wait_flag
+from npusim.frontends.asc.ordering import data_cache_clean_and_invalid, pipe_barrier, set_flag, sync_all, wait_flag
 from npusim.frontends.asc.queues import TBuf, TPipe, TQue, TQueBind, get_tpipe_ptr
 from npusim.frontends.asc.registers import (
     get_ctrl_spr,
@@ -138,6 +138,7 @@ __all__ = [
     "codegen",
     "complex32",
     "complex64",
+    "data_cache_clean_and_invalid",
     "data_copy",
     "data_copy_pad",
     "div",

@@ -30,6 +30,11 @@ def pipe_barrier(pipe: PipeID) -> None:
     current_block().issue(Barrier(PIPE_OF.get(name), where=caller()))
 
 
+def data_cache_clean_and_invalid(*args: Any, **named: Any) -> None:
+    """There is nothing to do: here a scalar store reaches GM at once, and a scalar load is never stale."""
+    current_block()
+
+
 def sync_all(*workspaces: Any, **options: Any) -> None:
     """A barrier across all blocks. The software form's workspaces are not needed, and go unused."""
     current_block().sync_all()

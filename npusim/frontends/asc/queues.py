@@ -13,6 +13,7 @@ from npusim.frontends.kernels.block import Block, current_block
 from npusim.frontends.kernels.errors import KernelTypeError, KernelValueError
 from npusim.frontends.kernels.scalars import PlainValue, whole
 from npusim.frontends.kernels.source import assigned_name, caller
+from npusim.frontends.kernels.unmodelled import PartlyModelled
 from npusim.numerics import DType
 from npusim.numerics.formats import int32
 from npusim.program import Buffer, round_up
@@ -35,7 +36,7 @@ class _Owner:
         block.at_end.append(lambda: self.pipe.destroy() if self.pipe else None)
 
 
-class TPipe:
+class TPipe(PartlyModelled):
     def __init__(self) -> None:
         self._block, self._made_at = current_block(), caller()
         self._queues: list[TQueBind] = []
@@ -132,7 +133,7 @@ def get_tpipe_ptr() -> TPipe:
     return block.state(_Owner).pipe or block.refuse("queue-misuse", "There is no TPipe yet. Make one first.")
 
 
-class TBuf:
+class TBuf(PartlyModelled):
     """One buffer, with no flags."""
 
     def __init__(self, pos: TPosition = TPosition.VECCALC) -> None:
@@ -169,7 +170,7 @@ class _Slot:
     since: Location | None = None
 
 
-class TQueBind:
+class TQueBind(PartlyModelled):
     """A queue from the pipe that fills `src` to the one that drains `dst`. `depth` tensors can wait in it."""
 
     def __init__(self, src: TPosition = TPosition.VECIN, dst: TPosition = TPosition.VECOUT, depth: Any = 1) -> None:
@@ -185,8 +186,8 @@ class TQueBind:
         self._pipe, self._slots = pipe, deque(map(_Slot, buffers))
         self._waiting: deque[tuple[_Slot, LocalTensor]] = deque()
 
-    def alloc_tensor(self, dtype: DType) -> LocalTensor:
-        """The next free buffer, once its last reader is done."""
+    def alloc_tensor(self, dtype: DType | LocalTensor) -> LocalTensor:
+        """The next free buffer, once its last reader is done. Given a tensor, it points that at the buffer."""
         if not self._slots:
             current_block().refuse("queue-misuse", f"{self.name} has no buffers. Call init_buffer first.")
         for _ in range(len(self._slots)):
@@ -194,7 +195,7 @@ class TQueBind:
             self._slots.rotate(-1)
             if slot.state == "free":
                 self._take(slot, 1)
-                return LocalTensor.over(slot.buffer, dtype, self._position)
+                return self._tensor(slot, dtype)
         message = f"Every buffer of {self.name} is in use ({len(self._slots)} in all), so alloc_tensor spins for ever. "
         current_block().refuse(
             "queue-misuse", message + "Call free_tensor first, or give the queue more buffers.", self._slots[0].since
@@ -208,13 +209,19 @@ class TQueBind:
             self._hand_over(slot, "enqueued", 0)
             self._waiting.append((slot, tensor))
 
-    def deque(self, dtype: DType | None = None) -> LocalTensor:
+    def deque(self, dtype: DType | LocalTensor | None = None) -> LocalTensor:
         """The oldest tensor, once its producer is done."""
         if not self._waiting:
             current_block().refuse("queue-misuse", f"deque finds {self.name} empty. Call enque first.")
         slot, tensor = self._waiting.popleft()
         self._take(slot, 0)
-        return LocalTensor.over(slot.buffer, dtype or tensor.dtype, self._position)
+        return self._tensor(slot, dtype or tensor.dtype)
+
+    def _tensor(self, slot: _Slot, kind: DType | LocalTensor) -> LocalTensor:
+        if not isinstance(kind, LocalTensor):
+            return LocalTensor.over(slot.buffer, kind, self._position)
+        vars(kind).update(vars(self._tensor(slot, kind.dtype)))
+        return kind
 
     def free_tensor(self, tensor: LocalTensor) -> None:
         if slot := self._allocated(tensor, "free_tensor"):

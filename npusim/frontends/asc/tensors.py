@@ -1,6 +1,5 @@
 """GlobalTensor and LocalTensor: typed views of GM and UB."""
 
-import copy
 import math
 from typing import Any, Self
 
@@ -16,6 +15,7 @@ from npusim.frontends.kernels.errors import KernelRuntimeError, KernelTypeError,
 from npusim.frontends.kernels.scalars import PlainValue, converted, whole
 from npusim.frontends.kernels.source import assigned_name, caller
 from npusim.frontends.kernels.types import data_type, unwrapped
+from npusim.frontends.kernels.unmodelled import PartlyModelled
 from npusim.numerics import Array, DType, TypedArray
 from npusim.numerics.formats import int64, uint64
 from npusim.program import Buffer, Operand
@@ -34,7 +34,7 @@ def amount(value: object, what: str) -> int:
     return number
 
 
-class _View:
+class _View(PartlyModelled):
     """`size` elements from `operand` on."""
 
     size: int = 0
@@ -173,7 +173,8 @@ class LocalTensor(_View):
         return Operand(self.buffer, self._dtype, self._offset)
 
     def _changed(self, size: int, offset: int, dtype: DType) -> Self:
-        view = copy.copy(self)
+        view = object.__new__(type(self))
+        vars(view).update(vars(self))
         view.size, view._offset, view._dtype = size, self._offset + offset, dtype
         return view
 

@@ -15,6 +15,7 @@ from npusim.frontends.kernels.buffers import Claim, claim
 from npusim.frontends.kernels.errors import KernelRuntimeError, KernelTypeError, KernelValueError, described
 from npusim.frontends.kernels.scalars import PlainValue, whole
 from npusim.frontends.kernels.types import unwrapped
+from npusim.frontends.kernels.unmodelled import PartlyModelled
 from npusim.numerics import DType, TypedArray
 from npusim.numerics.formats import uint8
 from npusim.program import Operand
@@ -48,7 +49,7 @@ def _operators(function: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 
 @dataclass(eq=False, repr=False)
-class LocalTensor:
+class LocalTensor(PartlyModelled):
     dtype: DType
     shape: Shape
     storage: Claim

@@ -87,10 +87,13 @@ class _Argument:
         self.view = array.ctypes.data, array.shape, array.strides, dtype
         self.in_place = array.flags.c_contiguous and array.flags.writeable and array.dtype.isnative and dtype.bits > 4
         self.data = self.typed.to_bytes() if self.in_place else self.typed.to_bytes().copy()
+        self._before = None if self.in_place else self.data.copy()
         self.start = self.data.ctypes.data
         self.stop = self.start + self.data.size
 
     def copy_back(self) -> None:
+        if self._before is None or np.array_equal(self._before, self.data):
+            return
         if not self.typed.array.flags.writeable:
             raise UsageError(f"The kernel stores to {self.names[0]}, which is read-only. Pass a copy.")
         self.typed.array[...] = TypedArray.from_bytes(self.data, self.typed.dtype, self.typed.shape).array
@@ -132,13 +135,12 @@ class GlobalMemory:
         self.bytes: dict[str, Array] = {}
         self.addresses: dict[str, GlobalAddress] = {}
         self.tensors: list[Tensor] = []
-        self._copies: dict[str, _Argument] = {}
         distinct: dict[object, _Argument] = {}
         for name, value in arrays.items():
             argument = _Argument(name, value)
             if distinct.setdefault(argument.view if argument.data.size else name, argument) is not argument:
                 distinct[argument.view].names.append(name)
-        order = list(arrays)
+        self._arguments, order = distinct.values(), list(arrays)
         names = _names.setdefault(device, _Names())
         runs = {min(order.index(each.names[0]) for each in run): run for run in _overlapping(distinct.values())}
         for first, run in sorted(runs.items()):
@@ -152,8 +154,6 @@ class GlobalMemory:
         layout = (first.typed.dtype, first.typed.shape) if nbytes == first.data.size else (uint8, (nbytes,))
         self.tensors.append(tensor := Tensor(name, *layout, nbytes))
         self.bytes[name] = as_strided(first.data, (nbytes,), (1,))  # overlapping arrays lie in one allocation
-        if not first.in_place:
-            self._copies[name] = first
         for argument in run:
             end = argument.stop - first.start
             operand = Operand(
@@ -162,7 +162,5 @@ class GlobalMemory:
             self.addresses |= dict.fromkeys(argument.names, GlobalAddress(operand, argument.typed.array.size))
 
     def copy_back(self) -> None:
-        for argument in self._copies.values():
-            before = argument.typed.to_bytes()
-            if not np.array_equal(before, argument.data):
-                argument.copy_back()
+        for argument in self._arguments:
+            argument.copy_back()

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Collection
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from npusim.frontends.kernels.errors import NotModelledError
 
@@ -26,13 +26,29 @@ class _StandIn(type):
         return cls
 
 
+class _NoSuchMember(NotModelledError, AttributeError):
+    pass
+
+
+class PartlyModelled:
+    """A class of the vendor's, some of whose members npusim lacks."""
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            raise _NoSuchMember(f"npusim does not model {type(self).__name__}.{name}.{_hint(name, dir(type(self)))}")
+
+
+def _hint(name: str, modelled: Collection[str]) -> str:
+    return "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, modelled, 1, 0.8))
+
+
 def stand_ins(module: str, modelled: Collection[str] = ()) -> Callable[[str], Any]:
     """A module's `__getattr__`."""
 
     def missing(name: str) -> Any:
         if name.startswith(("_", "pytest")):
             raise AttributeError(f"{module} has no attribute {name!r}")
-        hint = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, modelled, 1, 0.8))
-        return _StandIn(name, (), {"_spelling": f"{module}.{name}", "_hint": hint})
+        return _StandIn(name, (), {"_spelling": f"{module}.{name}", "_hint": _hint(name, modelled)})
 
     return missing
