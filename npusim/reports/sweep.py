@@ -80,8 +80,8 @@ def _verdict(sweep: Sweep) -> Iterator[str]:
         first = timed[0]
         if first is not sweep.rows[0]:
             yield f"Speed-ups are over the first point with a time: {point_text(sweep.axes, first)}."
-        if best is first:
-            yield "No point is faster than the first."
+        if round(best["speedup"], 2) == 1:
+            yield "No point is noticeably faster than the first."
         else:
             error = max(first["typical_error"], best["typical_error"])
             verdict = f"Fastest: {point_text(sweep.axes, best)}, at {_ratio(best['speedup'])}."

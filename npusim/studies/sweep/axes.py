@@ -98,7 +98,7 @@ def axis_of(name: str, values: object, chip: Chip, trace_parameters: Collection[
     given = listed(name, values)
     if target == "setting":
         if key == "chip":
-            given = [each for value in given for each in (products() if value == "all" else [value])]
+            given = [each for value in given for each in (products() if str(value).lower() == "all" else [value])]
         choices = [SETTINGS[key](value) for value in given]
     else:
         choices = [Choice(number, number) for number in map(as_number, given)]

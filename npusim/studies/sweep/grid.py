@@ -141,6 +141,8 @@ def _prepared(
         if parameters:
             raise UsageError("--param sets a trace's parameter. Name a trace, or use --set for a chip's.")
         workload, declared = Workload(settings, overrides, {}, None, DEFAULT_CHIP), None
+    elif Path(trace).suffix.lower() == ".py":
+        raise UsageError(f"A sweep takes a trace, not a script. Record one first: npusim run {trace} --emit my.trace")
     else:
         from npusim.program.trace import read_trace
 
