@@ -42,15 +42,18 @@ def simulated(row: Measurement) -> float:
 
 
 def roofline(row: Measurement) -> float:
-    """Every byte at the nominal bandwidth of memory, which is below any chip's peak for converting."""
+    """Every byte at the nominal bandwidth of memory."""
     return row.work.nbytes / npusim.load_chip(row.soc).memory_gbs / 1000
 
 
 def linear_fit(rows: Sequence[Measurement]) -> Model:
-    """A fixed cost plus a multiple of the roofline, by least squares on these rows' relative errors."""
-    terms = np.array([[1 / row.time_us, roofline(row) / row.time_us] for row in rows])
-    fixed, multiple = np.linalg.lstsq(terms, np.ones(len(rows)))[0]
-    return lambda row: fixed + multiple * roofline(row)
+    """A fixed cost, a cost for each core and a multiple of the roofline, by least squares on the relative errors."""
+
+    def terms(row: Measurement) -> np.ndarray:
+        return np.array([1, row.work.cores, roofline(row)])
+
+    weights = np.linalg.lstsq([terms(row) / row.time_us for row in rows], np.ones(len(rows)))[0]
+    return lambda row: float(terms(row) @ weights)
 
 
 def errors(rows: Sequence[Measurement], model: Model = simulated) -> list[float]:
@@ -124,8 +127,10 @@ def _held_out() -> str:
     for architecture in WITH_CASTS:
         folds = {name: [abs(error) for error in signed] for name, signed in stored[architecture].items()}
         folds["**each in turn**"] = [size for sizes in folds.values() for size in sizes]
-        lines += [[FAMILIES[architecture], name, len(sizes), _score(sizes)] for name, sizes in folds.items()]
-    return table(["Family", "Left out", ">Rows", ">Median error (share within 25%)"], lines)
+        lines += [[FAMILIES[architecture], name, len(sizes), _score(sizes), ""] for name, sizes in folds.items()]
+        most = WITH_CASTS[architecture]
+        lines[-1][-1] = f"{most:.0%}: {verdict(median(folds['**each in turn**']) <= most)}"
+    return table(["Family", "Left out", ">Rows", ">Median error (share within 25%)", "Target"], lines)
 
 
 def _compared(row: Measurement) -> list[str]:
@@ -230,14 +235,15 @@ reports quote for casts.
 ## By family and size
 
 Each cell is the median error, with the share of rows within 25%. The roofline moves every byte at the nominal memory
-bandwidth. The linear fit is a fixed cost plus a multiple of the roofline, fitted to each family.
+bandwidth. The linear fit is a fixed cost, a cost for each core and a multiple of the roofline, fitted to each family.
 
 {_by_family_and_size()}
 
 ## The worst casts
 
 No capture records the state of L2, and between about 10 and 200 MB that state can change a time fourfold. `auto` has
-to guess it from the size; most large errors are a wrong guess, which is why reports also give the range.
+to guess it from the size; most large errors are a wrong guess, which is why reports also give the range. On the 910,
+mid-sized casts of cold data are slower than even the dirty end of it.
 
 {_worst()}
 

@@ -43,9 +43,14 @@ def _vector(**start: float) -> Stage:
     return Stage(start, "the vector time of profiled casts", lambda row: row.vector_us is not None, "vector_us")
 
 
-def _casts(**start: float) -> Stage:
-    launch = {"operator_setup_cycles": 500, "core_launch_ns": 100, "launch_exponent": 1}
-    return Stage(launch | start | {"warm_limit": 0.5}, "profiled casts", _is_cast)
+def _small_casts() -> Stage:
+    start = {"operator_setup_cycles": 500, "core_launch_ns": 100, "launch_exponent": 1}
+    return Stage(start, "profiled casts of under 1 MB", lambda row: _is_cast(row) and row.work.nbytes < 1e6)
+
+
+def _large_casts(**start: float) -> Stage:
+    start |= {"warm_limit": 0.5, "launch_stagger": 0.7}
+    return Stage(start, "profiled casts of 1 MB or more", lambda row: _is_cast(row) and row.work.nbytes >= 1e6)
 
 
 def _reads(family: str, **start: float) -> Stage:
@@ -66,15 +71,16 @@ STAGES = {
             "one-core add and copy kernels",
             _named("add_a2_1", "stream"),
         ),
+        _small_casts(),
         _reads("a2", memory_efficiency=0.83, l2_efficiency=0.75),
         Stage(
             _WRITE_BACKS,
             "add kernels, and profiled casts that overflow L2",
             lambda row: row.name.startswith("add_") or (_is_cast(row) and row.work.nbytes > 2e8),
         ),
-        _casts(),
+        _large_casts(),
     ],
-    "1001": [_casts(memory_efficiency=1, l2_efficiency=0.75)],
+    "1001": [_small_casts(), _large_casts(memory_efficiency=1, l2_efficiency=0.75)],
     "2002": [
         _vector(cast_startup_cycles=29, extension_startup_cycles=1000),
         Stage(

@@ -111,6 +111,7 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     launch_ns: Annotated[float, _figure("ns", "Dispatch and completion of a task, outside the cores")]
     core_launch_ns: Annotated[float, _figure("ns", "Interval between the starts of the first two blocks")]
     launch_exponent: Annotated[float, _figure("power", "Block n starts n to this power such intervals in", 0.25, 2)]
+    launch_stagger: Annotated[float, _figure("ratio", "Share of its head start that an early block can use", 0, 1)]
     kernel_start_cycles: Annotated[float, _cycles("From a core's start to a kernel's first instruction")]
     operator_setup_cycles: Annotated[float, _cycles("The stock operator's own set-up on each core")]
     aicpu_launch_us: Annotated[float, _figure("us", "Fixed cost of an AI CPU task")]

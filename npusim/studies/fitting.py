@@ -20,7 +20,12 @@ _MOST_STEPS = 12
 
 # Parameters that act as a threshold have no slope far from it, so they are first tried at these values.
 _THRESHOLDS = {"warm_limit": tuple(0.01 * 2**power for power in range(10))}
-_LIMITS = {"launch_exponent": (0.5, 1.5), "memory_efficiency": (0.02, 1.9), "l2_efficiency": (0.02, 1.9)}
+_LIMITS = {
+    "launch_exponent": (0.5, 1.5),
+    "launch_stagger": (0.02, 0.95),
+    "memory_efficiency": (0.02, 1.9),
+    "l2_efficiency": (0.02, 1.9),
+}
 
 
 class Fit(NamedTuple):

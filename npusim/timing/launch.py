@@ -48,10 +48,15 @@ def time_launch(program: Program, chip: Chip, l2: L2, *, shortcuts: bool = True,
     return launch.timing(cache)
 
 
-def start_cycles(chip: Chip, block: float) -> float:
-    """When the dispatcher reaches a block. Past the chip's cores it keeps its mean pace."""
-    first_wave = min(block, chip.cores) ** chip.launch_exponent
-    return chip.cycles_of(chip.launch_ns + chip.core_launch_ns * first_wave * max(1.0, block / chip.cores))
+def start_cycles(chip: Chip, block: float, blocks: int) -> float:
+    """When a block can start. Part of an early block's head start is lost while the other cores are set up."""
+
+    def dispatched(index: float) -> float:
+        """Past the chip's cores the dispatcher keeps its mean pace."""
+        return chip.core_launch_ns * min(index, chip.cores) ** chip.launch_exponent * max(1.0, index / chip.cores)
+
+    head_start = max(0.0, dispatched(min(blocks, chip.cores) - 1) - dispatched(block))
+    return chip.cycles_of(chip.launch_ns + dispatched(block) + (1 - chip.launch_stagger) * head_start)
 
 
 def _footprint(program: Program) -> tuple[dict[str, int], int]:
@@ -92,7 +97,7 @@ class _Launch:
 
     def _run_block(self, crew: Crew) -> Process:
         chip, shared, env = self.chip, self.shared, self.shared.env
-        yield env.timeout(start_cycles(chip, crew.start_slot))
+        yield env.timeout(start_cycles(chip, crew.start_slot, self.program.blocks))
         self._unstarted -= 1
         with self._cores.request() as free_core:
             yield free_core
@@ -127,7 +132,7 @@ class _Launch:
         demands: dict[str, float] = {pipe: busy[pipe] - stalls[pipe]["memory"] for pipe in PIPES}
         demands["scalar"] -= set_up
         demands["memory"] = max(channel.busy for channel in memory.channels)
-        demands["launch"] = start_cycles(chip, blocks - 1) + chip.kernel_start_cycles + set_up
+        demands["launch"] = start_cycles(chip, blocks - 1, blocks) + chip.kernel_start_cycles + set_up
         return Timing(
             cycles=max(memory.last_done + self.shared.skipped, *(stop for *_, stop in self._finished)),
             bottleneck=max(demands, key=demands.__getitem__),

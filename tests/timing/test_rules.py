@@ -31,6 +31,7 @@ FREE = """launch_ns core_launch_ns kernel_start_cycles issue_cycles flag_issue_c
 ROUND = dict.fromkeys(FREE.split(), 0) | {
     "clock_mhz": 1000,
     "launch_exponent": 1,
+    "launch_stagger": 1,
     "l2_bytes": MIB,
     "memory_gbs": 1e9,
     "memory_efficiency": 1,
@@ -80,9 +81,9 @@ def program(*body, blocks=1):
     return Program("test", (), (Group(range(blocks), body),))
 
 
-def timing(*body, blocks=1, cache="cold", shortcuts=True, **figures):
+def timing(*body, blocks=1, cache="cold", shortcuts=True, record=False, **figures):
     card = chip(**figures)
-    return time_launch(program(*body, blocks=blocks), card, L2(card, cache), shortcuts=shortcuts)
+    return time_launch(program(*body, blocks=blocks), card, L2(card, cache), shortcuts=shortcuts, record=record)
 
 
 def cycles(*body, **options):
@@ -94,6 +95,11 @@ def test_a_launch_costs_dispatch_then_an_interval_for_each_further_core():
     assert cycles(**figures) == 800
     assert cycles(blocks=17, **figures) == 800 + 16 * 10
     assert cycles(blocks=17, launch_exponent=0.5, **figures) == 800 + 4 * 10
+
+
+def test_an_early_block_keeps_its_share_of_the_head_start():
+    found = timing(ScalarWork(50), blocks=2, core_launch_ns=1000, launch_stagger=0.25, record=True)
+    assert [span.start for span in found.spans] == [750, 1000]
 
 
 def test_blocks_beyond_the_cores_wait_for_a_free_one():
