@@ -134,12 +134,15 @@ def calibration_report(calibration: "Calibration", output: str) -> Group:
         if calibration.held_out_whole_cases
         else "of the same few cases, so other sizes are untested"
     )
+    mean_before, mean_after = calibration.mean_error_before, calibration.mean_error_after
+    no_better = after >= before and mean_after >= mean_before
     facts = [
+        ("Mean error", f"{mean_before:.1%} before, {mean_after:.1%} after"),
         ("Fitted to", f"{calibration.fitted_launches:,} other launches; {unseen}"),
         ("Wrote", f"{output}, which extends {calibration.base.soc}; use it with --chip {output}"),
         (
             "Warning",
-            f"the fit does no better than {calibration.base.name} on the launches left out" * (after >= before),
+            f"the fit does no better than {calibration.base.name} on the launches left out" * no_better,
         ),
         *_caveats(calibration.skipped, calibration.notes),
     ]

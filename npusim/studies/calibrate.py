@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import fmean, median
 from typing import Any, NamedTuple
 
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec, load_chip
@@ -33,7 +33,6 @@ NEEDS = {
     "memory_efficiency": "casts larger than L2",
     "warm_limit": "casts of several sizes between 1 MB and L2's",
     "l2_efficiency": "casts of many megabytes that hit L2",
-    "launch_exponent": "small casts on several different core counts",
     "cast_startup_cycles": "vector times of small casts",
     "narrowing_repeat_cycles": "vector times of large narrowing casts",
 }
@@ -53,7 +52,7 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True)
 class Calibration:
-    """The errors are medians, as fractions, over launches that the fit never saw."""
+    """The errors are fractions, and medians unless called means, over launches that the fit never saw."""
 
     base: Chip
     profile_name: str
@@ -61,6 +60,8 @@ class Calibration:
     undetermined: dict[str, str]  # each parameter, with the launches that would determine it
     error_before: float
     error_after: float
+    mean_error_before: float  # the median hides what a few large casts gain
+    mean_error_after: float
     fitted_launches: int
     held_out_launches: int
     held_out_whole_cases: bool  # or else other launches of the cases that were fitted
@@ -91,6 +92,7 @@ class Calibration:
             "extends": self.base.soc,
             "parameters": {name: change._asdict() for name, change in self.changes.items()},
             **{name: getattr(self, name) for name in plain.split()},
+            **{name: getattr(self, name) for name in ("mean_error_before", "mean_error_after")},
             "skipped": dict(self.skipped),
         }
 
@@ -121,13 +123,16 @@ def calibrate(
         load_chip(start, values), [name for name in NEEDS if name not in _VECTOR], _time_errors, fitted, on_trial
     )
     changes |= {name: Change(getattr(base, name), values[name], "fitted") for name in NEEDS if name in values}
+    before, after = _sizes_of_errors(base, held_out), _sizes_of_errors(load_chip(start, values), held_out)
     return Calibration(
         base=base,
         profile_name=profile.path.name,
         changes=changes,
         undetermined={name: need for name, need in NEEDS.items() if name not in values},
-        error_before=_median_error(base, held_out),
-        error_after=_median_error(load_chip(start, values), held_out),
+        error_before=median(before),
+        error_after=median(after),
+        mean_error_before=fmean(before),
+        mean_error_after=fmean(after),
         fitted_launches=sum(len(launches) for _, launches in fitted),
         held_out_launches=sum(len(launches) for _, launches in held_out),
         held_out_whole_cases=len(cases) >= _LEAST_CASES,
@@ -214,6 +219,6 @@ def _vector_errors(chip: Chip, cases: Cases) -> list[float]:
     return [_log_error(case.simulate(chip).pipes["vector"].busy_us, times) for case, times in timed if times]
 
 
-def _median_error(chip: Chip, cases: Cases) -> float:
+def _sizes_of_errors(chip: Chip, cases: Cases) -> list[float]:
     predicted = [(case.simulate(chip).time_us, launches) for case, launches in cases]
-    return median(abs(time_us / each.duration_us - 1) for time_us, launches in predicted for each in launches)
+    return [abs(time_us / each.duration_us - 1) for time_us, launches in predicted for each in launches]

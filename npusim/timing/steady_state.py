@@ -10,7 +10,7 @@ from npusim.timing.l2 import Extent
 from npusim.timing.pipes import MOVE, Shared
 
 _LEAST_WINDOW = 2  # turns
-_PACE_TOLERANCE = 0.002  # between two windows
+_PACE_TOLERANCE = 0.005  # between two windows
 _SPREAD_TOLERANCE = 0.01  # between cores
 _DIRTY_TOLERANCE = 0.005  # between L2's dirty share and the stream's
 _SATURATED = 0.9  # memory that is busier than this sets the pace
