@@ -1,3 +1,4 @@
+import os
 import sys
 import traceback
 from contextlib import ExitStack, nullcontext, redirect_stdout
@@ -10,14 +11,15 @@ from npusim.chips import DEFAULT_CHIP
 from npusim.cli.artefacts import Artefacts, artefact_options, show_findings, tell_written
 from npusim.cli.options import cache_option, chip_options, finding_options, json_option, pairs_option
 from npusim.cli.output import show, show_json, tell
-from npusim.errors import NpusimError, UsageError, unknown_name
+from npusim.errors import NpusimError, ProgramError, UsageError, unknown_name
 from npusim.files import Entry, write_tensors
 from npusim.frontends.trace import run_trace
-from npusim.reports.launches import kernels_report, launches_dict
+from npusim.reports.launches import kernels_report, launches_dict, merged_findings
 from npusim.runtime import Result
 
 _FOR_TRACES = {"inputs": "--input", "outputs": "--output", "parameters": "--param", "seed": "--seed"}
 _FOR_TRACES["timing_only"] = "--timing-only"
+_STARTERS = f"{Path(__file__).parents[1]}{os.sep}", "<frozen runpy>"
 
 
 @click.command()
@@ -39,22 +41,29 @@ def command(program: str, arguments: tuple[str, ...], as_json: bool, **options: 
     In a script, `import asc` and `import asc2` give npusim's own, and ARGS become its sys.argv.
     """
     artefacts = Artefacts.take(options, [program, *options["inputs"].values()], options["outputs"].values())
-    if Path(program).suffix.lower() == ".py":
-        with redirect_stdout(sys.stderr) if as_json else nullcontext():
-            results = _run_script(program, arguments, options)
-    elif arguments:
-        raise UsageError(f"A trace takes no arguments such as {arguments[0]!r}. Use --param NAME=VALUE.")
-    else:
-        results = _run_trace(program, **options)
+    status = 0
+    try:
+        if Path(program).suffix.lower() == ".py":
+            with redirect_stdout(sys.stderr) if as_json else nullcontext():
+                results, status = _run_script(program, arguments, options)
+        elif arguments:
+            raise UsageError(f"A trace takes no arguments such as {arguments[0]!r}. Use --param NAME=VALUE.")
+        else:
+            results = _run_trace(program, **options)
+    except ProgramError as error:
+        Artefacts(None, None, artefacts.html).write([], findings=error.findings)  # only the page can show a failure
+        raise
+    if results:
+        artefacts.write(results)
+    elif not status:
+        tell(f"{program} launched no kernel, so there is nothing to report.")
     if as_json:
-        show_json(launches_dict(results, options["chip"] or DEFAULT_CHIP))
+        failure = {"error": f"{program} failed, with status {status}."} if status else {}
+        show_json(launches_dict(results, options["chip"] or DEFAULT_CHIP) | failure)
     elif results:
         show(kernels_report(results))
         show_findings(results)
-    if results:
-        artefacts.write(results)
-    else:
-        tell(f"{program} launched no kernel, so there is nothing to report.")
+    click.get_current_context().exit(status)
 
 
 def _run_trace(path: str, outputs: dict[str, str], timing_only: bool, **options: Any) -> list[Result]:
@@ -71,21 +80,35 @@ def _run_trace(path: str, outputs: dict[str, str], timing_only: bool, **options:
     return run.results
 
 
-def _run_script(path: str, arguments: tuple[str, ...], options: dict[str, Any]) -> list[Result]:
+def _run_script(path: str, arguments: tuple[str, ...], options: dict[str, Any]) -> tuple[list[Result], int]:
+    """Its launches and its exit status. If it fails, their warnings may well say why."""
+    from npusim.frontends.kernels.platform import listening
     from npusim.frontends.scripts import run_script
 
     for name, flag in _FOR_TRACES.items():
         if options[name]:
             raise UsageError(f"{flag} is for traces. A script makes its own data; pass it arguments after --.")
     settings = {name: options[name] for name in ("chip", "overrides", "allow", "strict")}
+    finished: list[Result] = []
     try:
-        return run_script(path, list(arguments), cache=options["cache"] or "auto", **settings)
+        with listening(finished.append):
+            return run_script(path, list(arguments), cache=options["cache"] or "auto", **settings), 0
+    except ProgramError as error:
+        raise ProgramError([*error.findings, *merged_findings(finished)]) from None
     except NpusimError:
         raise
+    except SystemExit as stop:
+        if not isinstance(stop.code, int):
+            tell(str(stop.code))
+        return finished, stop.code if isinstance(stop.code, int) else 1
     except Exception as error:
-        # The script's own failure, shown from its first line on as Python would show it.
-        frames = error.__traceback__
-        while frames and Path(frames.tb_frame.f_code.co_filename).resolve() != Path(path).resolve():
-            frames = frames.tb_next
-        tell("".join(traceback.format_exception(type(error), error, frames)).rstrip())
-        raise click.exceptions.Exit(2 if isinstance(error, SyntaxError) else 1) from None
+        tell(_own_traceback(error))
+        return finished, 2 if isinstance(error, SyntaxError) else 1
+
+
+def _own_traceback(error: Exception) -> str:
+    """As Python would show a script's failure, without the frames that started it or its kernels."""
+    shown = traceback.TracebackException.from_exception(error)
+    own = [place for place, frame in enumerate(shown.stack) if not frame.filename.startswith(_STARTERS)]
+    shown.stack[:] = [shown.stack[place] for place in own] + (shown.stack[own[-1] + 1 :] if own else [])
+    return "".join(shown.format()).rstrip()

@@ -77,6 +77,9 @@ class _Script(Host):
             self.collect()
             self._device, self._collected = self._stack.enter_context(Device(chip, **self._options)), 0
 
+    def namespace(self, device: Device) -> object:
+        return self  # its launches go into one trace, whichever devices they ran on
+
     def collect(self, *others: Result) -> None:
         """Brings `results` up to date. `others` ran on devices that the script made itself."""
         self.results |= dict.fromkeys([*self._device.results[self._collected :], *others])

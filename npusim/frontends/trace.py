@@ -16,7 +16,7 @@ from npusim.errors import UsageError, unknown_name
 from npusim.files import read_tensor, write_text
 from npusim.files.disk import PathLike
 from npusim.numerics import Array, DType, TypedArray, convert, typed
-from npusim.program import Program, Tensor, written_out
+from npusim.program import Program, SetValue, Tensor, written_out
 from npusim.program.trace import Recording, read_trace, trace_text
 from npusim.runtime import Device, Result
 
@@ -61,6 +61,9 @@ def run_trace(
             ledger = device.ledger()
             if position in recording.findings:
                 ledger.report(recording.findings[position])
+            if gm is not None:
+                for copy in program.host_copies:
+                    gm[copy.dst][copy.dst_offset :][: copy.length] = gm[copy.src][copy.src_offset :][: copy.length]
             results.append(device.launch(program, gm, ledger))
     if gm is None:
         return TraceRun(results, {})
@@ -113,11 +116,10 @@ def _read_first(programs: list[Program]) -> set[str]:
     writes_first: dict[str, bool] = {}
     for group in (group for program in programs for group in program.groups):
         for instruction, _ in written_out(group.body):
-            operands = (getattr(instruction, field, None) for field in ("src", "dst", "element"))
-            if any(operand and operand.in_gm and operand.memory.name not in writes_first for operand in operands):
-                for access in instruction.accesses():
-                    if access.operand.in_gm:
-                        writes_first.setdefault(access.operand.memory.name, access.writes)
+            # Not by its accesses, which an instruction that is yet to be checked may not have.
+            for field, writes in (("src", False), ("dst", True), ("element", isinstance(instruction, SetValue))):
+                if (operand := getattr(instruction, field, None)) and operand.in_gm:
+                    writes_first.setdefault(operand.memory.name, writes)
     return {name for name, writes in writes_first.items() if not writes}
 
 

@@ -4,5 +4,6 @@ from npusim.machine.core import Core
 from npusim.machine.hazards import check_hazards
 from npusim.machine.ledger import Ledger
 from npusim.machine.machine import Machine
+from npusim.machine.shared_bytes import SharedBytes
 
-__all__ = ["Core", "Ledger", "Machine", "check_hazards"]
+__all__ = ["Core", "Ledger", "Machine", "SharedBytes", "check_hazards"]

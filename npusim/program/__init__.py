@@ -7,7 +7,7 @@ from npusim.program.instruction import PIPES, Control, Instruction, Pipe
 from npusim.program.lanes import Extent, Repeats, Stride
 from npusim.program.operands import Access, Buffer, Operand, Tensor, round_up
 from npusim.program.ordering import Barrier, Flag, SetFlag, SyncAll, WaitFlag
-from npusim.program.program import Body, Group, Loop, Program, unrolled, written_out
+from npusim.program.program import Body, Group, HostCopy, Loop, Program, unrolled, written_out
 from npusim.program.scalar import GetValue, ScalarWork, SetControl, SetDeqScale, SetValue
 from npusim.program.tiles import Broadcast, Compare, Reduce, Select
 from npusim.program.views import CopyView
@@ -31,6 +31,7 @@ __all__ = [
     "Flag",
     "GetValue",
     "Group",
+    "HostCopy",
     "Instruction",
     "Loop",
     "Operand",

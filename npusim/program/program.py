@@ -32,6 +32,16 @@ class Group(Struct, frozen=True):
     body: Body
 
 
+class HostCopy(Struct, frozen=True):
+    """Bytes that go from one tensor to another before a launch, at no cost. The tensors go by name."""
+
+    dst: str
+    dst_offset: int
+    src: str
+    src_offset: int
+    length: int
+
+
 @dataclass(frozen=True)
 class Program:
     """`groups` cover the blocks from 0 up, in order."""
@@ -39,6 +49,7 @@ class Program:
     name: str
     tensors: tuple[Tensor, ...]
     groups: tuple[Group, ...]
+    host_copies: tuple[HostCopy, ...] = ()
 
     @property
     def blocks(self) -> int:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar, Token
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec, load_chip
 from npusim.errors import UsageError
-from npusim.machine import Ledger, Machine, check_hazards
+from npusim.machine import Ledger, Machine, SharedBytes, check_hazards
 from npusim.numerics import Array
 from npusim.program import Program, written_out
 from npusim.runtime.result import Result, Start
@@ -34,6 +35,7 @@ class Device:
         self.l2 = L2(self.chip, cache)
         self._start = Start(self.l2.state, shortcuts)
         self.results: list[Result] = []
+        self._shared_bytes = SharedBytes()
         self._tokens: list[Token[Device | None]] = []
 
     def __enter__(self) -> Self:
@@ -71,6 +73,8 @@ class Device:
         if machine.checked:
             check_hazards(program, self.chip, machine.ledger, machine.stores.changed_earlier if machine.gm else None)
         machine.ledger.raise_errors()
+        if copies := tuple(self._shared_bytes.copies_into(machine.gm)):
+            program = replace(program, host_copies=copies)
         timeline = partial(_recorded, program, self.chip, self.l2.copy(), self.shortcuts)
         timing = time_launch(program, self.chip, self.l2, shortcuts=self.shortcuts)
         self.results.append(Result(self.chip, program, timing, machine.ledger.findings, timeline, self._start))

@@ -4,11 +4,13 @@ import json
 import sys
 import textwrap
 
+import numpy as np
 import pytest
 
 import npusim
 from npusim.frontends import asc, asc2, asctile
 from npusim.frontends.scripts import run_script, vendor_imports
+from npusim.frontends.trace import run_trace, write_trace
 
 SCRIPT = """
     import argparse
@@ -173,3 +175,56 @@ def test_the_profiler_reports_simulated_times():
     tasks = profiler.last_result.tasks
     assert [(task.id, task.name, task.duration) for task in tasks] == [(i, "empty", times[i]) for i in range(4)]
     assert profiling.task_time_median(tasks, name="empty", skip=1) == times[2]
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "says"),
+    [
+        ("assert (x == y).all()", 1, "AssertionError"),
+        ("raise SystemExit(3)", 3, ""),
+        ("raise SystemExit('wrong tail')", 1, "wrong tail"),
+        ("copy[1](x, y, 8192)", 1, "error[out-of-bounds]"),
+    ],
+)
+def test_a_script_that_fails_still_shows_the_warnings_that_explain_it(script, cli, ending, status, says):
+    path = script(f"{SCRIPT}    {ending}")
+    done = cli("run", path, "--", "--count", "20")
+    assert done.exit_code == status and says in done.stderr and "warning[dropped-tail]" in done.output
+    answer = json.loads(cli("run", path, "--json", "--", "--count", "20").stdout)
+    assert answer["error"] and answer["findings"][-1]["kind"] == "dropped-tail"
+
+
+def test_a_kernels_own_exception_shows_only_the_users_frames(script, cli):
+    done = cli("run", script("import asc\nasc.jit(lambda: 1 / 0)[1]()"))
+    assert done.stderr.count("File ") == done.stderr.count("script.py") == 2 and "ZeroDivisionError" in done.stderr
+
+
+PASSING_ON = """
+    import numpy as np
+    import asc2
+
+    @asc2.jit
+    def add_one(x, y, n):
+        asc2.copy_out(asc2.copy_in(asc2.global_tensor(x, [n]), [0], [256]) + 1, asc2.global_tensor(y, [n]), [0])
+
+    a, b = np.arange(256, dtype=np.float32), np.zeros(256, np.float32)
+"""
+
+
+@pytest.mark.parametrize(
+    ("launches", "added"),
+    [
+        ("add_one[1](a, a, 256); add_one[1](a[:99], b[:99], 99); add_one[1](a[99:], b[99:], 157)", 3),
+        ("add_one[1](a, b, 256); add_one[1](b[9:], b[9:], 247); add_one[1](b[:9], b[:9], 9)", 3),
+        ("add_one[1](a, b, 256); asc2.set_platform('Model', 'Ascend950PR_9599')", 2),
+    ],
+)
+def test_an_emitted_trace_passes_bytes_from_launch_to_launch(script, tmp_path, launches, added):
+    results = run_script(script(f"{PASSING_ON}    {launches}; add_one[1](b, b, 256)"), cache="cold")
+    last = results[-1].program.tensors[0].name
+    for _ in range(2):  # and so does the trace of that trace
+        write_trace(results, tmp_path / "all.trace")
+        again = run_trace(tmp_path / "all.trace", inputs={"x": np.arange(256, dtype=np.float32)})
+        assert [each.cycles for each in again.results] == [each.cycles for each in results]
+        assert again.tensors[last].array.tolist() == list(range(added, 256 + added))
+        results = again.results

@@ -74,3 +74,17 @@ def test_the_stored_version_1_trace_still_opens_whole():
 
 def test_the_stored_trace_uses_every_instruction():
     assert MNEMONICS.keys() <= {line.split()[0] for line in STORED.read_text().splitlines() if line.strip()}
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("host_copy y, length=4\nlaunch k\nend", "Expected two tensors"),
+        ("host_copy y[9], x, length=0\nlaunch k\nend", "Expected a place within y"),
+        ("host_copy y[7], x, length=8\nlaunch k\nend", "a length in bytes"),
+        ("launch k\nend\nhost_copy y, x, length=8", "Expected a launch after"),
+    ],
+)
+def test_a_wrong_host_copy(trace, line, expected):
+    with pytest.raises(npusim.NpusimError, match=expected):
+        run_trace(trace(f"tensor x float32 [8]\ntensor y float32 [8]\n{line}"))

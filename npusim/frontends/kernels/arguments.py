@@ -13,10 +13,10 @@ from npusim.errors import UsageError, refusal
 from npusim.frontends.kernels.errors import KernelTypeError, KernelValueError, described
 from npusim.frontends.kernels.scalars import PlainValue, whole
 from npusim.frontends.kernels.source import caller, unused_name
+from npusim.machine.shared_bytes import owner_of
 from npusim.numerics import Array, DType, TypedArray, typed
 from npusim.numerics.formats import int32, uint8
 from npusim.program import Operand, Tensor
-from npusim.runtime import Device
 
 
 def whole_bytes(elements: int, dtype: DType) -> int:
@@ -81,9 +81,7 @@ class _Argument:
     def __init__(self, name: str, value: Any) -> None:
         self.names, self.typed = [name], typed(value)
         array, dtype = self.typed.array, self.typed.dtype
-        self.owner = value.untyped_storage() if _is_torch(value) else array
-        while isinstance(getattr(self.owner, "base", None), np.ndarray):
-            self.owner = self.owner.base
+        self.owner = owner_of(array)
         self.view = array.ctypes.data, array.shape, array.strides, dtype
         self.in_place = array.flags.c_contiguous and array.flags.writeable and array.dtype.isnative and dtype.bits > 4
         self.data = self.typed.to_bytes() if self.in_place else self.typed.to_bytes().copy()
@@ -125,13 +123,14 @@ class _Names:
         return self._given[key][1]
 
 
-_names: weakref.WeakKeyDictionary[Device, _Names] = weakref.WeakKeyDictionary()
+_names: weakref.WeakKeyDictionary[object, _Names] = weakref.WeakKeyDictionary()
 
 
 class GlobalMemory:
     """The arrays of one launch. Arguments that share bytes are one tensor, so that races between them are seen."""
 
-    def __init__(self, arrays: Mapping[str, Any], device: Device) -> None:
+    def __init__(self, arrays: Mapping[str, Any], namespace: object) -> None:
+        """Launches with the same `namespace` give an array the same name."""
         self.bytes: dict[str, Array] = {}
         self.addresses: dict[str, GlobalAddress] = {}
         self.tensors: list[Tensor] = []
@@ -141,7 +140,7 @@ class GlobalMemory:
             if distinct.setdefault(argument.view if argument.data.size else name, argument) is not argument:
                 distinct[argument.view].names.append(name)
         self._arguments, order = distinct.values(), list(arrays)
-        names = _names.setdefault(device, _Names())
+        names = _names.setdefault(namespace, _Names())
         runs = {min(order.index(each.names[0]) for each in run): run for run in _overlapping(distinct.values())}
         for first, run in sorted(runs.items()):
             self._add(run, names, order[first])

@@ -88,6 +88,10 @@ class Host:
     def choose(self, backend: Backend, chip: Chip) -> None:
         self.chip = chip
 
+    def namespace(self, device: Device) -> object:
+        """What an array keeps its name within."""
+        return device
+
 
 host: ContextVar[Host] = ContextVar("npusim_host", default=Host())  # noqa: B039
 _listeners: ContextVar[tuple[Callable[[Result], None], ...]] = ContextVar("npusim_listeners", default=())

@@ -126,8 +126,7 @@ def read_extent(arguments: Arguments, types: list[DType], variables: Variables) 
     if "strides" in named:
         pairs = named["strides"].items(f"{len(types)} strides, the destination's first", len(types))
         strides = [
-            Stride(*(part.integer(variables, -(2**20), 2**20) for part in pair.items("[block, repeat]", 2)))
-            for pair in pairs
+            Stride(*(part.integer(variables, 0, 2**20) for part in pair.items("[block, repeat]", 2))) for pair in pairs
         ]
     counter = "counter" in named and _BY_TYPE[bool].read(named["counter"], variables)
     return Repeats(mask, named["repeats"].integer(variables) if "repeats" in named else 1, tuple(strides), counter)

@@ -158,8 +158,10 @@ class LaunchBuilder:
         if self.overflow or max(ends, default=0) <= self.chip.ub_bytes:
             return
         longest = max(buffer.nbytes * 8 // scope.memories[buffer.name][1].bits for buffer in buffers)
-        fitting = longest * self.chip.ub_bytes // max(ends) // 32 * 32
-        advice = f"With these buffers in proportion, the largest tile that fits is {fitting:,} elements."
+        tile = scope.variables.get("tile")
+        size, what = (tile, "tile") if isinstance(tile, int) else (longest, "buffer")
+        fitting = size * self.chip.ub_bytes // max(ends) // 32 * 32
+        advice = f"With these buffers in proportion, the largest {what} that fits is {fitting:,} elements."
         declarations = (each for each in body if each.line.keyword == "buffer")
         first = next(each for each, end in zip(declarations, ends, strict=True) if end > self.chip.ub_bytes)
         self.overflow = ub_overflow(buffers, self.chip, advice, first.where)

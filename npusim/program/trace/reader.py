@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +12,17 @@ from npusim.errors import FileError, Finding, UsageError, unknown_name
 from npusim.files import read_text
 from npusim.files.disk import PathLike, reading
 from npusim.numerics import parse_type
-from npusim.program import Program, Tensor
+from npusim.program import HostCopy, Program, Tensor
 from npusim.program.program import CACHE_STATES
 from npusim.program.trace.affine import fixed
 from npusim.program.trace.expressions import CONSTANTS, Name, parse_expression
-from npusim.program.trace.launches import LaunchBuilder
-from npusim.program.trace.limits import MOST_AXES, MOST_FILE_BYTES, MOST_TENSOR_BYTES
-from npusim.program.trace.scope import Scope, parsed
+from npusim.program.trace.launches import LaunchBuilder, too_much_work
+from npusim.program.trace.limits import MOST_AXES, MOST_FILE_BYTES, MOST_ISSUED, MOST_TENSOR_BYTES
+from npusim.program.trace.scope import Arguments, Scope, parsed
 from npusim.program.trace.syntax import Statement, parse
 from npusim.program.trace.tokens import Mistake, Tokens, unknown
+
+_HOST_BYTES_PER_STATEMENT = 1 << 14  # what a host_copy counts as, towards the limit on work
 
 
 @dataclass
@@ -61,6 +63,9 @@ def read_trace(
             reader.read(statement)
     if not any(recording.programs for recording in reader.trace.recordings):
         raise FileError(f"{path} launches nothing. Put its instructions between 'launch NAME, blocks=N' and 'end'.")
+    if reader.host_copies:
+        last = next(each for each in reversed(statements) if each.line.keyword == "host_copy")
+        raise last.error(Mistake(last.line.column, "Expected a launch after this host_copy."))
     return reader.trace
 
 
@@ -73,6 +78,7 @@ class _Reader:
         self.scope = Scope(dict(CONSTANTS), {})
         self.trace = Trace([], {})
         self.issued = 0
+        self.host_copies: list[HostCopy] = []  # for the next launch
         self._start_device(load_chip(DEFAULT_CHIP))
 
     def read(self, statement: Statement) -> None:
@@ -104,10 +110,12 @@ class _Reader:
                 variables[name.text] = arguments.values[0].number(variables)
             case "tensor":
                 self._declare_tensor(statement)
+            case "host_copy":
+                self._copy_on_host(arguments)
             case "launch":
                 builder = LaunchBuilder(statement, self.scope, device.chip, self.issued)
-                device.programs.append(builder.program())
-                self.issued = builder.issued
+                device.programs.append(replace(builder.program(), host_copies=tuple(self.host_copies)))
+                self.issued, self.host_copies = builder.issued, []
                 if builder.overflow:
                     device.findings[len(device.programs) - 1] = builder.overflow
 
@@ -146,3 +154,18 @@ class _Reader:
         if "bytes" in arguments.named:
             nbytes = arguments.named["bytes"].integer(variables, nbytes, MOST_TENSOR_BYTES, "a size in bytes")
         self.scope.memories[name.name] = Tensor(name.name, dtype, shape, nbytes), dtype
+
+    def _copy_on_host(self, arguments: Arguments) -> None:
+        arguments.allow_only("length")
+        if len(arguments.values) != 2:
+            raise Mistake(arguments.column, "Expected two tensors, as in 'host_copy y[64], x, length=256'.")
+        dst, src = operands = [self.scope.operand(value) for value in arguments.values]
+        for operand, value in zip(operands, arguments.values, strict=True):
+            if not 0 <= operand.offset <= operand.limit:
+                raise Mistake(value.column, f"Expected a place within {operand.memory.name}.")
+        room = min(operand.limit - operand.offset for operand in operands)
+        length = arguments.require("length").integer(self.scope.variables, 0, room, "a length in bytes")
+        self.issued += 1 + length // _HOST_BYTES_PER_STATEMENT
+        if self.issued > MOST_ISSUED:
+            raise too_much_work(arguments.column)
+        self.host_copies.append(HostCopy(dst.memory.name, dst.offset, src.memory.name, src.offset, length))

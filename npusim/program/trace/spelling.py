@@ -11,7 +11,7 @@ from npusim import program
 from npusim.errors import Location
 from npusim.numerics import parse_mode
 from npusim.numerics.chains import parse_chain
-from npusim.program import Barrier, Control, Copy, Elementwise, Extent, Instruction, Operand, SetValue
+from npusim.program import Barrier, Control, Copy, CopyView, Elementwise, Extent, Instruction, Operand, SetValue
 from npusim.program.arithmetic import BINARY, UNARY, WITH_SCALAR
 from npusim.program.instruction import VENDOR_PIPE_NAMES
 from npusim.program.ordering import FlagInstruction
@@ -83,6 +83,10 @@ def read_instruction(mnemonic: str, arguments: Arguments, scope: Scope, where: L
         if field.name not in values and (field.required or field.name in arguments.named):
             values[field.name] = _read_field(kind, field, values, arguments, scope)
     instruction = kind(**values, where=where)
+    if isinstance(instruction, CopyView) and not instruction.is_tile:
+        raise Mistake(
+            arguments.column, "Expected a stride for each axis, no empty axis, and the tile's size as length=."
+        )
     if isinstance(instruction, SetValue) and instruction.code >> 8 * instruction.element.dtype.sizeof():
         raise Mistake(arguments.named["code"].column, f"Expected a code that fits in {instruction.element.dtype}.")
     return instruction

@@ -14,7 +14,7 @@ from npusim.program.trace.spelling import MNEMONICS
 from npusim.program.trace.tokens import Mistake, Token, Tokens, TraceError, unknown
 
 _HEADER = re.compile(r"npusim[-_ ]trace\s+(\d{1,9})\s*(#.*)?", re.IGNORECASE)
-_OUTSIDE_LAUNCH = ("chip", "set", "cache", "shortcuts", "param", "tensor", "launch")
+_OUTSIDE_LAUNCH = ("chip", "set", "cache", "shortcuts", "param", "tensor", "host_copy", "launch")
 _AT_TOP_OF_LAUNCH = ("buffer", "cores")
 _BLOCKS = ("launch", "cores", "for", "if")
 _KEYWORDS = (*_OUTSIDE_LAUNCH, *_AT_TOP_OF_LAUNCH, "let", "for", "if", "else", "end")
@@ -136,8 +136,9 @@ def _parse_line(tokens: Tokens) -> Line:
         case "if":
             values = [parse_expression(tokens)]
     arguments = Arguments(first.column, values, {})
-    if keyword in MNEMONICS or keyword in ("tensor", "buffer", "launch"):
-        _parse_arguments(tokens, arguments, is_first=keyword in MNEMONICS)
+    takes_operands = keyword in MNEMONICS or keyword == "host_copy"
+    if takes_operands or keyword in ("tensor", "buffer", "launch"):
+        _parse_arguments(tokens, arguments, is_first=takes_operands)
     if tokens.peek().kind != "end":
         tokens.fail("the line to end")
     return Line(keyword, first.column, name, arguments)

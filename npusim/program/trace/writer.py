@@ -24,6 +24,7 @@ def trace_text(recordings: Iterable[Recording]) -> str:
             tensors = {recording.prefix + tensor.name: tensor for tensor in program.tensors}
             new = [_tensor_line(name, tensor) for name, tensor in tensors.items() if declared.get(name) != tensor]
             declared |= tensors
+            new += _host_copy_lines(program, declared, recording.prefix)
             lines += [""] * bool(new) + new + ["", *_LaunchWriter(program, declared, recording.prefix).lines()]
     return "\n".join(lines) + "\n"
 
@@ -43,6 +44,13 @@ def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 def _tensor_line(name: str, tensor: Tensor) -> str:
     line = f"tensor {spelled(name)} {tensor.dtype} {list(map(int, tensor.shape))}"
     return line if tensor.nbytes == tensor.dtype.nbytes(math.prod(tensor.shape)) else f"{line}, bytes={tensor.nbytes}"
+
+
+def _host_copy_lines(program: Program, declared: Mapping[str, Tensor], prefix: str) -> Iterator[str]:
+    for copy in program.host_copies:
+        dst, src = prefix + copy.dst, prefix + copy.src
+        if src in declared:  # or else its launch is not part of this trace
+            yield f"host_copy {spelled(dst)}@{copy.dst_offset}, {spelled(src)}@{copy.src_offset}, length={copy.length}"
 
 
 class _LaunchWriter:
