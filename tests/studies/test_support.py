@@ -5,18 +5,17 @@ import itertools
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import npusim
+from docs.support_tables import PAGE, updated
 from npusim.chips import products
 from npusim.frontends import aclnn, asc, asc2, directml
 from npusim.frontends.directml.levels import ELEMENT_TYPES
 from npusim.frontends.kernels.block import current_block
 from npusim.numerics import MODES, TYPES
-from npusim.reports.support_page import updated
 from npusim.studies.support import APIS, matrix
 from tests.frontends.test_aclnn import described
 from tests.frontends.test_directml import create, tensor
@@ -205,8 +204,8 @@ class TestAnswers:
             assert "Vector Core of Atlas inference products has none" in cli("check", "--api", api, *arguments).stdout
 
     def test_the_docs_tables_are_current(self):
-        page = (Path(__file__).parents[2] / "docs" / "support.md").read_text(encoding="utf-8")
-        assert page == updated(page), "Run: python -m npusim.reports.support_page docs/support.md"
+        page = PAGE.read_text(encoding="utf-8")
+        assert page == updated(page), "Run: python -m docs.support_tables"
 
 
 class TestCommand:

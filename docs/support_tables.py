@@ -1,15 +1,16 @@
-"""Generates the tables of docs/support.md: `python -m npusim.reports.support_page docs/support.md`."""
+"""Generates the tables of docs/support.md: `python -m docs.support_tables`."""
 
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
+from benchmarks.markdown import DOCS, table
 from npusim.chips import Chip, load_chip, products
 from npusim.files import read_text, write_text
 from npusim.frontends.directml.levels import TIERS, level_name
 from npusim.reports.support import LEGEND, distinct_matrices, grouped
 from npusim.studies.support import check, matrix
 
-MARKER = "<!-- Generated from here on: python -m npusim.reports.support_page docs/support.md -->"
+PAGE = DOCS / "support.md"
+MARKER = "<!-- Generated from here on: python -m docs.support_tables -->"
 
 
 def updated(page: str) -> str:
@@ -35,12 +36,7 @@ def _sections(chips: list[Chip]) -> Iterator[str]:
         (level_name(level), " to ".join(dict.fromkeys(map(str, (ranks[0], ranks[-1])))), " ".join(map(str, types)))
         for level, ranks, types in TIERS
     )
-    yield _table(("From feature level", "Dimensions", "Types"), rows)
-
-
-def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [f"| {' | '.join(row)} |" for row in (headers, *rows)]
-    return "\n".join([lines[0], "|---" * len(headers) + "|", *lines[1:]])
+    yield table(("From feature level", "Dimensions", "Types"), rows)
 
 
 def _matrices(chips: list[Chip], api: str) -> Iterator[str]:
@@ -54,7 +50,7 @@ def _ranges(chips: list[Chip]) -> str:
         for chip in chips
         for (src, dst), (low, high) in chip.aclnn.exact_ranges.items()
     )
-    return _table(("From", "To", "Inputs", "Products"), ((*row, ", ".join(names)) for row, names in promises.items()))
+    return table(("From", "To", "Inputs", "Products"), ((*row, ", ".join(names)) for row, names in promises.items()))
 
 
 def _modes(chips: list[Chip], api: str) -> str:
@@ -63,8 +59,8 @@ def _modes(chips: list[Chip], api: str) -> str:
     pairs = [pair for pair in matrices[chips[0].name] if any(each[pair] for each in matrices.values())]
     columns = grouped((name, tuple(" ".join(each[pair].modes) for pair in pairs)) for name, each in matrices.items())
     rows = ((src.name, dst.name, *cells) for (src, dst), *cells in zip(pairs, *columns, strict=True))
-    return _table(("From", "To", *(", ".join(names) for names in columns.values())), rows)
+    return table(("From", "To", *(", ".join(names) for names in columns.values())), rows)
 
 
 if __name__ == "__main__":
-    write_text(sys.argv[1], updated(read_text(sys.argv[1])))
+    write_text(PAGE, updated(read_text(PAGE)))
