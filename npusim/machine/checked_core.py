@@ -134,6 +134,8 @@ class CheckedCore(_Fenced):
             setter = f", set at {mask_set_at}" if mask_set_at else ""
             message += f"The mask is in counter mode{setter}, so it counts all the elements and the repeat count "
             message += "is ignored. Call set_mask_norm() first."
+        elif offset < 0:
+            message += "Check the offset, which is negative."
         else:
             message += "Shorten the access, or enlarge the tensor."
         self.report(Finding.of("out-of-bounds", message, instruction.where, mask_set_at))

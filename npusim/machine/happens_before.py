@@ -7,11 +7,11 @@ from typing import NamedTuple
 from npusim.chips import Chip
 from npusim.errors import Finding
 from npusim.program import PIPES, Barrier, Body, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag, unrolled
+from npusim.program.instruction import SELF_ORDERED
 
 # For each pipe, the position up to which its instructions are known to be complete.
 Clock = tuple[int, ...]
 PIPE_INDEX = {pipe: index for index, pipe in enumerate(PIPES)}
-_SELF_ORDERED = ("scalar", "vector")  # by the hardware, or by barriers that the compiler adds
 
 
 class Event(NamedTuple):
@@ -76,7 +76,7 @@ class BlockOrder:
                 clock = tuple(map(max, clock, self._raised.pop(instruction.flag).clock))
             queue.popleft()
             complete = _completing(clock, event.pipe, event.position)
-            self._clocks[pipe] = complete if pipe in _SELF_ORDERED or isinstance(instruction, Barrier) else clock
+            self._clocks[pipe] = complete if pipe in SELF_ORDERED or isinstance(instruction, Barrier) else clock
             if isinstance(instruction, SetFlag):
                 self._raise(instruction, event._replace(clock=complete))
             elif not isinstance(instruction, WaitFlag):

@@ -22,7 +22,6 @@ def check_hazards(
     if ledger.failed:
         return  # a stray or illegal access would show up again as a race
     gm: dict[str, list[Touch[Event]]] = defaultdict(list)
-    differing: set[tuple[int, int]] = set()
     syncs = []
     for block, body in program.bodies():
         order = BlockOrder(block, body, chip, lambda finding: ledger.note(finding, fatal=finding.kind == "deadlock"))
@@ -33,21 +32,22 @@ def check_hazards(
         stores = 0
         for event in order.events:
             for access in filter(lambda access: len(access.spans), event.instruction.accesses()):
-                kind, space = kind_of(event.instruction, access), space_of(access)
-                touch = Touch(event, (block, event.pipe), kind, access, access.operand.address(block, event.turn))
-                (ub if space is None else gm[space]).append(touch)
+                kind, space, restores = kind_of(event.instruction, access), space_of(access), False
                 if space is not None and access.writes:
                     stores += 1
-                    if changed_earlier is None or (block, stores) in changed_earlier:
-                        differing.add((block, event.position))
-        _note_races(ub, differing, ledger)
+                    restores = kind == "write" and not (changed_earlier is None or (block, stores) in changed_earlier)
+                address = access.operand.address(block, event.turn)
+                (ub if space is None else gm[space]).append(
+                    Touch(event, (block, event.pipe), kind, access, address, restores)
+                )
+        _note_races(ub, ledger)
 
     if stuck := _stuck_sync(syncs, program.blocks, chip):
         ledger.note(stuck, fatal=True)
         return
     for touches in gm.values():
         touches.sort(key=lambda touch: touch.who.epoch)  # the order in which the values ran
-        _note_races(touches, differing, ledger)
+        _note_races(touches, ledger)
         for finding in _shared_cache_lines(touches):
             ledger.note(finding)
 
@@ -56,25 +56,21 @@ def _stuck_sync(syncs: list[tuple[int, list[SyncAll]]], blocks: int, chip: Chip)
     if not any(calls for _, calls in syncs):
         return None
     (idle, fewest), (waiting, most) = (pick(syncs, key=lambda pair: len(pair[1])) for pick in (min, max))
-    if blocks > chip.cores:
-        message = f"sync_all waits for all {blocks:,} blocks, but {chip.name} runs only {chip.cores} at a time, "
-        return Finding.of(
-            "deadlock", message + f"so it hangs. Launch at most {chip.cores}.", most[0].where, core=waiting
-        )
+    if reason := SyncAll.refusal(blocks, chip):
+        return Finding.of("deadlock", reason, most[0].where, core=waiting)
     if len(fewest) < len(most):
         message = f"This sync_all waits for ever, because block {idle} ends after {len(fewest)} of them. "
         return Finding.of("deadlock", message + "Make every block reach it.", most[len(fewest)].where, core=waiting)
     return None
 
 
-def _note_races(touches: list[Touch[Event]], differing: set[tuple[int, int]], ledger: Ledger) -> None:
+def _note_races(touches: list[Touch[Event]], ledger: Ledger) -> None:
     for conflict in conflicts(touches):
         if not conflict.later.who.follows(conflict.earlier.who):
-            later = conflict.later.who
-            ledger.note(_describe(conflict, (later.block, later.position) in differing))
+            ledger.note(_describe(conflict))
 
 
-def _describe(conflict: Conflict[Event], differs: bool) -> Finding:
+def _describe(conflict: Conflict[Event]) -> Finding:
     earlier, later, start, stop = conflict
     first, second = earlier.who, later.who
     operand = later.access.operand
@@ -82,7 +78,7 @@ def _describe(conflict: Conflict[Event], differs: bool) -> Finding:
     place = f"bytes {start - base:,} to {stop - base:,} of {operand.memory.name} in {'GM' if operand.in_gm else 'UB'}"
     locations = second.instruction.where, first.instruction.where
     crosses_cores = first.block != second.block
-    if crosses_cores and earlier.kind == later.kind == "write" and not differs:
+    if crosses_cores and earlier.kind == "write" and later.restores:
         message = f"Cores {first.block} and {second.block} store identical values to {place}. Let one core do it."
         return Finding.of("redundant-write", message, *locations, core=second.block)
 
@@ -97,8 +93,10 @@ def _describe(conflict: Conflict[Event], differs: bool) -> Finding:
         fix = f"Put pipe_barrier(PIPE_{VENDOR_PIPE_NAMES[PIPES[first.pipe]]}) between them."
     else:
         event = Flag(PIPES[first.pipe], PIPES[second.pipe]).event
-        fix = f"Add set_flag({event}) after the {first.instruction.name} and wait_flag({event}) before the "
-        fix += f"{second.instruction.name}."
+        producer, consumer = first.instruction.name, second.instruction.name
+        if producer == consumer:
+            producer, consumer = [f"{first.instruction.name} on {pipe}" for pipe in event.split("_")]
+        fix = f"Add set_flag({event}) after the {producer} and wait_flag({event}) before the {consumer}."
     order = " after ".join("read" if touch.kind == "read" else "write" for touch in (later, earlier))
     message = (
         f"Race, {order}: {side(second)} {_VERBS[later.kind]} {place}, which {side(first)} {_VERBS[earlier.kind]}, "

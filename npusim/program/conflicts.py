@@ -1,7 +1,7 @@
 """Which earlier accesses an access must wait for, on exact byte ranges."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from npusim.program.instruction import Instruction
@@ -18,6 +18,7 @@ class Touch(NamedTuple, Generic[Who]):
     kind: str  # read, write or atomic
     access: Access
     address: int
+    restores: bool = False  # a write that leaves every byte as the write before it did
 
 
 class Conflict(NamedTuple, Generic[Who]):
@@ -42,7 +43,8 @@ def conflicts(touches: Sequence[Touch[Who]]) -> Iterator[Conflict[Who]]:
     """The pairs that must be ordered, leaving out those that follow from others.
 
     Each byte has a current generation of touches (one write, or any number of reads, or of atomics) and the
-    generation before. A touch need only follow the generation before its own.
+    generation before. A touch need only follow the generation before its own. A write that `restores` joins the
+    write before it, since the two may be left unordered and then neither stands for the other.
     """
     if all(touch.kind == "read" for touch in touches):
         return
@@ -56,10 +58,17 @@ def conflicts(touches: Sequence[Touch[Who]]) -> Iterator[Conflict[Who]]:
         shared: dict[int, list[int]] = defaultdict(list)
         for start, stop in spans[index]:
             for segment in range(segment_at[start], segment_at[stop]):
-                if touch.kind == "write" or touch.kind != kinds[segment]:
-                    previous[segment], current[segment], kinds[segment] = current[segment], {}, touch.kind
+                befores: Iterable[int]
+                if touch.restores and kinds[segment] == "write" and current[segment]:
+                    befores = [each for each in previous[segment].values() if touches[each].kind != "write"]
+                    befores.append(next(reversed(current[segment].values())))
+                    current[segment].pop(touch.lane, None)
+                else:
+                    if touch.kind == "write" or touch.kind != kinds[segment]:
+                        previous[segment], current[segment], kinds[segment] = current[segment], {}, touch.kind
+                    befores = previous[segment].values()
                 current[segment][touch.lane] = index
-                for earlier in previous[segment].values():
+                for earlier in befores:
                     shared[earlier].append(segment)
         for earlier, segments in shared.items():
             if touches[earlier].who is not touch.who:

@@ -13,6 +13,7 @@ from npusim.program.operands import Access, Operand
 Pipe = Literal["scalar", "vector", "mte2", "mte3"]
 PIPES: tuple[Pipe, ...] = ("scalar", "vector", "mte2", "mte3")
 VENDOR_PIPE_NAMES: dict[Pipe, str] = {"scalar": "S", "vector": "V", "mte2": "MTE2", "mte3": "MTE3"}
+SELF_ORDERED: tuple[Pipe, ...] = ("scalar", "vector")  # by the hardware, or by barriers that the compiler adds
 
 POISON = 0xCD  # what fresh UB, and memory outside a tensor, reads as
 UNSET = 0xFF  # marks an uninitialised byte in the shadow of UB

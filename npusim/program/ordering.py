@@ -71,3 +71,13 @@ class Barrier(_Ordering, frozen=True):
 
 class SyncAll(_Ordering, frozen=True):
     """Drains every pipe, then waits until every block of the launch has done so."""
+
+    @staticmethod
+    def refusal(blocks: int, chip: Chip) -> str | None:
+        """Why a launch of so many blocks hangs at one, or None if it need not."""
+        if blocks <= chip.cores:
+            return None
+        return (
+            f"sync_all waits for all {blocks:,} blocks, but {chip.name} runs only {chip.cores} at a time, so it hangs. "
+            f"Launch at most {chip.cores}."
+        )

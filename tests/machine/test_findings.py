@@ -74,6 +74,30 @@ def test_cores_that_store_the_same_bytes_are_only_redundant(findings):
     assert [f.kind for f in findings(f"duplicate b, count=64, scalar=core; {STORE}", blocks=3)] == ["race"]
 
 
+@pytest.mark.parametrize(
+    ("body", "order"),
+    [
+        # Core 0's ones may land after core 1's twos.
+        ("{ones}; if core == 1; barrier ALL; duplicate b, count=64, scalar=2; {store}; end", "write after write"),
+        # Core 1's ones may land before core 0 has read what was there.
+        ("if core == 0; copy a, y, count=64; barrier ALL; end; {ones}", "write after read"),
+    ],
+)
+def test_a_redundant_store_hides_no_race(findings, body, order):
+    race, redundant = findings(body.format(ones=f"duplicate b, count=64, scalar=1; {STORE}", store=STORE), blocks=2)
+    assert (race.kind, redundant.kind) == ("race", "redundant-write") and order in race.message
+
+
+def test_a_fix_tells_two_copies_apart(findings):
+    (race,) = findings("copy a, x, count=64; copy y, a, count=64")
+    assert "after the DataCopy on MTE2 and wait_flag(MTE2_MTE3) before the DataCopy on MTE3" in race.message
+
+
+def test_an_access_before_a_tensor_blames_the_offset(findings):
+    (stray,) = findings("copy a, x[-8], count=64")
+    assert "bytes -32 to 224 of x" in stray.message and "Check the offset" in stray.message
+
+
 def test_atomic_stores_do_not_race_with_each_other(run):
     outcome = run(f"duplicate b, count=64, scalar=core; {STORE}, atomic=add", blocks=5)
     assert not outcome.results[0].findings

@@ -103,9 +103,8 @@ class Block:
 
     def sync_all(self) -> None:
         self.issue(SyncAll(where=caller()))
-        if (blocks := self.launch.blocks) > self.chip.cores:
-            message = f"sync_all waits for all {blocks:,} blocks, but {self.chip.name} runs only {self.chip.cores} "
-            self.refuse("deadlock", message + f"at a time, so it hangs. Launch at most {self.chip.cores}.")
+        if reason := SyncAll.refusal(self.launch.blocks, self.chip):
+            self.refuse("deadlock", reason)
         self._wait_for_others()
 
     def report(self, kind: str, message: str, *others: Location | None) -> None:

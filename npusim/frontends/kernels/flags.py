@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from npusim.chips import Chip
 from npusim.program import PIPES, Barrier, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag
 from npusim.program.conflicts import Conflict, Touch, conflicts, kind_of, space_of
+from npusim.program.instruction import SELF_ORDERED
 
-_SELF_ORDERED = ("scalar", "vector")
 Clock = dict[Pipe, int]  # for each pipe, the position up to which its work is known to be complete
 
 
@@ -59,7 +59,7 @@ def _not_implied(instructions: Sequence[Instruction], producers: dict[int, set[i
             known = {each: dict.fromkeys(PIPES, position) for each in PIPES}
         for source in sorted(producers.get(position, ()), reverse=True):
             clock, other = known[pipe], instructions[source].pipe
-            if clock[other] < source and not (other == pipe and pipe in _SELF_ORDERED):
+            if clock[other] < source and not (other == pipe and pipe in SELF_ORDERED):
                 waits[position].append(source)
                 known[pipe] = {each: max(clock[each], clocks[source][each]) for each in PIPES} | {other: source}
         clocks.append(known[pipe])
