@@ -217,3 +217,18 @@ def test_memory_grows_linearly_with_the_tiles():
 
     peak(4)
     assert peak(200) < 12 * peak(20)
+
+
+def test_a_kept_tile_is_moved_legally_on_a_chip_without_copies_within_ub(tmp_path):
+    @asc2.jit
+    def differences(x, y):
+        previous = asc2.zeros([8], asc2.float32)
+        for i in range(3):
+            tile = asc2.copy_in(asc2.global_tensor(x, [24]), [i * 8], [8])
+            asc2.copy_out(tile - previous, asc2.global_tensor(y, [24]), [i * 8])
+            previous = tile
+
+    x, y = np.arange(24, dtype=np.float32), np.zeros(24, np.float32)
+    result = launch(differences, x, y, chip="atlas-200i-a2")
+    assert y.tolist() == [*range(8), *[8] * 16]
+    assert_replays(result, {"x": x}, {"y": y}, tmp_path)

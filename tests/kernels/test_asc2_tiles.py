@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import npusim
 from npusim.frontends import asc2, asctile
 from tests.kernels.helpers import assert_replays, failure, inside, kinds, launch, on_tiles
 
@@ -239,3 +240,21 @@ def test_mistakes(mistake, error, text):
 
     with pytest.raises(error, match=text):
         launch(kernel, A.copy())
+
+
+@pytest.mark.parametrize("columns", [8, 5, 3], ids=["only the result", "dense", "clipped"])
+def test_rows_that_are_not_whole_blocks_are_refused_but_run_when_allowed(columns):
+    @asc2.jit
+    def kernel(x, y):
+        tile = asc2.copy_in(asc2.global_tensor(x, [3, columns]), [0, 0], [4, max(columns, 5)], pad_value=-1)
+        asc2.copy_out(tile.to(asc2.half), asc2.global_tensor(y, [4, 8]), [0, 0])
+
+    x, y = np.arange(3 * columns, dtype=np.float32).reshape(3, -1), np.zeros((4, 8), np.float16)
+    with pytest.raises(npusim.ProgramError, match="the vendor's compiler takes only multiples of 32") as caught:
+        launch(kernel, x, y)
+    assert len(caught.value.findings) == 1 + (columns < 8) and not y.any()
+    assert set(kinds(launch(kernel, x, y, allow=["misaligned"]))) == {"misaligned"}
+    expected = np.zeros_like(y)
+    expected[:, : max(columns, 5)] = -1
+    expected[:3, :columns] = x
+    np.testing.assert_array_equal(y, expected)

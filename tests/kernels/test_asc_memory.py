@@ -398,3 +398,8 @@ def test_wrong_arguments_say_what_was_expected():
         inside(lambda: asc.LocalTensorAuto(asc.half, 32)[:16])
     with pytest.raises(NotImplementedError, match=r"UB only, not TPosition.A1"):
         inside(lambda: asc.TQue(TPosition.A1))
+
+
+def test_a_small_tensor_past_the_end_of_ub_is_told_to_move():
+    finding = failure(asc.jit(lambda: asc.LocalTensor(asc.float32, asc.TPosition.VECIN, 196_000, 256)))
+    assert finding.kind == "ub-overflow" and finding.message.endswith(" starts at 196,000. Move it down.")

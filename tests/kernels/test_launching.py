@@ -1,5 +1,6 @@
 """Definition, arguments, run-time scalars and blocks, which asc and asc2 share."""
 
+import math
 import sys
 import threading
 
@@ -286,3 +287,8 @@ def test_torch_tensors_change_in_place():
         launch(copy, x, target, torch.tensor(64))
         assert torch.equal(x, target)
     assert [value.dtype for value in received(torch.tensor(1), torch.tensor(1.0).half())] == [asc.int64, asc.half]
+
+
+def test_pythons_number_functions_take_run_time_scalars():
+    n, x = asc.number(-7, asc.int32), asc.number(2.75, asc.float32)
+    assert (divmod(n, 2), divmod(20, n), round(x), round(x, 1), math.trunc(x)) == ((-3, -1), (-2, 6), 3, 2.8, 2)

@@ -44,10 +44,8 @@ from npusim.frontends.asc2.memory import (
     copy_in,
     copy_out,
     global_tensor,
-    load,
-    num_tiles,
-    store,
 )
+from npusim.frontends.asc2.older import load, num_tiles, store
 from npusim.frontends.asc2.shapes import (
     broadcast_to,
     expand_dims,

@@ -21,11 +21,12 @@ from npusim.frontends.kernels.errors import (
     described,
 )
 from npusim.frontends.kernels.platform import COMPILER_TARGETS
-from npusim.frontends.kernels.scalars import PlainValue, ceildiv, number_of, whole
+from npusim.frontends.kernels.scalars import PlainValue, number_of, whole
 from npusim.frontends.kernels.source import caller
 from npusim.numerics import DType
 from npusim.program import Copy, CopyPad, Operand, Padding, round_up
 from npusim.program.copies import MOST_BURSTS
+from npusim.program.instruction import elements_per_block
 
 Atomic = Literal["add", "max", "min"] | None
 
@@ -72,7 +73,7 @@ def global_tensor(base: GlobalAddress, shape: Any, l2_cache: bool = True) -> Glo
     return GlobalTensor(structs.replace(base.operand, bypass_l2=not l2_cache), tuple(sizes))
 
 
-def _indices(tensor: GlobalTensor, offsets: Any) -> list[int]:
+def indices_of(tensor: GlobalTensor, offsets: Any) -> list[int]:
     if not isinstance(tensor, GlobalTensor):
         raise KernelTypeError(f"Expected a GlobalTensor, not {described(tensor)}. Make one with global_tensor.")
     indices = [whole(offset, "An offset") for offset in listed(offsets, "offsets")]
@@ -88,7 +89,7 @@ def _aligned_with(tensor: GlobalTensor, sizes: Shape) -> Shape:
     return ((1,) * tensor.rank + sizes)[-tensor.rank :]
 
 
-def _moved_sizes(tensor: GlobalTensor, indices: list[int], shape: Shape, real_shape: Any) -> list[int]:
+def moved_sizes(tensor: GlobalTensor, indices: list[int], shape: Shape, real_shape: Any) -> list[int]:
     real = shape if real_shape is None else listed(real_shape, "real_shape")
     if len(real) != len(shape):
         raise KernelValueError(f"real_shape has {len(real)} sizes, but the tile has {len(shape)} dimensions.")
@@ -113,22 +114,32 @@ class _Bursts(NamedTuple):
     ub_gap: int
 
 
+def _has_ragged_rows(shape: Shape, dtype: DType) -> bool:
+    return len(shape) > 1 and math.prod(shape) > 1 and dtype.nbytes(shape[-1]) % 32 != 0
+
+
 def _bursts(tensor: GlobalTensor, indices: list[int], shape: Shape, real_shape: Any) -> Iterator[_Bursts]:
-    dtype, moved = tensor.dtype, _moved_sizes(tensor, indices, shape, real_shape)
-    if len(shape) > 1 and math.prod(shape) > 1 and dtype.nbytes(shape[-1]) % 32:
-        message = f"A tile of {list(shape)} {dtype} has rows of {dtype.nbytes(shape[-1])} bytes, but at rank 2 and "
-        current_block().refuse("misaligned", message + "above they must be a multiple of 32. Widen the last dimension.")
-    if not all(moved):
+    dtype, moved = tensor.dtype, moved_sizes(tensor, indices, shape, real_shape)
+    block, is_ragged = current_block(), _has_ragged_rows(shape, dtype)
+    if is_ragged:
+        block.report(
+            "misaligned",
+            f"A tile of {list(shape)} {dtype} has rows of {dtype.nbytes(shape[-1])} bytes, but the vendor's compiler "
+            "takes only multiples of 32 at rank 2 and above. Widen the last dimension, or use a tile of rank 1.",
+        )
+    if not all(moved) or (is_ragged and block.core.ledger.failed):
         return
     tile = _aligned_with(tensor, shape)
     *planes, rows, columns = [1, *moved] if tensor.rank == 1 else moved
     length, gm_pitch, ub_pitch = (dtype.nbytes(int(count)) for count in (columns, tensor.shape[-1], tile[-1]))
-    for corner in product(*map(range, planes), range(0, rows, MOST_BURSTS), [0]):
+    is_dense = length == gm_pitch == ub_pitch
+    most_rows = 1 if is_ragged and not is_dense else MOST_BURSTS  # a copy's bursts start on whole blocks
+    for corner in product(*map(range, planes), range(0, rows, most_rows), [0]):
         corner, row = corner[-tensor.rank :], corner[-2]
         gm = tensor.element([index + step for index, step in zip(indices, corner, strict=True)])
         start = sum(step * math.prod(tile[axis + 1 :]) for axis, step in enumerate(corner))
-        count = min(MOST_BURSTS, rows - row)
-        if count == 1 or length == gm_pitch == ub_pitch:
+        count = min(most_rows, rows - row)
+        if count == 1 or is_dense:
             yield _Bursts(gm, dtype.nbytes(start), length * count, 1, 0, 0)
         else:
             yield _Bursts(gm, dtype.nbytes(start), length, count, gm_pitch - length, ub_pitch - round_up(length))
@@ -158,17 +169,17 @@ def copy_in(
     With `real_shape` or `pad_value`, what is not loaded is `pad_value` or 0. Otherwise it is 0 up to the next
     32-byte boundary, and uninitialised from there on.
     """
-    indices = _indices(src, offsets)
+    indices = indices_of(src, offsets)
     if location not in (TensorLocation.Auto, TensorLocation.UB):
         raise NotModelledError(f"npusim models UB only, not {location}.")
     if shape is None:
         return current_block().get_value(src.element(indices))
     sizes, dtype = constant_shape(shape), src.dtype
-    copies, filler = (
-        list(_bursts(src, indices, sizes, real_shape)),
-        scalar_as(0 if pad_value is None else pad_value, dtype),
-    )
-    tile = LocalTensor.new(dtype, sizes) if real_shape is None and pad_value is None else full(sizes, filler, dtype)
+    copies = list(_bursts(src, indices, sizes, real_shape))
+    filler = scalar_as(0 if pad_value is None else pad_value, dtype)
+    room = (math.prod(sizes) + elements_per_block(dtype) * _has_ragged_rows(sizes, dtype),)  # for the last row's filler
+    tile = LocalTensor.new(dtype, room) if real_shape is None and pad_value is None else full(room, filler, dtype)
+    tile.shape = sizes
     for bursts in copies:
         right = (round_up(bursts.length) - bursts.length) * 8 // dtype.bits
         by_hand = dtype.bits == 64 and filler != 0  # the copy pads such types with 0 only
@@ -198,7 +209,7 @@ def _stored_tile(value: Any, dtype: DType) -> LocalTensor:
 
 def _store(name: str, atomic: Atomic, summary: str) -> Callable[..., None]:
     def store(src: Any, dst: GlobalTensor, offsets: Any, *, real_shape: Any = None) -> None:
-        indices = _indices(dst, offsets)
+        indices = indices_of(dst, offsets)
         tile = _stored_tile(src, dst.dtype)
         for bursts in _bursts(dst, indices, tile.shape, real_shape):
             _issue(bursts.gm, tile.operand.moved(bursts.ub_offset), bursts, Padding(), atomic)
@@ -212,45 +223,3 @@ copy_out = _store("copy_out", None, "Stores a tile of the tensor's type, or one 
 atomic_add = _store("atomic_add", "add", "As `copy_out`, but adds to what the tensor holds.")
 atomic_max = _store("atomic_max", "max", "As `copy_out`, but keeps the larger of each two elements.")
 atomic_min = _store("atomic_min", "min", "As `copy_out`, but keeps the smaller of each two elements.")
-
-
-def _offsets(tile_id: Any, offsets: Any, shape: Any) -> Any:
-    if (tile_id is None) == (offsets is None):
-        raise KernelValueError("Give exactly one of offsets and tile_id.")
-    if tile_id is None:
-        return offsets
-    ids = listed(tile_id, "tile_id")
-    sizes = (1,) * len(ids) + (() if shape is None else constant_shape(shape))
-    return [whole(number, "tile_id") * size for number, size in zip(ids, sizes[len(sizes) - len(ids) :], strict=True)]
-
-
-def load(
-    tensor: GlobalTensor,
-    shape: Any = None,
-    *,
-    real_shape: Any = None,
-    tile_id: Any = None,
-    offsets: Any = None,
-    location: TensorLocation = TensorLocation.UB,
-    pad_value: Any = 0,
-) -> Any:
-    """The older spelling of `copy_in`. What it does not load is always `pad_value`."""
-    offsets = _offsets(tile_id, offsets, shape)
-    if shape is not None and real_shape is None:
-        sizes = constant_shape(shape)
-        is_whole = math.prod(_moved_sizes(tensor, _indices(tensor, offsets), sizes, None)) == math.prod(sizes)
-        pad_value = None if is_whole else pad_value
-    return copy_in(tensor, offsets, shape, location, real_shape=real_shape, pad_value=pad_value)
-
-
-def store(
-    value: Any, tensor: GlobalTensor, *, tile_id: Any = None, offsets: Any = None, real_shape: Any = None
-) -> None:
-    """The older spelling of `copy_out`."""
-    shape = value.shape if isinstance(value, LocalTensor) else None
-    copy_out(value, tensor, _offsets(tile_id, offsets, shape), real_shape=real_shape)
-
-
-def num_tiles(tensor: GlobalTensor, axis: Any, shape: Any) -> Any:
-    """How many tiles of `shape` cover the tensor along an axis."""
-    return ceildiv(tensor.shape[whole(axis, "axis")], constant_shape(shape)[whole(axis, "axis")])

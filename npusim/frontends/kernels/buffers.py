@@ -6,11 +6,12 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from npusim.chips import Chip
 from npusim.frontends.kernels.block import Block, current_block
 from npusim.frontends.kernels.source import assigned_name, call_path, caller
 from npusim.numerics import Array, DType
-from npusim.numerics.formats import uint8
-from npusim.program import Buffer, Copy, Operand, round_up
+from npusim.numerics.formats import int16, uint8
+from npusim.program import Buffer, Copy, Elementwise, Instruction, Operand, round_up
 
 
 @dataclass(eq=False)
@@ -109,8 +110,13 @@ class _Buffers:
         claim.home, claim.eviction = home, None
         self._move_in(claim, eviction.position)
         self.block.core.restore(home.buffer, eviction.contents)
-        copy = Copy(Operand(home.buffer, uint8), Operand(old, uint8), old.nbytes, where=caller())
-        self.block.inserted[eviction.position].insert(0, copy)
+        self.block.inserted[eviction.position].insert(0, _move(self.block.chip, home.buffer, old))
+
+
+def _move(chip: Chip, dst: Buffer, src: Buffer) -> Instruction:
+    if chip.ub_to_ub_copy:
+        return Copy(Operand(dst, uint8), Operand(src, uint8), src.nbytes, where=caller())
+    return Elementwise(Operand(dst, int16), (Operand(src, int16),), src.nbytes // 2, "adds", where=caller())
 
 
 def claim(count: int, dtype: DType, role: Hashable = None) -> Claim:

@@ -55,6 +55,9 @@ class Layout:
         return ub_overflow(self.types, self._core.chip, advice or self._advice(), where) if where else None
 
     def _advice(self) -> str:
+        if sum(buffer.nbytes for buffer in self.types) <= self._core.chip.ub_bytes:
+            highest = max(self.types, key=lambda buffer: buffer.address + buffer.nbytes)
+            return f"They would fit, but {highest.name} starts at {highest.address:,}. Move it down."
         typed = {buffer: dtype for buffer, dtype in self.types.items() if dtype}
         if not typed:
             return ""

@@ -164,6 +164,18 @@ class PlainValue:
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
 
+    def __divmod__(self, other: object) -> tuple["PlainValue", "PlainValue"]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple["PlainValue", "PlainValue"]:
+        return other // self, other % self
+
+    def __round__(self, digits: int | None = None) -> Number:
+        return round(self.value, digits)
+
+    def __trunc__(self) -> int:
+        return int(self.value)
+
     def __neg__(self) -> "PlainValue":
         return PlainValue(-self.value, self.dtype)
 

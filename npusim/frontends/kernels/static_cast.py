@@ -31,7 +31,8 @@ def compiles(src: DType, dst: DType) -> bool:
 def cast_scalar(value: object, dtype: DType, round_mode: Any = None) -> PlainValue:
     dtype = data_type(dtype)
     if round_mode is not None and getattr(round_mode, "name", None) != "Default":
-        raise KernelRuntimeError(f"A scalar's cast takes no round_mode, but got {round_mode}. Leave it out.")
+        given = getattr(round_mode, "name", round_mode)
+        raise KernelRuntimeError(f"A scalar's cast takes no round_mode, but got {given}. Leave it out.")
     if not isinstance(value, PlainValue):
         return literal(value, dtype)
     if value.dtype is dtype:
