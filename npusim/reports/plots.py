@@ -3,15 +3,16 @@
 import math
 from collections import defaultdict
 from pathlib import Path
-from textwrap import shorten
+from textwrap import fill, shorten
 from typing import TYPE_CHECKING, Any
 
 from npusim.errors import UsageError
 from npusim.files import parse_shape, replacing
 from npusim.files.disk import PathLike
-from npusim.reports.sweep import point_text, value_text
+from npusim.reports.sweep import compares_sizes, full_scale, limit_text, point_text, time_text, value_text
 from npusim.reports.text import microseconds, printable
 from npusim.studies.sweep import Sweep
+from npusim.studies.sweep.points import Row
 from npusim.studies.sweep.values import as_multiple, size_label
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 FORMATS = (".png", ".svg", ".pdf")
 _MOST_LINES, _MOST_BARS, _MOST_TICKS = 10, 40, 13
+_TITLE_WIDTH = 64  # characters
 _STYLE = {
     "text.parse_math": False,  # a $ in a name is a $
     "font.size": 9,
@@ -56,33 +58,40 @@ def draw(sweep: Sweep, axes: "Axes") -> None:
     varied = [name for name, values in sweep.axes.items() if len(values) > 1] or list(sweep.axes)[:1]
     places = {name: found for name in varied if (found := _places(name, sweep.axes[name])) and len(found) > 2}
     varied.sort(key=lambda name: (name not in places, -len(sweep.axes[name])))
-    across, others = varied[0], varied[1:]
+    across, others, named = varied[0], varied[1:], [name for name in sweep.axes if name in varied]
     series = math.prod(len(sweep.axes[name]) for name in others)
-    notes = []
-    if not any(row["time_us"] for row in sweep.rows):
+    timed, best = [row for row in sweep.rows if row["time_us"]], _marked(sweep)
+    notes = [printable(f"Fastest: {point_text(named, best)}, in {time_text(best)}")] if best else []
+    if not timed:
         axes.set_axis_off()
         notes.append("No point has a time")
-    elif across in places and series <= _MOST_LINES:
+    elif across in places and series <= _MOST_LINES and len({row[across] for row in timed}) > 1:
         _lines(sweep, axes, across, places[across], others)
     elif others and len(sweep.rows) > _MOST_BARS:
         _heat_map(sweep, axes, across, others[0])
         notes += [f"each cell is the fastest over {', '.join(others[1:])}"] * (len(others) > 1)
     else:
-        _bars(sweep, axes, [name for name in sweep.axes if name in varied])
+        _bars(sweep, axes, named)
         notes += [f"the {_MOST_BARS} fastest"] * (len(sweep.rows) > _MOST_BARS)
     if failed := len(sweep.rows) - len(sweep.timed):
         notes.append(f"{failed:,} of {sweep.points:,} points could not run")
     if not sweep.complete:
         notes.append(f"interrupted after {len(sweep.rows):,} of {sweep.points:,} points")
-    axes.set_title(printable(sweep.title) + f"\n{'; '.join(notes)}" * bool(notes))
+    axes.set_title("\n".join(fill(line, _TITLE_WIDTH) for line in (printable(sweep.title), *notes)), fontsize=10)
+
+
+def _marked(sweep: Sweep) -> Row | None:
+    """The point that stands out."""
+    best = sweep.best
+    return best if best and best["time_us"] and not compares_sizes(sweep) else None
 
 
 def _places(name: str, values: list[Any]) -> dict[Any, float] | None:
     """Where each value lies on a number line, if they all have a place of their own."""
-    if name == "shape":
-        places = {value: float(math.prod(parse_shape(value))) for value in values}
-    elif all(type(value) in (int, float) for value in values):
+    if all(type(value) in (int, float) for value in values):
         places = {value: float(value) for value in values}
+    elif name == "shape":
+        places = {value: float(math.prod(parse_shape(value))) for value in values}
     elif all(as_multiple(value) for value in values):
         places = {value: as_multiple(value) or 0.0 for value in values}
     else:
@@ -104,7 +113,11 @@ def _lines(sweep: Sweep, axes: "Axes", across: str, places: dict[Any, float], ot
         axes.plot(*zip(*each, strict=True), marker="o" * (len(places) <= 64), ms=3.5)[0] for each in series.values()
     ]
     if others:
-        axes.legend(handles, map(printable, series), loc="upper left", bbox_to_anchor=(1, 1))
+        drawn = {point_text(others, row) for row in sweep.rows if row["time_us"]}
+        names = [printable(name) + " (no time)" * (name not in drawn) for name in series]
+        axes.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1))
+    if best := _marked(sweep):
+        _ring(axes, places[best[across]], best["time_us"])
 
     ordered = sorted(places, key=places.__getitem__)
     low, middle, high = (places[ordered[index]] for index in (0, len(ordered) // 2, -1))
@@ -126,6 +139,10 @@ def _lines(sweep: Sweep, axes: "Axes", across: str, places: dict[Any, float], ot
     axes.grid()
 
 
+def _ring(axes: "Axes", x: float, y: float) -> None:
+    axes.plot(x, y, "o", color="black", fillstyle="none", ms=9)
+
+
 def _spaced(values: list[Any], positions: list[float]) -> list[Any]:
     """As many of the values as have room for a label."""
     most = min(_MOST_TICKS, 70 // (2 + max(len(_tick(value)) for value in values)))
@@ -140,18 +157,19 @@ def _bars(sweep: Sweep, axes: "Axes", names: list[str]) -> None:
     rows = sweep.rows
     if len(rows) > _MOST_BARS:
         rows = sorted(sweep.timed, key=lambda row: row["time_us"])[:_MOST_BARS]
-    times = [row["time_us"] or 0.0 for row in rows]
-    bars = axes.barh(range(len(rows)), times, color=["#1a9e77" if row is sweep.best else "#2f7ed8" for row in rows])
+    longest, best = full_scale(rows), _marked(sweep)
+    widths = [(row["time_us"] or 0.0) * ((row["time_us"] or 0.0) <= longest) for row in rows]
+    bars = axes.barh(range(len(rows)), widths, color=["#1a9e77" if row is best else "#2f7ed8" for row in rows])
     labels = [
         shorten(printable(row["reason"]), 70, placeholder=" ...")
         if row["reason"]
-        else f"{'~' * row['rough']}{microseconds(row['time_us'])}, {'AI CPU' if row['rough'] else row['bottleneck']}"
+        else f"{time_text(row)}, {limit_text(row)}" + ": off the scale" * (row["time_us"] > longest)
         for row in rows
     ]
     axes.bar_label(bars, labels, padding=4)
     axes.set_yticks(range(len(rows)), [printable(point_text(names, row)) for row in rows])
-    axes.set(xlabel="time (us)", xlim=(0, 1.35 * max(times)), ylim=(len(rows) - 0.4, -0.6))
-    axes.figure.set_size_inches(8, 1.3 + 0.26 * len(rows))  # type: ignore[union-attr]
+    axes.set(xlabel="time (us)", xlim=(0, 1.35 * longest), ylim=(len(rows) - 0.4, -0.6))
+    axes.figure.set_size_inches(8, 1.5 + 0.26 * len(rows))  # type: ignore[union-attr]
 
 
 def _heat_map(sweep: Sweep, axes: "Axes", across: str, down: str) -> None:
@@ -164,12 +182,13 @@ def _heat_map(sweep: Sweep, axes: "Axes", across: str, down: str) -> None:
     for row in timed:
         cells[lines[row[down]]][columns[row[across]]] = row["time_us"]
     image = axes.imshow(cells, aspect="auto", origin="lower", norm=LogNorm(), cmap="viridis_r", interpolation="nearest")
-    best, (low, high) = timed[-1], image.get_clim()
-    axes.plot(columns[best[across]], lines[best[down]], "o", color="black", fillstyle="none")
+    if best := _marked(sweep):
+        _ring(axes, columns[best[across]], lines[best[down]])
+    low, high = image.get_clim()
     ticks = sorted({low * (high / low) ** (step / 5) for step in range(6)})
     scale = axes.figure.colorbar(image, ticks=ticks, format=FuncFormatter(lambda time, _: microseconds(time)))
     scale.minorticks_off()
-    scale.set_label("time; a ring marks the fastest")
+    scale.set_label("time")
     shown = _spaced(list(columns), list(columns.values()))
     axes.set_xticks([columns[value] for value in shown], map(_tick, shown))
     shown = list(lines)[:: math.ceil(len(lines) / 20)]

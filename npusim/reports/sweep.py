@@ -6,32 +6,56 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from rich.console import Group
+from rich.table import Table
 from rich.text import Text
 
 from npusim.errors import ERROR_KINDS, WARNING_KINDS
 from npusim.files import write_text
 from npusim.files.disk import PathLike
 from npusim.reports.text import counted, microseconds, printable, table
+from npusim.reports.widths import FirstThatFits
 from npusim.studies.sweep import Sweep
 from npusim.studies.sweep.axes import MEASURES
 from npusim.studies.sweep.points import Row
 
 MOST_ROWS, FASTEST_ROWS = 200, 20
-_BAR = 16
+_SCREENFUL = 24  # rows
+_ALL, _FEWEST = (">time", ">speed-up", ">GB/s", "bottleneck"), (">time", ">speed-up", "bottleneck")
+_LAYOUTS = (_ALL, 16), (_ALL, 8), (_ALL, 0), (_FEWEST, 0)  # the columns, and the width of a bar
 
 
 def sweep_report(sweep: Sweep) -> Group:
     rows, notes = (sweep.rows, []) if len(sweep.rows) <= MOST_ROWS else _digest(sweep)
-    longest = max((row["time_us"] or 0.0 for row in rows), default=0.0)
     # A reason is too long for a cell. The row has its kind and a number, and the rest follows the table.
     reasons = list(dict.fromkeys(row["reason"] for row in rows if row["reason"]))
-    numeric = {name for name, values in sweep.axes.items() if any(type(value) in (int, float) for value in values)}
-    headers = [">" * (name in numeric) + printable(name) for name in sweep.axes]
-    cells = ([*(value_text(row[name]) for name in sweep.axes), *_measures(row, longest, reasons)] for row in rows)
-    grid = table([*headers, ">time", ">speed-up", ">GB/s", "bottleneck", ""], cells)
+    grid = FirstThatFits([_table(sweep, rows, reasons, *layout) for layout in _LAYOUTS])
     footnotes = [Text(f"({number}) {printable(reason)}", "dim") for number, reason in enumerate(reasons, 1)]
-    closing = [Text(printable(note)) for note in [*notes, *_verdict(sweep)]]
-    return Group(Text(printable(sweep.title), "bold"), grid, *footnotes, *closing)
+    closing = [Text(printable(note)) for note in [*notes, *_notes(sweep)]]
+    answer = Text(printable(_verdict(sweep)), "bold")
+    if len(rows) + len(footnotes) > _SCREENFUL:  # the answer has scrolled away
+        closing += [Text(), answer]
+    return Group(answer, "", Text(printable(sweep.title)), grid, *footnotes, *closing)
+
+
+def _table(sweep: Sweep, rows: list[Row], reasons: list[str], measures: tuple[str, ...], bar: int) -> Table:
+    numeric = {name for name, values in sweep.axes.items() if any(type(value) in (int, float) for value in values)}
+    headers = [*(">" * (name in numeric) + printable(name) for name in sweep.axes), *measures, *[""] * bool(bar)]
+    longest, lines = full_scale(rows), []
+    for row in rows:
+        cells = _measures(row, reasons)
+        line = [*(value_text(row[name]) for name in sweep.axes), *(cells.get(name, "") for name in measures)]
+        lines.append([*line, _bar(row["time_us"] / longest, bar)] if bar and row["time_us"] else line)
+    return table(headers, lines)
+
+
+def full_scale(rows: list[Row]) -> float:
+    """The time that fills a bar. One on the AI CPU would flatten all the others, so it runs off the scale."""
+    times = [(not row["rough"], row["time_us"]) for row in rows if row["time_us"]]
+    return float(max(times, default=(True, 0.0))[1])
+
+
+def _bar(share: float, width: int) -> str:
+    return "#" * (width - 1) + ">" if share > 1 else "#" * max(1, round(width * share))
 
 
 def _digest(sweep: Sweep) -> tuple[list[Row], list[str]]:
@@ -54,40 +78,59 @@ def point_text(names: Iterable[str], row: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={value_text(row[name])}" for name in names)
 
 
-def _measures(row: Row, longest: float, reasons: list[str]) -> list[str]:
+def _measures(row: Row, reasons: list[str]) -> dict[str, str]:
     if row["time_us"] is None:
         kind = row["reason"].partition(":")[0]
         why = kind if kind in (*ERROR_KINDS, *WARNING_KINDS) else "cannot run"
-        return ["-", "", "", "", f"{why} ({reasons.index(row['reason']) + 1})"]
-    return [
-        "~" * row["rough"] + microseconds(row["time_us"]),
-        _ratio(row["speedup"]) if row["speedup"] else "",
-        f"{row['gbs']:,.0f}" if row["gbs"] else "",
-        "AI CPU" if row["rough"] else row["bottleneck"],
-        "#" * max(1, round(_BAR * row["time_us"] / longest)) if row["time_us"] else "",
-    ]
+        return {">time": "-", "bottleneck": f"{why} ({reasons.index(row['reason']) + 1})"}
+    return {
+        ">time": time_text(row),
+        ">speed-up": _ratio(row["speedup"]) if row["speedup"] else "",
+        ">GB/s": f"{row['gbs']:,.0f}" if row["gbs"] else "",
+        "bottleneck": limit_text(row),
+    }
+
+
+def time_text(row: Row) -> str:
+    return "~" * bool(row["rough"]) + microseconds(row["time_us"])
+
+
+def limit_text(row: Row) -> str:
+    return "AI CPU" if row["rough"] else str(row["bottleneck"])
 
 
 def _ratio(speedup: float) -> str:
     return f"{speedup:,.2f}x" if speedup >= 0.1 else f"1/{1 / speedup:,.0f}"
 
 
-def _verdict(sweep: Sweep) -> Iterator[str]:
-    best, timed = sweep.best, [row for row in sweep.rows if row["speedup"]]
-    if best is None:
-        yield "No point could run." if sweep.rows else "No point was finished."
-    elif len(timed) > 1 and best["speedup"]:
-        first = timed[0]
-        if first is not sweep.rows[0]:
-            yield f"Speed-ups are over the first point with a time: {point_text(sweep.axes, first)}."
-        if round(best["speedup"], 2) == 1:
-            yield "No point is noticeably faster than the first."
-        else:
-            error = max(first["typical_error"], best["typical_error"])
-            verdict = f"Fastest: {point_text(sweep.axes, best)}, at {_ratio(best['speedup'])}."
-            within = "That gain is smaller than the model's typical error of"
-            yield f"{verdict} {within if best['speedup'] - 1 < error else 'The typical error is'} {error:.0%}."
-    if any(row["rough"] for row in sweep.rows):
+def compares_sizes(sweep: Sweep) -> bool:
+    """If so, the fastest point is merely the smallest."""
+    return len(sweep.axes.get("shape", ())) > 1
+
+
+def _verdict(sweep: Sweep) -> str:
+    timed, so_far = [row for row in sweep.rows if row["time_us"]], " so far" * (not sweep.complete)
+    if not timed:
+        return "Every tensor is empty." if sweep.timed else f"No point {'could run' if sweep.rows else 'was finished'}."
+    first, best = timed[0], min(timed, key=lambda row: row["time_us"])
+    if len(timed) == 1:
+        return f"One point has a time{so_far}: {point_text(sweep.axes, first)}, in {time_text(first)}."
+    if compares_sizes(sweep) and (rated := [row for row in timed if row["gbs"]]):
+        best = max(rated, key=lambda row: row["gbs"])
+        return f"Highest throughput{so_far}: {point_text(sweep.axes, best)}, at {best['gbs']:,.0f} GB/s."
+    if round(best["speedup"], 2) == 1:
+        return f"No point{so_far} is noticeably faster than the first: {point_text(sweep.axes, first)}."
+    error = max(first["typical_error"], best["typical_error"])
+    verdict = f"Fastest{so_far}: {point_text(sweep.axes, best)}, in {time_text(best)}, at {_ratio(best['speedup'])}."
+    within = "That gain is smaller than the model's typical error of"
+    return f"{verdict} {within if best['speedup'] - 1 < error else 'The typical error is'} {error:.0%}."
+
+
+def _notes(sweep: Sweep) -> Iterator[str]:
+    timed = [row for row in sweep.rows if row["time_us"]]
+    if len(timed) > 1 and timed[0] is not sweep.rows[0]:
+        yield f"Speed-ups are over the first point with a time: {point_text(sweep.axes, timed[0])}."
+    if any(row["rough"] for row in timed):
         yield "~ marks a time on the AI CPU, which is an order of magnitude only."
 
 

@@ -4,8 +4,10 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from npusim.chips import PARAMETERS
-from npusim.reports.text import byte_size, counted, microseconds, printable, shape_text, table
+from npusim.reports.text import byte_size, counted, microseconds, printable, table
+from npusim.reports.widths import FirstThatFits
 from npusim.runtime import Result
+from npusim.studies.sweep.values import shape_label
 from npusim.studies.tune import Lever, Tuning
 from npusim.studies.tune.levers import BETTER_BY
 
@@ -16,18 +18,13 @@ _LEAST_GAIN = 0.002  # the short cuts move a time by about this much
 def tune_report(tuning: Tuning) -> Group:
     best = tuning.best
     x, y = best.program.tensors
-    title = Text(printable(f"{x.dtype} to {y.dtype}, {shape_text(x.shape)}, on {best.chip.name}"), "bold")
-    parts: list[RenderableType] = [title]
+    answer, *judgement = _verdict(tuning)
+    title = Text(printable(f"{x.dtype} to {y.dtype}, {shape_label(x.shape)}, on {best.chip.name}"))
+    parts: list[RenderableType] = [Text(answer, "bold"), *map(Text, judgement), "", title]
     if best.tiling:
         headers = ["", ">cores", ">tile", ">buffers", ">UB", ">time", "bottleneck"]
         parts.append(table(headers, [_row("stock", tuning.baseline), _row("best", best)]))
-    parts.append(Text(_verdict(tuning)))
-    if helpful := [lever for lever in tuning.levers if lever.speedup - 1 >= _LEAST_GAIN][:_MOST_LEVERS]:
-        headers = [f"If {BETTER_BY:.0%} better", ">from", ">to", ">time", ">speed-up", ""]
-        parts += ["", table(headers, map(_lever_row, helpful))]
-    elif tuning.levers:
-        parts.append(Text(f"No one hardware parameter would help if it were {BETTER_BY:.0%} better."))
-    return Group(*parts)
+    return Group(*parts, *_levers(tuning.levers))
 
 
 def _row(name: str, result: Result) -> list[str]:
@@ -37,23 +34,40 @@ def _row(name: str, result: Result) -> list[str]:
     return [name, *counts, byte_size(tiling.ub_bytes), microseconds(result.time_us), result.bottleneck]
 
 
-def _verdict(tuning: Tuning) -> str:
+def _verdict(tuning: Tuning) -> list[str]:
+    """The answer, and then what it is worth."""
     best, tiling = tuning.best, tuning.best.tiling
+    if not best.cycles:
+        return ["There is nothing to tune: the tensor is empty."]
     if tiling is None:
-        on_cpu = (
-            f"it runs on the AI CPU, in roughly {microseconds(best.time_us)}. --api vector may keep it on the cores"
-        )
-        return f"There is nothing to tune: {on_cpu if best.cycles else 'the tensor is empty'}."
+        return [
+            f"There is nothing to tune: it runs on the AI CPU, in roughly {microseconds(best.time_us)}.",
+            "`npusim check --api vector` says whether the cores could do it instead.",
+        ]
     tried, gain = counted(tuning.tried, "tiling"), tuning.speedup - 1
-    if gain <= 0:
-        return f"The stock operator is at least as fast as the best of {tried}."
+    if best is tuning.baseline:
+        return [f"The stock operator is at least as fast as the best of {tried}."]
     options = f"--cores {tiling.cores} --tile {tiling.tile} --buffers {tiling.buffers}"
+    answer = f"The best of {tried} is {options}, at {tuning.speedup:.2f}x."
+    if gain <= 0:
+        return [answer, "With what you held fixed, nothing beats the stock operator."]
     error = f"the model's typical error of {tuning.typical_error:.0%}"
     judged = f"larger than {error}" if tuning.significant else f"smaller than {error}, so it may not show on a card"
-    return f"The best of {tried} is {options}, at {tuning.speedup:.2f}x.\nThat gain of {gain:.1%} is {judged}."
+    return [answer, f"That gain of {gain:.1%} is {judged}."]
+
+
+def _levers(levers: list[Lever]) -> list[RenderableType]:
+    better = f"{BETTER_BY:.0%} better"
+    helpful = [lever for lever in levers if lever.speedup - 1 >= _LEAST_GAIN][:_MOST_LEVERS]
+    if not helpful:
+        return ["", Text(f"No one hardware parameter would help if it were {better}.")] if levers else []
+    headers, rows = [f"If {better}", ">from", ">to", ">time", ">speed-up", ""], list(map(_lever_row, helpful))
+    grid = FirstThatFits([table(headers, rows), table(headers[:-1], (row[:-1] for row in rows))])
+    name, *_, meaning = rows[0]
+    return ["", Text.assemble("The hardware that would help most is ", (name, "bold"), f" ({meaning})."), grid]
 
 
 def _lever_row(lever: Lever) -> list[str]:
-    figures = (f"{round(value, 2):,.12g}" for value in (lever.value, lever.better_value))
+    figures = (f"{round(value, 4):,.12g}" for value in (lever.value, lever.better_value))
     meaning = PARAMETERS[lever.parameter].meaning
     return [lever.parameter, *figures, microseconds(lever.time_us), f"{lever.speedup:.3f}x", meaning]

@@ -35,6 +35,18 @@ def test_names_get_bars_and_a_failure_its_reason():
     assert axes.texts[1].get_text().startswith("unsupported")
 
 
+def test_the_fastest_point_is_named_and_ringed_unless_sizes_differ():
+    found, axes = drawn(clock_mhz="1000,2000,1500")
+    assert "Fastest: clock_mhz=2000" in axes.get_title()
+    assert axes.lines[-1].get_xydata().tolist() == [[2000, found.rows[1]["time_us"]]]
+    assert "Fastest" not in drawn(shape="1K,2K,4K")[1].get_title()
+
+
+def test_the_ai_cpu_does_not_flatten_the_other_bars():
+    found, axes = drawn(to="fp16,complex128")
+    assert axes.get_xlim()[1] < 2 * found.rows[0]["time_us"] and "off the scale" in axes.texts[1].get_text()
+
+
 def test_many_of_two_axes_get_a_heat_map():
     found, axes = drawn(clock_mhz="1000..1010", launch_ns="100..111")
     assert axes.images[0].get_array().flatten().tolist() == [row["time_us"] for row in found.rows]

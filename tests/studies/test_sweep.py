@@ -12,10 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from rich.console import Console
 
 import npusim
 from npusim.chips import products
 from npusim.frontends.trace import run_trace
+from npusim.reports.sweep import sweep_report
 from npusim.studies.sweep import SweepFailed, SweepInterrupted, executors, sweep
 from npusim.studies.sweep.points import Workload
 from npusim.studies.sweep.values import listed
@@ -120,6 +122,19 @@ def test_a_traces_parameters_vary():
         assert row["time_us"] == expected.time_us
     assert rows[2]["speedup"] > 1
     assert rows[1]["reason"].startswith("double_buffer.trace:") and "whole number" in rows[1]["reason"]
+
+
+def test_a_varied_parameters_default_need_not_suit_the_fixed_ones():
+    options = {"trace": TRACE, "parameters": {"n": 8000}}  # the default tile does not divide it
+    assert [bool(row["time_us"]) for row in sweep(**options, vary={"tile": iter([3, 1000])}).rows] == [False, True]
+    with pytest.raises(npusim.NpusimError, match="whole number"):
+        sweep(**options, vary={"slots": "1,2"})
+
+
+def test_a_reason_is_the_same_on_a_worker_without_the_trace(tmp_path):
+    trace = Path(shutil.copy(TRACES / "broken" / "missing_flag.trace", tmp_path))
+    here, away = sweep(trace=trace, vary={"cache": "warm,cold"}, jobs=1, progress=lambda *_: trace.unlink(True)).rows
+    assert here["reason"] == away["reason"] and " at missing_flag.trace:" in here["reason"]
 
 
 def test_a_racy_trace_has_no_time_unless_the_race_is_allowed():
@@ -242,7 +257,7 @@ def test_the_table_json_and_csv_agree(cli):
     rows = json.loads(cli(*CAST, *axes, "--json", "--csv", "rows.csv").stdout)["rows"]
     saved = read_csv("rows.csv")
     assert [float(row["time_us"]) if row["time_us"] else None for row in saved] == [row["time_us"] for row in rows]
-    title, _, *lines, verdict = cli(*CAST, *axes).stdout.splitlines()
+    verdict, _, title, _, *lines = cli(*CAST, *axes).stdout.splitlines()
     assert title == "float32 to float16, 64x64, cores=1, on atlas-a2"
     assert lines[2].split()[:5] == ["2", "256", f"{rows[2]['time_us']:.2f}", "us", f"{rows[2]['speedup']:.2f}x"]
     assert rows[2]["bottleneck"] in lines[2] and lines[1].split() == ["1", "1048576", "-", "ub-overflow", "(1)"]
@@ -252,8 +267,27 @@ def test_the_table_json_and_csv_agree(cli):
 
 def test_a_long_table_shows_the_first_and_the_fastest(cli):
     lines = cli(*CAST[:-1], 64, "--vary", "clock_mhz=1000..1250", "--jobs", 1).stdout.splitlines()
-    assert len(lines) < 30 and lines[2].split()[0] == "1000" and lines[3].split()[0] == "1250"
-    assert "251 rows" in lines[-2] and "--csv" in lines[-2]
+    assert len(lines) < 30 and lines[4].split()[0] == "1000" and lines[5].split()[0] == "1250"
+    assert "251 rows" in lines[-1] and "--csv" in lines[-1]
+
+
+def test_shapes_are_judged_by_throughput(cli):
+    answer = cli(*CAST[:-2], "--vary", "shape=4K,0,64,64K").stdout.splitlines()[0]
+    assert answer.startswith("Highest throughput: shape=64K, at ")
+
+
+def test_the_answer_follows_a_table_that_scrolls(cli):
+    lines = cli(*CAST[:-1], 64, "--vary", "clock_mhz=1000..2000:25", "--jobs", 1).stdout.splitlines()
+    assert lines[0] == lines[-1] and lines[0].startswith("Fastest: clock_mhz=2000, ")
+
+
+def test_a_narrow_terminal_keeps_names_whole():
+    vary = {"to": "fp16,float8_e4m3fn", "chip": "atlas-inference,ascend-950", "memory_gbs": "2x"}
+    console = Console(width=80)
+    with console.capture() as capture:
+        console.print(sweep_report(sweep("fp32", shape=64, vary=vary)))
+    rows = [line.split()[:3] for line in capture.get().splitlines() if line.startswith("float")]
+    assert rows == [[*point] for point in product(["float16", "float8_e4m3fn"], vary["chip"].split(","), ["2x"])]
 
 
 def test_the_answer_is_no_when_no_point_can_run(cli):

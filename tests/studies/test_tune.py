@@ -3,11 +3,12 @@ import math
 from dataclasses import replace
 
 import pytest
+from rich.console import Console
 
 import npusim
 from npusim.reports.tune import tune_report
 from npusim.runtime import Trust
-from npusim.studies.tune import tune
+from npusim.studies.tune import Lever, tune
 
 SMALL = {"cores": 3, "ub_bytes": 4096, "event_ids": 3}
 COMMAND = ("tune", "--from", "fp32", "--to", "fp16", "--shape", "64x100", "--set", "cores=4", "--set", "ub_bytes=8K")
@@ -51,7 +52,10 @@ def tuning():
 
 
 def text_of(tuning):
-    return " ".join(getattr(part, "plain", "") for part in tune_report(tuning).renderables)
+    console = Console(width=80)
+    with console.capture() as capture:
+        console.print(tune_report(tuning))
+    return capture.get()
 
 
 def test_the_baseline_is_the_stock_operator_and_the_best_can_be_repeated(tuning):
@@ -70,6 +74,13 @@ def test_the_gain_is_judged_against_the_models_error(tuning, monkeypatch, margin
 
 def test_no_gain_is_said_plainly(tuning):
     assert "stock operator is at least as fast" in text_of(replace(tuning, best=tuning.baseline))
+    assert "held fixed, nothing beats" in text_of(replace(tuning, best=tuning.baseline, baseline=tuning.best))
+
+
+def test_the_answer_comes_first_and_a_narrow_terminal_keeps_names_whole(tuning):
+    text = text_of(replace(tuning, levers=[Lever("extension_startup_cycles", 40, 36, 1.0, 1.05)]))
+    assert text.startswith("The best of ")
+    assert text.splitlines()[-1].split() == ["extension_startup_cycles", "40", "36", "1.00", "us", "1.050x"]
 
 
 @pytest.mark.parametrize(

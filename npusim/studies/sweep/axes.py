@@ -11,7 +11,7 @@ from npusim.errors import UsageError, unknown_name
 from npusim.files import parse_shape
 from npusim.frontends.operator.launch import chosen_api
 from npusim.numerics import parse_mode, parse_type
-from npusim.studies.sweep.values import as_multiple, as_number, listed, scaled, size_label
+from npusim.studies.sweep.values import as_multiple, as_number, scaled, shape_label
 from npusim.timing import CACHE_STATES
 
 STOCK = "stock"  # leaves a choice to the operator
@@ -46,8 +46,7 @@ def _chip(value: Any) -> Choice:
 
 def _shape(value: Any) -> Choice:
     shape = parse_shape(value)
-    label = size_label(shape[0]) if len(shape) == 1 else "x".join(map(str, shape)) or "scalar"
-    return Choice(value if isinstance(value, str) else label, shape)
+    return Choice(value if isinstance(value, str) else shape_label(shape), shape)
 
 
 def _word(parse: Callable[[Any], str]) -> Callable[[Any], Choice]:
@@ -89,13 +88,13 @@ SETTINGS: dict[str, Callable[[Any], Choice]] = {
     **{name: _count(name) for name in ("cores", "tile", "buffers")},
 }
 TRACE_SETTINGS = ("chip", "cache")
-_OPTION_NAMES = {"from": "src", "round": "mode"}
+OPTIONS = {"src": "from", "mode": "round"}  # settings that the command spells otherwise
+_OPTION_NAMES = {option: key for key, option in OPTIONS.items()}
 
 
-def axis_of(name: str, values: object, chip: Chip, trace_parameters: Collection[str] | None) -> Axis:
+def axis_of(name: str, given: list[Any], chip: Chip, trace_parameters: Collection[str] | None) -> Axis:
     """`chip` is one to try a parameter's values on. `trace_parameters` is None for the operator."""
     name, target, key = _meaning(name.strip(), trace_parameters)
-    given = listed(name, values)
     if target == "setting":
         if key == "chip":
             given = [each for value in given for each in (products() if str(value).lower() == "all" else [value])]
@@ -127,7 +126,8 @@ def _meaning(name: str, trace_parameters: Collection[str] | None) -> tuple[str, 
         offered = ", ".join(trace_parameters or ()) or "none"
         raise UsageError(f"{name} belongs to the cast operator. This trace's own parameters are: {offered}.")
     error = unknown_name("axis", name, [*(trace_parameters or ()), *settings, *_OPTION_NAMES, *PARAMETERS])
-    advice = f"Vary {', '.join([*(trace_parameters or ()), *settings])}, or a parameter that `npusim chips NAME` lists."
+    offered = ", ".join([*(trace_parameters or ()), *(OPTIONS.get(key, key) for key in settings)])
+    advice = f"Vary {offered}, or a parameter that `npusim chips NAME` lists."
     raise UsageError(f"{str(error).partition(' Choose from')[0]} {advice}")
 
 

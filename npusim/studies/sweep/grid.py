@@ -15,12 +15,11 @@ from npusim.files import read_text
 from npusim.files.disk import PathLike
 from npusim.frontends.operator.launch import chosen_api
 from npusim.machine import Ledger
-from npusim.studies.sweep.axes import SETTINGS, TRACE_SETTINGS, Axis, axis_of
+from npusim.studies.sweep.axes import OPTIONS, SETTINGS, TRACE_SETTINGS, Axis, axis_of
 from npusim.studies.sweep.executors import WorkerLost, run_locally, run_on
-from npusim.studies.sweep.points import Row, TraceFile, Workload
-from npusim.studies.sweep.values import MOST_POINTS
-
-_OPTIONS = {"src": "--from", "mode": "--round"}  # as the command spells them
+from npusim.studies.sweep.points import Row, Workload
+from npusim.studies.sweep.traces import TraceFile, first_reading
+from npusim.studies.sweep.values import MOST_POINTS, listed
 
 
 @dataclass(frozen=True)
@@ -97,6 +96,7 @@ def sweep(
     given = settings | {"src": src, "to": to, "shape": shape}
     fixed = _fixed({name: value for name, value in given.items() if value is not None}, trace is not None)
     fixed |= {"strict": strict, "allow": tuple(Ledger(allow).allow)}
+    vary = {name: listed(name, values) for name, values in vary.items()}
     workload, axes = _prepared(fixed, vary, trace, dict(overrides or {}), dict(parameters or {}))
     if jobs is not None and (jobs < 1 or executor):
         raise UsageError("jobs is the number of local processes: at least 1, and not for use with an executor.")
@@ -125,14 +125,14 @@ def _fixed(settings: dict[str, Any], for_trace: bool) -> dict[str, Any]:
         if name not in SETTINGS:
             raise unknown_name("setting", name, SETTINGS)
         if for_trace and name not in TRACE_SETTINGS:
-            option = _OPTIONS.get(name, f"--{name}")
+            option = f"--{OPTIONS.get(name, name)}"
             raise UsageError(f"{option} belongs to the cast operator. A trace has its own parameters: use --param.")
     return {name: SETTINGS[name](value).value for name, value in settings.items()}
 
 
 def _prepared(
     settings: dict[str, Any],
-    vary: Mapping[str, Any],
+    vary: Mapping[str, list[Any]],
     trace: PathLike | None,
     overrides: dict[str, Any],
     parameters: dict[str, Any],
@@ -144,9 +144,7 @@ def _prepared(
     elif Path(trace).suffix.lower() == ".py":
         raise UsageError(f"A sweep takes a trace, not a script. Record one first: npusim run {trace} --emit my.trace")
     else:
-        from npusim.program.trace import read_trace
-
-        read = read_trace(trace, settings.get("chip"), overrides, parameters)
+        read = first_reading(trace, settings.get("chip"), overrides, parameters, vary)
         file, declared = TraceFile(Path(trace).absolute(), read_text(trace)), read.parameters
         workload = Workload(settings, overrides, parameters, file, read.recordings[0].chip)
     chip = load_chip(settings.get("chip", workload.own_chip), overrides)
@@ -168,7 +166,7 @@ def _check_grid(axes: list[Axis]) -> None:
 
 
 def _check_operator(settings: dict[str, Any], varied: set[str]) -> None:
-    if missing := [_OPTIONS.get(key, f"--{key}") for key in ("src", "to", "shape") if key not in {*settings, *varied}]:
+    if missing := [f"--{OPTIONS.get(key, key)}" for key in ("src", "to", "shape") if key not in {*settings, *varied}]:
         raise UsageError(
             f"A sweep of the cast operator needs {', '.join(missing)}: give or vary each, or name a trace."
         )

@@ -1,40 +1,23 @@
 """Timing one point. This is what runs on a worker, so all that it needs travels with it."""
 
 import pickle
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 from npusim.chips import DEFAULT_CHIP, Chip, load_chip
 from npusim.errors import NpusimError, ProgramError
-from npusim.files import read_text
 from npusim.frontends.operator import estimate
 from npusim.runtime import Result
 from npusim.studies.sweep.axes import MEASURES, Target
+from npusim.studies.sweep.traces import TraceFile
 from npusim.studies.sweep.values import as_multiple, scaled
 
 Row = dict[str, Any]
 Point = Sequence[tuple[Target, str, Any]]
-
-
-class TraceFile(NamedTuple):
-    path: Path
-    text: str
-
-    @contextmanager
-    def on_disk(self) -> Iterator[Path]:
-        """The file itself, or a copy where a worker lacks it or it has been edited since the sweep began."""
-        if self.path.is_file() and read_text(self.path) == self.text:
-            yield self.path
-            return
-        with TemporaryDirectory() as folder:
-            copy = Path(folder, self.path.name)
-            copy.write_text(self.text, encoding="utf-8")
-            yield copy
 
 
 @dataclass(frozen=True)
@@ -57,10 +40,11 @@ class Workload:
             return row | _measures(self._results(point, path))
         except ProgramError as error:
             finding = next(each for each in error.findings if each.severity == "error")
-            return row | {"reason": f"{finding.kind}: {finding.message}"}
+            reason = f"{finding.kind}: {finding.message}"
         except NpusimError as error:
             reason = str(error).partition("\n")[0]
-            return row | {"reason": reason.replace(str(path), path.name) if path else reason}
+        # A worker's copy of the trace lies elsewhere, and its rows must be the same.
+        return row | {"reason": reason.replace(str(path), path.name) if path else reason}
 
     def _results(self, point: Point, path: Path | None) -> list[Result]:
         given = {"setting": dict(self.settings), "override": dict(self.overrides), "parameter": dict(self.parameters)}

@@ -1,7 +1,7 @@
 """An axis's values as people type them: lists, ranges, and multiples of a chip's own figure."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from itertools import count, islice, takewhile
 from typing import Any
@@ -77,6 +77,10 @@ def size_label(size: int) -> str:
     return str(size)
 
 
+def shape_label(shape: Sequence[int]) -> str:
+    return size_label(shape[0]) if len(shape) == 1 else "x".join(map(str, shape)) or "scalar"
+
+
 def as_multiple(value: object) -> float | None:
     """2.0 for `2x`."""
     match = _MULTIPLE.fullmatch(value.strip()) if isinstance(value, str) else None
@@ -89,6 +93,6 @@ def scaled(chip: Chip, parameter: str, factor: float) -> int | float:
     if isinstance(figure, bool) or not isinstance(figure, int | float):
         raise UsageError(f"{parameter} is not one of the chip's figures, so it has no multiples. Give its values.")
     if isinstance(figure, float):
-        return figure * factor
+        return float(f"{figure * factor:.15g}")  # 1.1 times 1800 is 1980, with no stray last digit
     unit = BLOCK_BYTES if parameter.endswith("_bytes") else 1
     return round(figure * factor / unit) * unit
