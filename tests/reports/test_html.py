@@ -75,6 +75,15 @@ def test_it_has_every_part(page, launches):
     }
     assert {each.text for each in written.root.iter("h3")} == titles
     assert f"{result.cycles:,} cycles" in written.text and result.trust.summary in written.text
+    assert written.root.find(".//h1").text == "float32 to float16 on atlas-a2" and "of 9,000: 0 over" in written.text
+
+
+def test_several_casts_add_up_their_numbers(page, launches):
+    assert "of 18,000: 0 overflowed" in page([launches["data"]] * 2).text
+
+
+def test_a_failed_run_says_so_first(page):
+    assert page([], findings=[Finding.of("race", "A race.")]).root.find(".//h1").text == "The run failed: race"
 
 
 def test_the_ub_map_has_the_kernels_buffers(page, launches):

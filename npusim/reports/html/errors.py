@@ -45,7 +45,7 @@ def _bins(histogram: ErrorHistogram) -> Iterator[tuple[str, str, str, int]]:
     highest = max(bins, default=0)
     lowest = max(min(bins, default=0), highest - _MOST_BINS + 1)
     for power in range(lowest, highest + 1):
-        low, high = _error_text(power), _error_text(power + 1)
+        low, high = (_error_text(each, as_percent=lowest >= -10) for each in (power, power + 1))
         if power == 0:
             yield "100%+", "100% or more, as when a value wraps or becomes zero", "memory", bins[0]
         elif power == lowest > min(bins):
@@ -54,5 +54,5 @@ def _bins(histogram: ErrorHistogram) -> Iterator[tuple[str, str, str, int]]:
             yield low, f"{low} to {high}", "mte2", bins[power]
 
 
-def _error_text(power: int) -> str:
-    return f"{2.0**power:.0e}".replace("e-0", "e-") if power < -10 else f"{float(f'{100 * 2.0**power:.2g}'):g}%"
+def _error_text(power: int, as_percent: bool) -> str:
+    return f"{float(f'{100 * 2.0**power:.2g}'):g}%" if as_percent else f"{2.0**power:.1g}".replace("e-0", "e-")

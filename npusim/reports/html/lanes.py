@@ -6,13 +6,14 @@ from pathlib import PurePath
 from xml.etree.ElementTree import Element
 
 from npusim.program import WaitFlag
-from npusim.reports.html.markup import box, label, legend, line, note, panel, svg
+from npusim.reports.html.markup import box, label, legend, line, note, panel, svg, tag
 from npusim.reports.schedule import DRAWING_ORDER, Bar, Kind, Lane, Schedule, nothing_to_draw, schedule_of
 from npusim.reports.text import counted, microseconds
 from npusim.runtime import Result
 
 _WIDTH, _LEFT, _PLOT = 1080, 84, 990
 _ROW, _THIN_ROW = 22, 4
+_LAUNCH_LABEL = 115  # the room that it needs
 _MOST_LANES = 14
 _MOST_BARS, _MOST_THIN_BARS = 200, 60  # in a row; beyond that it is shaded by how busy the pipe was
 
@@ -22,7 +23,7 @@ def pipeline_panel(result: Result) -> Element:
     if not schedule.lanes or schedule.length <= 0:
         return panel("Pipeline", note(nothing_to_draw(result)), wide=True)
     last, shown = schedule.last_lane, _evenly(schedule.lanes) if len(schedule.lanes) > 1 else []
-    parts = list(_full_lane(schedule, last))
+    parts = [*_full_lane(schedule, last), *_launch_label(schedule, last)]
     y = len(DRAWING_ORDER) * _ROW + 10
     for lane in shown:
         parts += _thin_lane(schedule, lane, y)
@@ -39,7 +40,7 @@ def pipeline_panel(result: Result) -> Element:
     chart = svg(_WIDTH, y + 22, "When each pipe was busy", *_axis(schedule, y), *parts, *_cuts(schedule, y))
     meanings = "scalar", "mte2: GM to UB", "vector", "mte3: UB to GM"
     key = legend([*zip(DRAWING_ORDER, meanings, strict=True), ("waiting", "waiting for a flag or barrier")])
-    return panel("Pipeline", chart, key, note(" ".join(notes)), wide=True)
+    return panel("Pipeline", tag("div.scrolls", chart), key, note(" ".join(notes)), wide=True)
 
 
 def _evenly(lanes: list[Lane]) -> list[Lane]:
@@ -54,6 +55,13 @@ def _full_lane(schedule: Schedule, lane: Lane) -> Iterator[Element]:
         yield label(pipe, _LEFT - 8, y + 14, "end", "strong")
         yield from _row(schedule, lane.bars[pipe], "wait", "waiting", y + 7, _ROW - 18, _MOST_BARS)
         yield from _row(schedule, lane.bars[pipe], "work", pipe, y, _ROW - 4, _MOST_BARS)
+
+
+def _launch_label(schedule: Schedule, lane: Lane) -> Iterator[Element]:
+    """Names the blank before a core's first bar, which is most of a small launch."""
+    width = _PLOT * min((bars[0].start for bars in lane.bars.values() if bars), default=0.0) / schedule.length
+    if width > _LAUNCH_LABEL:
+        yield label("launch and set-up", _LEFT + width / 2, 2 * _ROW + 3, "middle")
 
 
 def _thin_lane(schedule: Schedule, lane: Lane, y: int) -> Iterator[Element]:

@@ -1,7 +1,7 @@
 """What the page says, and in which order."""
 
 import linecache
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
@@ -16,7 +16,7 @@ from npusim.reports.html.lanes import pipeline_panel
 from npusim.reports.html.markup import note, panel, table, tag
 from npusim.reports.html.roofline import roofline_panel
 from npusim.reports.launches import merged_findings
-from npusim.reports.summary import tiling_text
+from npusim.reports.summary import bottleneck_text, statistics_text, tiling_text
 from npusim.reports.text import microseconds, shape_text
 from npusim.runtime import Result
 
@@ -43,14 +43,20 @@ def write_html(
     first, last = ([_findings(findings)], []) if findings else ([], [_findings(findings)])
     last[:0] = [errors_panel(histogram)] if histogram.elements else []
     if len(launches) == 1:
-        title = f"{launches[0][0]} on {results[0].chip.name}"
+        title = f"{names[0] if names else _subject(results[0])} on {results[0].chip.name}"
         body = [*_summary(results[0]), tag("div.panels", *first, *_charts(results[0]), *last)]
     elif launches:
         title = f"{len(launches):,} launches on {', '.join(dict.fromkeys(result.chip.name for result in results))}"
-        body = [_totals(results), tag("div.panels", *first, *last), *_launches(launches)]
+        body = [*_totals(results), tag("div.panels", *first, *last), *_launches(launches)]
     else:
-        title, body = "No launch ran", [tag("div.panels", *first, *last)]
+        kinds = ", ".join(dict.fromkeys(finding.kind for finding in findings if finding.severity == "error"))
+        title, body = f"The run failed: {kinds}" if kinds else "No launch ran", [tag("div.panels", *first, *last)]
     write_text(path, f"<!DOCTYPE html>\n{tostring(_document(title, body), 'unicode', method='html')}\n")
+
+
+def _subject(result: Result) -> str:
+    tensors = result.program.tensors
+    return f"{tensors[0].dtype} to {tensors[1].dtype}" if result.chain and len(tensors) == 2 else result.program.name
 
 
 def _document(title: str, body: list[Element]) -> Element:
@@ -70,15 +76,18 @@ def _figures(*figures: tuple[str, str]) -> Element:
     return tag("div.figures", *(tag("div", tag("b", value), meaning) for value, meaning in figures))
 
 
+def _facts(rows: Mapping[str, object]) -> Element:
+    """Rows without text are left out."""
+    return tag("dl", *(part for term, text in rows.items() if text for part in (tag("dt", term), tag("dd", str(text)))))
+
+
 def _summary(result: Result) -> Iterator[Element]:
-    chip, tiling = result.chip, result.tiling
-    yield _figures(
-        (microseconds(result.time_us), "a rough estimate" if result.rough else f"{result.cycles:,} cycles"),
-        (result.bottleneck, "is the bottleneck"),
-        ("AI CPU", "runs it") if result.engine == "aicpu" else (f"{result.cores} of {chip.cores}", "cores"),
-        (result.timing.cache, "L2 at the start"),
-    )
-    tensors = [f"{each.name}: {each.dtype} {shape_text(each.shape)}" for each in result.program.tensors]
+    chip, tiling, on_cores = result.chip, result.tiling, result.engine == "aicore" and result.cores > 0
+    figures = [(microseconds(result.time_us), "a rough estimate" if result.rough else f"{result.cycles:,} cycles")]
+    if on_cores:
+        figures += [(result.bottleneck, "is the bottleneck"), (f"{result.cores} of {chip.cores}", "cores")]
+    yield _figures(*figures, *[("AI CPU", "runs it, not the vector unit")] * (result.engine == "aicpu"))
+    tensors = [f"{each.name}: {each.dtype} [{shape_text(each.shape)}]" for each in result.program.tensors]
     changes = "".join(f", {key} = {value}" for key, value in chip.overrides.items() if key in PARAMETERS)
     rows = {
         "Chip": f"{chip.title} ({chip.soc}) at {chip.clock_mhz:,g} MHz{changes}",
@@ -86,9 +95,11 @@ def _summary(result: Result) -> Iterator[Element]:
         "Chain": " ".join(result.chain),
         "Overflow": result.overflow,
         "Tiling": tiling and tiling_text(tiling),
+        "Bottleneck": on_cores and bottleneck_text(result),
+        "Numbers": result.statistics and statistics_text(result.statistics),
         "Trust": result.cycles and result.trust.summary,
     }
-    yield tag("dl", *(part for term, text in rows.items() if text for part in (tag("dt", term), tag("dd", str(text)))))
+    yield _facts(rows)
 
 
 def _charts(result: Result) -> Iterator[Element]:
@@ -97,16 +108,18 @@ def _charts(result: Result) -> Iterator[Element]:
         yield from (draw(result) for draw in (stalls_panel, demands_panel, roofline_panel, ub_panel))
 
 
-def _totals(results: Sequence[Result]) -> Element:
+def _totals(results: Sequence[Result]) -> Iterator[Element]:
     total = sum(result.time_us for result in results)
     bound: dict[str, float] = {}
     for result in results:
         bound[result.bottleneck] = bound.get(result.bottleneck, 0.0) + result.time_us
     most = max(bound, key=bound.__getitem__)
-    return _figures(
+    yield _figures(
         (microseconds(total), "in all, partly a rough estimate" if any(each.rough for each in results) else "in all"),
         (most, f"is the bottleneck for {bound[most] / total if total else 1:.0%} of it"),
     )
+    if counts := [result.statistics for result in results if result.statistics]:
+        yield _facts({"Numbers": statistics_text(sum(counts[1:], counts[0]))})
 
 
 def _launches(launches: list[Launch]) -> Iterator[Element]:
