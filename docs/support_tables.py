@@ -7,7 +7,7 @@ from npusim.chips import Chip, load_chip, products
 from npusim.files import read_text, write_text
 from npusim.frontends.directml.levels import TIERS, level_name
 from npusim.reports.support import LEGEND, distinct_matrices, grouped
-from npusim.studies.support import check, matrix
+from npusim.studies.support import check, matrix, range_text
 
 PAGE = DOCS / "support.md"
 MARKER = "<!-- Generated from here on: python -m docs.support_tables -->"
@@ -46,7 +46,7 @@ def _matrices(chips: list[Chip], api: str) -> Iterator[str]:
 
 def _ranges(chips: list[Chip]) -> str:
     promises = grouped(
-        (chip.name, (src.name, dst.name, f"{low:.0f} to {high:.0f}"))
+        (chip.name, (src.name, dst.name, range_text(low, high)))
         for chip in chips
         for (src, dst), (low, high) in chip.aclnn.exact_ranges.items()
     )

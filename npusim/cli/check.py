@@ -6,12 +6,15 @@ import click
 
 from npusim.chips import Chip, load_chip, products
 from npusim.cli.options import json_option, pairs_option, round_option
-from npusim.cli.output import show, show_json
+from npusim.cli.output import show, show_json, tell
 from npusim.errors import UsageError
 from npusim.numerics import DType, parse_type
 from npusim.reports.support import answer_report, chips_report, differences_report, matrices_report
 from npusim.reports.text import printable
 from npusim.studies.support import APIS, check, differences, matrix, parse_api
+
+_TAKE_TENSORS = "aclnn", "directml"
+_PLAIN_TENSOR = {"rank": None, "shape": None, "contiguous": True, "out_contiguous": True}
 
 
 @click.command("check")
@@ -50,6 +53,9 @@ def command(
     """
     implied = "directml" if question["feature_level"] else "vector" if question["mode"] else "aclnn"
     question["api"] = parse_api(api or implied)
+    if question["api"] not in _TAKE_TENSORS and any(question[key] != plain for key, plain in _PLAIN_TENSOR.items()):
+        tell(f"Rank, shape and contiguity matter only to {' and '.join(_TAKE_TENSORS)}, so they are ignored.")
+        question |= _PLAIN_TENSOR
     chips = _by_name(names or products(), overrides)
     if src is None:
         (_show_differences if len(chips) == 2 else _show_matrices)(chips, question, as_json)

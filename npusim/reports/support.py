@@ -30,6 +30,8 @@ LEGEND = "Rows are sources, columns destinations. N native, C chain, A AI CPU, .
 
 def answer_report(title: str, support: Support) -> Group:
     headline = Text.assemble(printable(title), ": ", (_WORDS[support.verdict], f"bold {_STYLES[support.verdict]}"))
+    if support.verdict == "chain" and not support.supported:
+        headline.append(", not one instruction")
     rows = ("Chain", " ".join(support.chain)), ("Modes", " ".join(support.modes)), ("Reason", support.reason)
     return Group(headline, labelled([*rows, ("Note", support.remark)]))
 
@@ -43,7 +45,8 @@ def chips_report(title: str, answers: Mapping[str, Support]) -> Group:
     reasons = grouped((chip, _unnamed(support.reason, chip)) for chip, support in answers.items())
     notes = [(f"{', '.join(chips)}: {reason}") for reason, chips in reasons.items()]
     notes += _remarks(answers)
-    heading = Text(printable(title), "bold")
+    able = sum(support.supported for support in answers.values())
+    heading = Text(printable(f"{title}: supported on {able or 'none'} of {len(answers)} chips"), "bold")
     return Group(heading, table(("Chip", "Answer", "Modes", "Chain"), rows), "", *map(printable, notes))
 
 

@@ -1,5 +1,6 @@
 """`check`: what a chip can do with a pair, from the same tables that the frontends run on."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,9 +10,11 @@ from typing import Any, Literal, NamedTuple
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec, load_chip
 from npusim.errors import NpusimError, ProgramError, UsageError, unknown_name
 from npusim.files import parse_shape
+from npusim.frontends.operator.links import Plan
 from npusim.frontends.operator.planner import reachable, vector_plan
 from npusim.frontends.operator.stock import stock_plan
 from npusim.numerics import MODES, TYPES, DType, parse_mode, parse_type
+from npusim.numerics.formats import int4
 from npusim.program.casts import cast_refusal
 
 Verdict = Literal["native", "chain", "aicpu", "unsupported"]
@@ -35,7 +38,10 @@ class Support:
 
     @property
     def verdict(self) -> Verdict:
-        return "unsupported" if self.outlook == "chain" and not (self.supported or self.chain) else self.outlook
+        if self.supported or self.outlook != "chain":
+            return self.outlook
+        is_another_mode = self.modes and len(self.chain) == 1
+        return "chain" if self.chain and not is_another_mode else "unsupported"
 
     @property
     def chain(self) -> list[str]:
@@ -131,7 +137,7 @@ def _refused(reason: str, modes: Sequence[str] = ()) -> Support:
 
 
 def _aclnn(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
-    from npusim.frontends.aclnn.rules import cast_failures
+    from npusim.frontends.aclnn.rules import cast_failures, needs_contiguous_input
 
     shape = (2,) if call.shape is None else call.shape
     if failure := next(cast_failures(chip, src, dst, shape, call.contiguous, call.out_contiguous), None):
@@ -139,7 +145,9 @@ def _aclnn(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
         return _refused(failure.cause + returns)
     if 0 in shape:
         return Support(True, "native", ["none"], lambda: ([], "An empty tensor passes, and launches nothing."))
-    return _stock("aclnnCast", chip, src, dst, call)
+    conditions = ["The input must be contiguous."] * needs_contiguous_input(src, dst)
+    conditions += ["So must the output, and the last axis must be even."] * (dst is int4)
+    return _stock("aclnnCast", chip, src, dst, call, conditions)
 
 
 def _directml(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
@@ -153,10 +161,19 @@ def _directml(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
     return _stock("DirectML's cast", chip, src, dst, call)
 
 
-def _stock(operator: str, chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
+def range_text(low: float, high: float) -> str:
+    return f"from {low:.0f} up" if math.isinf(high) else f"from {low:.0f} to {high:.0f}"
+
+
+def route_mode(plan: Plan) -> str:
+    """The mode that an aclnnCast route rounds in: that of the first step that names one."""
+    return next((step.mode for step in plan.steps if step.mode != "none"), "none")
+
+
+def _stock(operator: str, chip: Chip, src: DType, dst: DType, call: _Call, conditions: Sequence[str] = ()) -> Support:
     """The answer for a pair that aclnnCast has a route for."""
     plan = stock_plan(chip, src, dst)
-    modes = [step.mode for step in plan.steps if step.mode != "none"][:1] or ["none"]
+    modes = [route_mode(plan)]
     if call.mode not in (None, "none", *modes) and not (call.mode == "rint" and modes == ["none"]):
         reason = f"{operator} takes no mode, and does this pair in {modes[0]}. For {call.mode}, ask with --api vector."
         return Support(False, "unsupported", modes, lambda: (plan.chain, reason))
@@ -167,9 +184,9 @@ def _stock(operator: str, chip: Chip, src: DType, dst: DType, call: _Call) -> Su
         how = f"does this on the vector unit, in {f'{steps} steps' if steps > 1 else 'one step'}."
     else:
         how = "only copies, since no bit changes."
-    sentences = [f"{operator} on {chip.name} {how}"]
+    sentences = [f"{operator} on {chip.name} {how}", *conditions]
     if limits := chip.aclnn.exact_ranges.get((src, dst)):
-        sentences.append(f"Only inputs from {limits[0]:.0f} to {limits[1]:.0f} are guaranteed.")
+        sentences.append(f"Only inputs {range_text(*limits)} are guaranteed.")
     if not (call.contiguous and call.out_contiguous):
         sentences.append("A non-contiguous tensor costs a further copy, through workspace.")
     verdict: Verdict = "aicpu" if plan.engine == "aicpu" else "chain" if steps > 1 else "native"
@@ -191,12 +208,12 @@ def _vector(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
         except NpusimError as error:
             cause = error.findings[0].message if isinstance(error, ProgramError) else str(error)
             return [], cause if cause.startswith(reason) else f"{reason} {cause.partition(' Products that')[0]}"
-        way_round = "" if native else "The chain shown gives what convert gives."
+        way_round = "" if native or src is dst else "The chain shown gives what convert gives."
         return plan.chain, f"{reason} {plan.deviation or way_round}".strip()
 
     if native:
         return Support(True, "native", modes, explain)
-    joined = dst in reachable(chip, src) and src is not dst
+    joined = dst in reachable(chip, src) and src is not dst and not (modes and mode == "none")
     return Support(False, "chain" if joined else "unsupported", modes, explain)
 
 
@@ -244,7 +261,7 @@ def _reinterpret(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
         return _refused(reason)
     if call.mode not in (None, "none"):
         return _refused(f"ReinterpretCast changes no bit, so it cannot round in the mode {call.mode}.", ["none"])
-    reason = f"On {chip.name} a GlobalTensor takes any other type, and keeps its address and bytes."
+    reason = f"A GlobalTensor on {chip.name} takes any other type, and keeps its address and bytes."
     reason += f" Its size rounds down to whole {dst} elements." * (dst.bits > src.bits)
     return Support(True, "native", ["none"], lambda: ([f"view:{dst}"], reason))
 
