@@ -424,8 +424,17 @@ class TestWorkspace:
         assert len(run(acl.from_numpy(x), acl.from_numpy(y[-5:]), chip)) == 1
         assert y.tolist() == [*range(5), *[9] * 30, *range(5)]
 
+    def test_an_odd_count_of_float4_is_one_kernel(self):
+        target = acl.from_numpy(np.zeros(3, ml_dtypes.float4_e2m1fn))
+        results = run(acl.from_numpy(np.float32([1, 9, -1])), target, "atlas-350")
+        assert ([result.program.name for result in results], target.numpy().tolist()) == (["cast"], [1, 6, -1])
+
 
 class TestSecondPhase:
+    def test_a_negative_size_is_refused_even_if_no_workspace_is_needed(self):
+        _, size, executor = planned(acl.from_numpy(np.ones(4, "f4")), acl.from_numpy(np.zeros(4, "f2")))
+        assert (size, acl.aclnnCast(None, -1, executor, None)) == (0, 161002)
+
     @pytest.fixture(autouse=True)
     def call(self):
         self.x, self.y = uploaded(np.arange(8, dtype="f4")), uploaded(np.full(8, 9, "f2"))

@@ -249,7 +249,9 @@ def test_other_misuse_of_the_device():
 def test_a_bad_binding_removes_the_device(outputs, cause):
     cast, target = Cast(tensor("float32"), tensor("float16", GuaranteedBaseOffsetAlignment=32)), dml.Buffer(64)
     source = bound(dml.Buffer(np.ones(6, "f4")))
-    assert cast.record(source, outputs(target)).Execute() == []
+    with pytest.warns(UserWarning, match="removed the device") as warned:
+        assert cast.record(source, outputs(target)).Execute() == []
+    assert [warning.filename for warning in warned] == [__file__]
     assert cast.device.GetDeviceRemovedReason() == dml.E_INVALIDARG and cause in cast.device.message
     assert cast.record(source, bound(target)).Execute() == [] and not target.Map().any()
     assert create(cast.device, tensor("int8"), tensor("int8")) == (dml.DXGI_ERROR_DEVICE_REMOVED, None)
@@ -257,14 +259,14 @@ def test_a_bad_binding_removes_the_device(outputs, cause):
 
 def test_every_binding_is_aligned_to_16():
     cast = Cast(tensor("float32"), tensor("float16"))
-    cast.record(bound(dml.Buffer(64), 4), bound(dml.Buffer(64)))
-    assert "InputTensor is bound at Offset 4, which is no multiple of 16" in cast.device.message
+    with pytest.warns(UserWarning, match="InputTensor is bound at Offset 4, which is no multiple of 16"):
+        cast.record(bound(dml.Buffer(64), 4), bound(dml.Buffer(64)))
 
 
 def test_an_operator_must_be_initialised():
     cast = Cast(tensor("float32"), tensor("float16"), initialise=False)
-    assert cast.record(bound(dml.Buffer(24)), bound(dml.Buffer(12))).Execute() == []
-    assert "not initialised" in cast.device.message
+    with pytest.warns(UserWarning, match="not initialised"):
+        assert cast.record(bound(dml.Buffer(24)), bound(dml.Buffer(12))).Execute() == []
 
 
 def test_data_is_read_when_the_list_is_executed():
@@ -276,6 +278,7 @@ def test_data_is_read_when_the_list_is_executed():
         assert target.Map().view("f2").tolist() == [value] * 6
 
 
+@pytest.mark.filterwarnings("ignore:.*removed the device")
 def test_an_owned_input_is_taken_at_initialisation():
     source, target = dml.Buffer(np.arange(6, dtype="f4")), dml.Buffer(12)
     array = dml.DML_BUFFER_ARRAY_BINDING(1, [dml.DML_BUFFER_BINDING(source, 0, 24)])

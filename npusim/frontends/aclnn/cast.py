@@ -125,7 +125,7 @@ def _executor_failures(executor: object) -> Iterator[Failure]:
 def _run_failures(workspace: object, size: int, executor: aclOpExecutor | None, stream: object) -> Iterator[Failure]:
     yield from _executor_failures(executor)
     assert executor is not None
-    if not isinstance(size, Integral):
+    if not isinstance(size, Integral) or size < 0:
         yield _invalid(f"workspaceSize must be a whole number of bytes, not {size!r}.")
     if size > 0 and (workspace is None or (isinstance(workspace, int) and workspace == 0)):
         yield Failure(ACLNN_ERR_PARAM_NULLPTR, f"workspace is a null pointer, but workspaceSize is {size:,}.")

@@ -128,7 +128,9 @@ def from_numpy(array: object, *, format: int = aclFormat.ACL_FORMAT_ND) -> aclTe
         values = values.astype(dtype.numpy, order="C")
     allocation, first = _shared_allocation(values, dtype) or _copied_allocation(values, dtype)
     layout = Layout(values.shape, tuple(step // values.itemsize for step in values.strides), first)
-    return aclTensor(DATA_TYPES[dtype], layout, format, allocation.size * 8 // dtype.bits, Pointer(allocation))
+    # A four-bit array is a copy that ends with its last element, though half a byte may follow.
+    storage = layout.stop if dtype.bits == 4 else allocation.size // values.itemsize
+    return aclTensor(DATA_TYPES[dtype], layout, format, storage, Pointer(allocation))
 
 
 def _shared_allocation(values: Array, dtype: DType) -> tuple[Allocation, int] | None:

@@ -1,5 +1,6 @@
 """The device, binding tables and the recorder: how each call succeeds, fails or removes the device."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -25,6 +26,7 @@ from npusim.frontends.directml.levels import ELEMENT_TYPES, parse_level, type_re
 from npusim.frontends.directml.operators import Addresses, IDMLCompiledOperator, IDMLOperator, IDMLOperatorInitializer
 from npusim.frontends.directml.resources import CommandList
 from npusim.frontends.directml.validation import Misuse, cast_tensors, counted_items, require, require_type, unsigned
+from npusim.frontends.kernels.errors import KernelWarning
 from npusim.frontends.kernels.platform import launch_device
 from npusim.frontends.kernels.source import caller
 from npusim.runtime import Device, Result
@@ -56,6 +58,9 @@ class IDMLDevice:
         except Misuse as error:
             self.message = f"{call} {'removed the device' if removes else 'returned E_INVALIDARG'}: {error}"
             self._removed = removes
+            if removes:  # as the debug layer would, or the only sign is an output that nothing wrote
+                where = caller()
+                warnings.warn_explicit(self.message, KernelWarning, where.file, where.line)
             return E_INVALIDARG, None
 
     def _own(self, name: str, child: Any, *expected: type) -> Any:
