@@ -49,6 +49,7 @@ class Tensor:
     """As much of torch's tensor as npusim uses."""
 
     device, dtype = SimpleNamespace(type="cpu"), "torch.bfloat16"
+    is_quantized, is_nested, layout = False, False, "strided"
 
     def __init__(self, array):
         self.array = array
@@ -56,7 +57,7 @@ class Tensor:
     def detach(self):
         return self
 
-    resolve_conj = detach
+    resolve_conj = resolve_neg = detach
 
     def view(self, dtype):
         return Tensor(self.array.view(dtype))
@@ -66,9 +67,16 @@ class Tensor:
 
 
 def test_a_torch_like_tensor(monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, int16=np.int16))
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, int16=np.int16, strided="strided"))
     x = GRID.astype(ml_dtypes.bfloat16).T
     assert npusim.cast(Tensor(x), "torch.float32").output.tolist() == x.astype(np.float32).tolist()
+
+
+def test_statistics_describe_the_input_as_it_was_cast():
+    x = np.float32([1.0, 1e6])
+    result = npusim.cast(x, "float16")
+    x[:] = 7
+    assert (result.statistics.overflowed, result.statistics.max_error) == (1, 0)
 
 
 def test_a_mode_or_a_flag_selects_the_vector_api():

@@ -42,6 +42,8 @@ def cast(
     and `allow`.
     """
     source = typed(x, src)
+    if source.array.flags.writeable:  # statistics are computed later, when the caller may have reused the array
+        source = TypedArray(source.array.copy(), source.dtype)
     return _simulate(source.dtype, parse_type(to), source.shape, source, chip, mode, api, saturate, tuning)
 
 
