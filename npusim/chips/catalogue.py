@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from npusim.errors import unknown_name
+from npusim.errors import UsageError, unknown_name
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the folder inside the package; a checkout has it beside the package.
@@ -55,9 +55,19 @@ def _listings() -> dict[str, Listing]:
 
 def find(name: str) -> Listing:
     """The product or SoC with this name, in any letter case."""
-    listing = _listings().get(_normalised(name))
-    if listing is None:
-        error = unknown_name("chip", name, (listing.name for listing in _listings().values()))
-        advice = "`npusim chips` lists the chips; a chip file's name ends in .toml."
-        raise type(error)(f"{str(error).partition(' Choose from')[0]} {advice}")
-    return listing
+    listings, key = _listings(), _normalised(name)
+    if key in listings:
+        return listings[key]
+    # People drop the prefix. But 910B is both an old SoC and what they call the newer family.
+    if listing := listings.get(f"ascend{key}"):
+        family = [each for other, each in listings.items() if other.startswith(f"ascend{key}")]
+        others = [each for each in family if each.product != listing.product]
+        if not others:
+            return listing
+        raise UsageError(
+            f"The chip {name!r} could be {others[0].product} (such as {others[0].soc}), "
+            f"or {listing.soc} of {listing.product}. Name one."
+        )
+    error = unknown_name("chip", name, (listing.name for listing in listings.values()))
+    advice = "`npusim chips` lists the chips; a chip file's name ends in .toml."
+    raise UsageError(f"{str(error).partition(' Choose from')[0]} {advice}")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from npusim.errors import UsageError
-from npusim.numerics.formats import Array, DType, parse_type
+from npusim.numerics.formats import Array, DType, float4_e2m1, parse_type
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ def typed(x: object, src: object = None) -> TypedArray:
 def _from_python(x: object) -> Array:
     try:
         array = np.asarray(x)
-    except ValueError as error:
+    except (ValueError, TypeError, RuntimeError) as error:  # the last two from a list of torch tensors
         raise UsageError(f"The input is not a rectangular array of numbers: {error}") from None
     if array.dtype.kind in "OSUMm":
         raise UsageError(f"The input holds {array.dtype.name} items, not numbers of at most 64 bits.")
@@ -74,8 +74,19 @@ def _from_python(x: object) -> Array:
 def _from_torch(tensor: Any, torch: Any) -> Array:
     if tensor.device.type != "cpu":
         raise UsageError(f"The tensor is on {tensor.device}. Move it to the host with .cpu().")
+    if tensor.is_quantized:
+        raise UsageError("The tensor is quantised, with a scale. Pass its .int_repr() or its .dequantize().")
+    if tensor.is_nested or tensor.layout != torch.strided:
+        raise UsageError("The tensor is sparse or nested. Pass a dense one, such as its .to_dense().")
     dtype = parse_type(tensor.dtype)
-    tensor = tensor.detach().resolve_conj()
+    tensor = tensor.detach().resolve_conj().resolve_neg()
+    if dtype is float4_e2m1:  # torch holds two in each item of the last axis
+        pairs = np.atleast_1d(tensor.view(torch.uint8).numpy())
+        unpacked = TypedArray.from_bytes(pairs.ravel(), dtype, (*pairs.shape[:-1], 2 * pairs.shape[-1])).array
+        unpacked.flags.writeable = False  # a copy, so a kernel's stores would not reach the tensor
+        return unpacked
+    if dtype.bits < 8:
+        raise UsageError(f"{tensor.dtype} tensors have no defined layout. Pass int8 values, or codes with src=.")
     if dtype.bits > 32:
         return tensor.numpy()
     return tensor.view(getattr(torch, f"int{dtype.bits}")).numpy().view(dtype.numpy)

@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
-from npusim.errors import unknown_name
+from npusim.errors import UsageError, unknown_name
 
 Array = npt.NDArray[Any]
 
@@ -101,7 +101,7 @@ _ALIASES = {
     float8_e4m3fn: "e4m3fn e4m3 f8_e4m3 fp8_e4m3",
     float8_e5m2: "e5m2 f8_e5m2",
     hifloat8: "hif8 hifp8",
-    float4_e2m1: "e2m1 float4_e2m1fn fp4x2_e2m1",
+    float4_e2m1: "e2m1 float4_e2m1fn float4_e2m1fn_x2 fp4x2_e2m1",
     float4_e1m2: "e1m2 fp4x2_e1m2",
     int4: "int4b",
     int16: "short",
@@ -126,10 +126,13 @@ def parse_type(spec: object) -> DType:
     if isinstance(spec, DType):
         return spec
     name = spec.name if isinstance(spec, np.dtype) else spec.__name__ if isinstance(spec, type) else str(spec)
-    dtype = _SPELLINGS.get(_DECORATION.sub("", name.strip().lower().replace("-", "_")))
-    if dtype is None:
-        raise unknown_name("type", name, TYPES)
-    return dtype
+    plain = _DECORATION.sub("", name.strip().lower().replace("-", "_"))
+    if plain in _SPELLINGS:
+        return _SPELLINGS[plain]
+    if width := re.fullmatch(r"(?:f|fp|float)([48])", plain):
+        *others, last = (dtype.name for dtype in TYPES.values() if dtype.is_float and dtype.bits == int(width[1]))
+        raise UsageError(f"{name!r} could be {', '.join(others)} or {last}. Name one.")
+    raise unknown_name("type", name, TYPES)
 
 
 def join_complex(part: DType) -> DType:

@@ -80,3 +80,10 @@ def test_every_timing_figure_has_a_source(product):
 def test_shipped_tables_pass_the_checks_on_users_tables(product):
     chip = load_chip(product)
     assert load_chip(chip, {"casts": chip.casts}).casts == chip.casts
+
+
+def test_a_soc_may_drop_its_prefix_unless_that_is_ambiguous():
+    names = [load_chip(name).soc for name in ("910b3", "310P1", "910A", "Ascend910B")]
+    assert names == ["Ascend910B3", "Ascend310P1", "Ascend910A", "Ascend910B"]
+    with pytest.raises(UsageError, match=r"could be atlas-a2 .* or Ascend910B of atlas-training"):
+        load_chip("910B")

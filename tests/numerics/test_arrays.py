@@ -102,3 +102,23 @@ def test_torch_tensors(name):
     torch = pytest.importorskip("torch")
     tensor = torch.tensor([[1.0, -2.0], [3.0, 4.0]], requires_grad=True).to(getattr(torch, name))
     assert convert(tensor.T, "float16").tolist() == [[1, 3], [-2, 4]]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_torch_tensors_that_are_not_plain_arrays():
+    torch = pytest.importorskip("torch")
+    x = torch.tensor([1.0, -2.0])
+    assert convert(torch.complex(x, x).conj().imag, "float16").tolist() == [-1, 2]
+    pairs = torch.tensor([[0x21, 0xF3]], dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
+    assert convert(pairs, "float32").tolist() == [[0.5, 1, 1.5, -6]]
+    for refused in (x.to_sparse(), torch.quantize_per_tensor(x, 0.1, 0, torch.qint8), [x.bfloat16()]):
+        with pytest.raises(UsageError):
+            convert(refused, "float16")
+
+
+@pytest.mark.parametrize(
+    ("name", "choices"), [("FP8", "float8_e4m3fn, float8_e5m2 or hifloat8"), ("float4", "float4_e2m1 or float4_e1m2")]
+)
+def test_a_width_alone_lists_its_formats(name, choices):
+    with pytest.raises(UsageError, match=choices):
+        parse_type(name)
