@@ -38,6 +38,8 @@ def read_text(path: PathLike) -> str:
 
 def check_writable(path: PathLike) -> None:
     """Refuse an output that plainly cannot be written, so that no work is spent on it."""
+    if not os.fspath(path):
+        raise FileError("An output's name is empty. Name a file.")
     target = Path(os.path.realpath(path))
     if os.path.exists(path) and not os.path.isfile(path):
         what = "a folder" if target.is_dir() else "a device or pipe"

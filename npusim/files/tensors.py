@@ -101,10 +101,13 @@ def _resolve_types(path: Path, tensors: dict[str, Stored], src: DType | None) ->
     """Each tensor's type, once `src` has named the raw codes."""
     # Among other tensors, signed integers are more likely indices or quantised weights than codes.
     raw_kinds = ("uint", "int") if len(tensors) == 1 else ("uint",)
+    # If some tensors have that type already, `src` means those: uint8 beside int8 is not int8 in disguise.
+    is_held = any(stored.entry.dtype is src and not stored.untyped for stored in tensors.values())
     types = {}
     for name, stored in tensors.items():
         own = stored.entry.dtype
-        if src and own.kind in raw_kinds and own.bits == max(8, src.bits):
+        may_be_codes = stored.untyped or (own.kind in raw_kinds and not is_held)
+        if src and may_be_codes and own.bits == max(8, src.bits):
             own = src
         elif stored.untyped:
             example = {8: "float8_e4m3fn", 16: "bfloat16"}.get(own.bits, f"float{own.bits}")
