@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from npusim import __version__
-from npusim.cli.output import report_error
+from npusim.cli.output import INTERRUPTED, report_error, show_json_error, tell
 from npusim.errors import NpusimError, ProgramError
 
 COMMANDS = ("cast", "estimate", "run", "check", "chips", "explain", "sweep", "tune", "replay", "calibrate")
@@ -27,6 +27,12 @@ class _Commands(click.Group):
         except NpusimError as error:
             report_error(error)
             ctx.exit(1 if isinstance(error, ProgramError) else 2)
+        except click.UsageError as error:
+            show_json_error(error.format_message())
+            raise
+        except KeyboardInterrupt:
+            tell("Interrupted.")
+            ctx.exit(INTERRUPTED)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

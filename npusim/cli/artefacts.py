@@ -36,8 +36,9 @@ class Artefacts:
         chip_files = [chip for chip in [options.get("chip")] if chip and chip.lower().endswith(".toml")]
         outputs = [*outputs, *paths]
         refuse_overwriting([*inputs, *chip_files], outputs)
-        for path in filter(None, outputs):
-            check_writable(path)
+        for path in outputs:
+            if path is not None:
+                check_writable(path)
         return cls(*paths)
 
     def write(self, results: Sequence[Result], names: list[str] | None = None, **page: Any) -> None:
@@ -48,7 +49,7 @@ class Artefacts:
         if self.timeline:
             from npusim.reports.timeline import write_timeline
 
-            write_timeline(results, self.timeline)
+            write_timeline(results, self.timeline, names)
         if self.html:
             from npusim.reports.html import write_html
 
@@ -61,6 +62,6 @@ def tell_written(*paths: str | None) -> None:
         tell(f"Wrote {path}")
 
 
-def show_findings(results: Sequence[Result]) -> None:
-    if findings := merged_findings(results):
+def show_findings(results: Sequence[Result], names: Sequence[str] = ()) -> None:
+    if findings := merged_findings(results, names):
         show("", findings_report(findings))

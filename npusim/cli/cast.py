@@ -5,11 +5,11 @@ import click
 from npusim.chips import load_chip
 from npusim.cli.artefacts import Artefacts, artefact_options, show_findings, tell_written
 from npusim.cli.options import cast_options, chip_options, finding_options, json_option, tuning_options
-from npusim.cli.output import progress_bar, show, show_json
+from npusim.cli.output import cleaning_up_if_killed, progress_bar, show, show_json
+from npusim.reports.checkpoint import checkpoint_report
 from npusim.reports.histogram import ErrorHistogram
-from npusim.reports.launches import checkpoint_report, launches_dict
-from npusim.reports.summary import launch_report
-from npusim.reports.text import shape_text
+from npusim.reports.launches import launches_dict, merged_findings
+from npusim.reports.summary import cast_report
 from npusim.runtime import Result
 from npusim.studies.checkpoint import cast_file
 
@@ -32,26 +32,27 @@ def command(file: str, to: str, output: str | None, as_json: bool, **options: An
     """
     artefacts = Artefacts.take(options, [file], [output])
     chip = load_chip(options.pop("chip"), options.pop("overrides"))
-    histograms: list[ErrorHistogram] = []
-    with progress_bar() as bar:
+    histogram = ErrorHistogram()
+    with cleaning_up_if_killed(), progress_bar() as bar:
         task = bar.add_task("Casting", total=1)
 
         def on_tensor(result: Result, done: float) -> None:
+            nonlocal histogram
             bar.update(task, completed=done)
             if artefacts.html and result.data:
-                histograms.append(ErrorHistogram.of(*result.data))
+                histogram += ErrorHistogram.of(*result.data)
 
         outcome = cast_file(file, to, output=output, chip=chip, on_tensor=on_tensor, **options)
-    results, names = list(outcome.results.values()), list(outcome.results) * outcome.is_checkpoint
+    results = list(outcome.results.values())
+    names = list(outcome.results) if outcome.is_checkpoint else []
+    tell_written(output)
+    artefacts.write(results, names or None, histogram=histogram, findings=merged_findings(results, names))
     if as_json:
         totals = {"statistics": outcome.statistics.to_dict(), "left_alone": [e.name for e in outcome.left_alone]}
         show_json(launches_dict(results, chip.name, names) | totals)
+        return
+    if len(outcome.entries) == len(results) == 1:
+        show(cast_report(results[0]))
     else:
-        if len(outcome.entries) == len(results) == 1:
-            (entry,) = outcome.entries
-            show(launch_report(results[0], f"{entry.dtype} to {outcome.to}, {shape_text(entry.shape)}"))
-        else:
-            show(checkpoint_report(outcome))
-        show_findings(results)
-    tell_written(output)
-    artefacts.write(results, names=names or None, histogram=sum(histograms[1:], histograms[0]) if histograms else None)
+        show(checkpoint_report(outcome))
+    show_findings(results, names)

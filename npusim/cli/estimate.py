@@ -7,8 +7,7 @@ from npusim.cli.artefacts import Artefacts, artefact_options, show_findings
 from npusim.cli.options import cast_options, chip_options, finding_options, json_option, tuning_options
 from npusim.cli.output import show, show_json
 from npusim.frontends.operator import estimate
-from npusim.reports.summary import launch_report
-from npusim.reports.text import shape_text
+from npusim.reports.summary import cast_report
 
 
 @click.command()
@@ -26,10 +25,9 @@ def command(src: str, to: str, shape: str, as_json: bool, **options: Any) -> Non
     artefacts = Artefacts.take(options)
     chip = load_chip(options.pop("chip"), options.pop("overrides"))
     result = estimate(src, to, shape, chip=chip, **options)
+    artefacts.write([result])
     if as_json:
         show_json(result.to_dict())
     else:
-        x, y = result.program.tensors
-        show(launch_report(result, f"{x.dtype} to {y.dtype}, {shape_text(x.shape)}"))
+        show(cast_report(result))
         show_findings([result])
-    artefacts.write([result])

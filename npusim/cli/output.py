@@ -2,19 +2,26 @@
 
 import json
 import math
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 from rich.console import Console, RenderableType
 
-from npusim.errors import NpusimError, ProgramError
+from npusim.errors import FileError, Finding, NpusimError, ProgramError
 from npusim.reports.findings import findings_report
+from npusim.reports.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 SCHEMA = 1
+INTERRUPTED = 130  # the exit status after Ctrl-C, as in a shell
 WANTS_JSON = "npusim.json"  # a key of the click context's `meta`
 
 
@@ -28,20 +35,36 @@ def _console(stderr: bool = False) -> Console:
 
 def show(*parts: RenderableType, stderr: bool = False) -> None:
     console = _console(stderr)
-    with console.capture() as capture:
-        for part in parts:
-            console.print(part)
-    for line in capture.get().splitlines():
-        click.echo(line.rstrip(), err=stderr)
+    with _printing(sys.stderr if stderr else sys.stdout):
+        with console.capture() as capture:
+            for part in parts:
+                console.print(part)
+        text = capture.get().encode(console.encoding, "backslashreplace").decode(console.encoding)
+        for line in text.splitlines():
+            click.echo(line.rstrip(), err=stderr)
+
+
+@contextmanager
+def _printing(stream: TextIO) -> Iterator[None]:
+    """A reader that has seen enough, such as `head`, changes no exit status. A full disk is an error."""
+    try:
+        yield
+    except OSError as error:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())  # or the flush at exit would fail again
+        if not isinstance(error, BrokenPipeError):
+            raise FileError(f"Cannot print the answer: {error.strerror or error}.") from None
 
 
 def tell(message: str) -> None:
     """A message that is no part of the answer."""
-    click.echo(message, err=True)
+    with _printing(sys.stderr):
+        click.echo("\n".join(map(printable, message.split("\n"))), err=True)
 
 
 def show_json(answer: Mapping[str, Any]) -> None:
-    click.echo(json.dumps(_finite({"schema": SCHEMA, **answer}), indent=2))
+    with _printing(sys.stdout):
+        click.echo(json.dumps(_finite({"schema": SCHEMA, **answer}), indent=2))
 
 
 def _finite(value: Any) -> Any:
@@ -62,11 +85,31 @@ def progress_bar() -> "Progress":
     return Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
 
 
+@contextmanager
+def cleaning_up_if_killed() -> Iterator[None]:
+    """`kill` or a closed terminal unwinds as Ctrl-C does, so that no half-written file or hidden cursor is left."""
+    fatal = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    fatal = [number for number in fatal if in_main_thread and signal.getsignal(number) is signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def report_error(error: NpusimError) -> None:
     findings = error.findings if isinstance(error, ProgramError) else []
     if findings:
         show(findings_report(findings), stderr=True)
     else:
         tell(f"Error: {error}")
+    show_json_error(str(error), findings)
+
+
+def show_json_error(message: str, findings: Iterable[Finding] = ()) -> None:
+    """With --json, a command that fails still prints one object."""
     if click.get_current_context().meta.get(WANTS_JSON):
-        show_json({"error": str(error), "findings": [finding.to_dict() for finding in findings]})
+        show_json({"error": message, "findings": [finding.to_dict() for finding in findings]})

@@ -9,7 +9,7 @@ import click
 from npusim.chips import DEFAULT_CHIP
 from npusim.cli.artefacts import tell_written
 from npusim.cli.options import cast_options, chip_options, finding_options, json_option, pairs_option, tuning_options
-from npusim.cli.output import progress_bar, show, show_json, tell
+from npusim.cli.output import INTERRUPTED, progress_bar, show, show_json, tell
 from npusim.errors import UsageError
 from npusim.files import refuse_overwriting
 from npusim.files.disk import check_writable
@@ -17,8 +17,6 @@ from npusim.reports.plots import check_plot, write_plot
 from npusim.reports.sweep import sweep_report, write_csv
 from npusim.studies.sweep import SweepFailed, SweepInterrupted, dask_executor, sweep
 from npusim.studies.sweep.values import listed
-
-INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
 def _axes(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

@@ -31,7 +31,6 @@ def catalogue_report(chips: list[Chip]) -> Group:
     rows = [
         (
             chip.name,
-            chip.title,
             chip.soc,
             str(chip.cores),
             f"{chip.clock_mhz:g}",
@@ -42,7 +41,7 @@ def catalogue_report(chips: list[Chip]) -> Group:
         for chip in chips
     ]
     return Group(
-        table(("chip", "product", "default SoC", ">cores", ">MHz", ">UB", ">L2", ">GB/s"), rows),
+        table(("chip", "default SoC", ">cores", ">MHz", ">UB", ">L2", ">GB/s"), rows),
         "",
         "`npusim chips NAME` shows a chip's parameters and its other SoCs.",
     )
@@ -51,13 +50,23 @@ def catalogue_report(chips: list[Chip]) -> Group:
 def chip_report(chip: Chip, with_sources: bool) -> Group:
     rows = []
     for name, row in chip_parameters(chip).items():
-        value = str(row["value"]).lower() if isinstance(row["value"], bool) else f"{row['value']:.12g}"
-        rows.append((name, value, row["unit"], row["basis"] or "", row["source" if with_sources else "meaning"] or ""))
+        note = row["source" if with_sources else "meaning"]
+        rows.append((name, _figure(row["value"], row["unit"]), row["basis"] or "", note or ""))
     facts = [
         ("Chip", f"{chip.name}: {chip.title}"),
         ("SoC", f"{chip.soc}, architecture {chip.architecture}"),
         ("Other SoCs", ", ".join(soc for soc in socs(chip.product) if soc != chip.soc)),
         ("Note", chip.remark),
     ]
-    headers = ("parameter", ">value", "unit", "basis", "source" if with_sources else "meaning")
+    headers = ("<parameter", "<value", "<basis", "source" if with_sources else "meaning")
     return Group(labelled(facts), "", table(headers, rows))
+
+
+def _figure(value: float, unit: str) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if unit == "bytes":  # in the largest unit that is exact, as --set takes it
+        for power, name in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
+            if value and value % 2**power == 0:
+                return f"{value // 2**power:.0f} {name}"
+    return f"{value:.12g} {unit}".removesuffix(" count")

@@ -7,7 +7,7 @@ from npusim.chips import Chip
 from npusim.numerics.statistics import Statistics
 from npusim.program import PIPES
 from npusim.reports.pipeline import pipeline_chart
-from npusim.reports.text import byte_size, counted, labelled, microseconds, printable
+from npusim.reports.text import byte_size, counted, labelled, microseconds, printable, shape_text
 from npusim.runtime import Result, Tiling
 
 _BOTTLENECKS = {
@@ -24,6 +24,11 @@ def headline(cycles: int, time_us: float, chip: Chip, rough: bool = False) -> Te
     figure = f"{'roughly ' * rough}{cycles:,} cycles, {microseconds(time_us)}"
     name = chip.name if chip.name == chip.soc else f"{chip.name} ({chip.soc})"
     return Text.assemble((figure, "bold"), f" on {printable(name)} at {chip.clock_mhz:g} MHz")
+
+
+def cast_report(result: Result) -> Group:
+    x, y = result.program.tensors
+    return launch_report(result, f"{x.dtype} to {y.dtype}, {shape_text(x.shape)}")
 
 
 def launch_report(result: Result, subject: str) -> Group:

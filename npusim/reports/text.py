@@ -31,12 +31,12 @@ def shape_text(shape: Sequence[int]) -> str:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    """A header that starts with `>` marks a column of numbers, set to the right and never wrapped."""
+    """A column whose header starts with `>` or `<` is never wrapped, and is set to the right or the left."""
     grid = Table(box=None, pad_edge=False, header_style="bold")
     for header in headers:
-        numeric = header.startswith(">")
+        mark = header[:1] if header.startswith((">", "<")) else ""
         grid.add_column(
-            header.removeprefix(">"), justify="right" if numeric else "left", no_wrap=numeric, overflow="fold"
+            header.removeprefix(mark), justify="right" if mark == ">" else "left", no_wrap=bool(mark), overflow="fold"
         )
     for row in rows:
         grid.add_row(*map(printable, row))

@@ -1,11 +1,12 @@
 """Casts a file of tensors, one tensor at a time, so that a checkpoint need not fit in memory."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from npusim.chips import DEFAULT_CHIP, ChipSpec, load_chip
+from npusim.errors import Finding, ProgramError
 from npusim.files import Entry, open_tensors, refuse_overwriting, write_tensors
 from npusim.files.disk import PathLike
 from npusim.frontends.operator import cast
@@ -53,22 +54,46 @@ def cast_file(
     with open_tensors(path, named) as file:
         spared = ("int", "uint", "bool") if file.is_checkpoint and dst.is_float else ()
         chosen = {entry.name: entry for entry in file.entries if entry.dtype.kind not in spared or entry.dtype is named}
-        for dtype in dict.fromkeys(entry.dtype for entry in chosen.values()):
-            plan_cast(chip, dtype, dst, api, mode, saturate)  # refuse now, not after most of the work
+        largest_first = sorted(chosen.values(), key=lambda entry: -entry.size)
+        for dtype in dict.fromkeys(entry.dtype for entry in largest_first):  # refuse now, not after most of the work
+            example = next(entry for entry in largest_first if entry.dtype is dtype)
+            with _naming(example.name, when=dtype is not largest_first[0].dtype):
+                plan_cast(chip, dtype, dst, api, mode, saturate)
         written = [replace(entry, dtype=dst) if entry.name in chosen else entry for entry in file.entries]
         outcome = FileCast(dst, file.is_checkpoint, file.entries)
         done, total = 0, max(1, sum(entry.size for entry in chosen.values()))
-        with write_tensors(output, written, file.metadata) if output else nullcontext() as write:
+        with nullcontext() if output is None else write_tensors(output, written, file.metadata) as write:
             for entry in file.entries:
-                tensor = file.read(entry.name)
                 if entry.name in chosen:
-                    result = cast(tensor, dst, chip=chip, mode=mode, api=api, saturate=saturate, **tuning)
-                    assert result.data
-                    outcome.statistics += result.statistics or Statistics()
+                    tensor = file.read(entry.name)
+                    tensor.array.flags.writeable = False  # so that `cast` need not copy it
+                    with _naming(entry.name, when=file.is_checkpoint):
+                        result = cast(tensor, dst, chip=chip, mode=mode, api=api, saturate=saturate, **tuning)
+                    assert result.data and result.statistics
+                    outcome.results[entry.name] = result
+                    outcome.statistics += result.statistics
                     done += entry.size
                     if on_tensor:
                         on_tensor(result, done / total)
-                    tensor, result.data, outcome.results[entry.name] = result.data.after, None, result
-                if write:
-                    write(entry.name, tensor)
+                    if write:
+                        write(entry.name, result.data.after)
+                    del tensor  # before the next one is read
+                    result.data = None
+                elif write:
+                    write(entry.name, file.read(entry.name))
     return outcome
+
+
+def in_tensor(name: str, finding: Finding) -> Finding:
+    return replace(finding, message=f"In {name!r}: {finding.message}")
+
+
+@contextmanager
+def _naming(name: str, when: bool) -> Iterator[None]:
+    """A refusal says which tensor caused it."""
+    try:
+        yield
+    except ProgramError as error:
+        if not when:
+            raise
+        raise ProgramError(in_tensor(name, finding) for finding in error.findings) from None

@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 import safetensors
+from click.testing import CliRunner
 from safetensors.numpy import save_file
+
+from npusim.cli import main
 
 RANDOM = np.random.default_rng(0)
 WEIGHTS = {"a.weight": RANDOM.standard_normal((33, 65), np.float32), "[red]b\x1b": np.float32([1e-9, 1, 500])}
@@ -54,6 +58,85 @@ def test_from_casts_the_integers_too(cli, files):
         json.loads(cli("cast", "model.safetensors", "--to", "fp16", "--from", "i64", "--json").stdout)["left_alone"]
         == []
     )
+
+
+def test_from_int8_does_not_read_the_uint8_beside_it_as_int8(cli):
+    save_file({"weight": np.int8([-3]), "zero_point": np.uint8([200])}, "q.safetensors")
+    cli("cast", "q.safetensors", "--to", "fp16", "--from", "int8", "-o", "out.npz")
+    with np.load("out.npz") as out:
+        assert {name: (out[name].dtype, out[name][0]) for name in out} == {
+            "weight": (np.float16, -3),
+            "zero_point": (np.uint8, 200),
+        }
+
+
+def test_a_checkpoints_findings_name_their_tensor(cli):
+    np.savez("m.npz", fine=np.int32([1] * 9), big=np.int32([5001, 0]), bigger=np.int32([9000] * 3), z=np.complex64([1]))
+    assert "In 'big': 1 of 2 inputs lie outside" in cli("cast", "m.npz", "--to", "int8").stdout
+    assert "In 'big'" in cli("cast", "m.npz", "--to", "int8", "--strict").stderr
+    assert "In 'z': No chain" in cli("cast", "m.npz", "--to", "int8", "--api", "vector").stderr
+
+
+def test_a_checkpoints_report_names_its_worst_tensor(cli):
+    np.savez("m.npz", exact=np.float32([1]), near=np.float32([1.01]), far=np.float32([1.4]))
+    assert "Worst       far, with an SNR of 10.9 dB" in cli("cast", "m.npz", "--to", "int8").stdout
+    np.savez("m.npz", far=np.float32([1.4]), huge=np.float32([1, 1e6]))
+    assert "Worst       huge, where 1 of 2 overflowed" in cli("cast", "m.npz", "--to", "fp16").stdout
+
+
+def test_80_columns_break_no_name(cli):
+    names = [f"encoder.layer.11.attention.output.{end}" for end in ("LayerNorm.weight", "dense.weight")]
+    np.savez("m.npz", **dict.fromkeys(names, WEIGHTS["a.weight"] / 9))
+
+    def lines(*arguments):
+        env = {"COLUMNS": "80", "TTY_COMPATIBLE": "1", "TERM": "xterm"}
+        printed = CliRunner().invoke(main, arguments, env=env).stdout.splitlines()
+        assert max(map(len, printed)) <= 80
+        return [line.split()[:2] for line in printed]
+
+    assert lines("cast", "m.npz", *MAIN_JOB[2:])[-4:-1] == [
+        ["encoder.layer.11.attention.output"],
+        [".LayerNorm.weight", "33x65"],
+        [".dense.weight", "33x65"],
+    ]
+    assert ["atlas-inference", "Ascend310P3"] in lines("chips")
+    parameters = lines("chips", "a2")
+    assert ["ub_bytes", "192"] in parameters and any("write_back_ns_per_kib" in line for line in parameters)
+
+
+def test_a_name_that_the_terminal_cannot_encode_is_escaped(cli):
+    np.savez("m.npz", **{"\u6743": np.float32([1]), "b": np.float32([2])})
+    done = CliRunner("cp1252").invoke(main, ["cast", "m.npz", "--to", "fp16"])
+    assert done.exit_code == 0 and "\\u6743" in done.stdout
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_cast_that_is_stopped_leaves_nothing(cli, files, monkeypatch, stop, status):
+    def stopped(*arguments, **options):
+        assert len(os.listdir()) > len(files)
+        signal.getsignal(stop)(stop, None)
+
+    monkeypatch.setattr("npusim.studies.checkpoint.cast", stopped)
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    try:
+        assert cli(*MAIN_JOB, "--output", "out.safetensors").exit_code == status
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert sorted(os.listdir()) == files and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+
+
+def test_a_closed_pipe_is_no_failure_but_a_full_disk_is():
+    def run(stdout):
+        done = subprocess.run([sys.executable, "-m", "npusim", "chips"], stdout=stdout, stderr=subprocess.PIPE)
+        return done.returncode, done.stderr.decode()
+
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as closed:
+        assert run(closed) == (0, "")
+    if os.path.exists("/dev/full"):
+        with open("/dev/full", "wb") as full:
+            assert run(full) == (2, "Error: Cannot print the answer: No space left on device.\n")
 
 
 def test_a_report_leads_with_the_time_and_ends_with_the_numbers(cli, files):
@@ -124,6 +207,12 @@ def test_a_refusal_is_one_message_and_leaves_nothing(cli, files, arguments, stat
 def test_a_refusal_under_json_is_still_one_object(cli, files):
     done = cli("cast", "x.npy", "--to", "hifloat8", "--json")
     assert done.exit_code == 1 and json.loads(done.stdout)["findings"][0]["kind"] == "unsupported"
+    done = cli("cast", "x.npy", "--json")
+    assert done.exit_code == 2 and "--to" in json.loads(done.stdout)["error"]
+
+
+def test_an_empty_output_name_is_refused(cli, files):
+    assert "name is empty" in cli("cast", "x.npy", "--to", "fp16", "--output", "").stderr
 
 
 def test_chips_lists_the_products_and_shows_one(cli):
