@@ -3,6 +3,7 @@ from collections import defaultdict
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import npusim
@@ -112,3 +113,11 @@ def test_launches_follow_each_other_and_the_longest_are_drawn(load, launches, mo
     assert [each["name"] for each in track] == ['a "quoted"\nname', "b", "c"]
     assert track[2]["ts"] == pytest.approx(results[0].time_us + results[1].time_us, abs=0.001)
     assert ["instructions" in each["args"] for each in track] == [True, False, True]
+
+
+def test_a_checkpoints_launches_have_their_tensors_names(cli):
+    np.savez("model.npz", weight=np.ones(8, np.float32), bias=np.ones(2, np.float32))
+    cli("cast", "model.npz", "--to", "fp16", "--timeline", "model.json")
+    with open("model.json") as file:
+        events = json.load(file)["traceEvents"]
+    assert {event["name"] for event in events if event.get("cat") == "launch"} == {"weight", "bias"}
