@@ -63,7 +63,7 @@ def run_on(
             size = max(1, min(_MOST_IN_A_BATCH, int(_BATCH_SECONDS * measured / max(seconds, 1e-9))))
     except Exception as error:
         advice = "Check that the workers have enough memory and the same npusim, or run here with --jobs 1."
-        raise WorkerLost(f"A worker failed with {error!r}. {advice}") from error
+        raise WorkerLost(f"A worker, or the connection to it, failed with {error!r}. {advice}") from error
     finally:
         for future in running:
             future.cancel()
