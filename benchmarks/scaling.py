@@ -7,11 +7,12 @@ import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import npusim
-from npusim.frontends import asc
+from npusim.frontends import asc, asc2
 from npusim.frontends.trace import run_trace, write_trace
 
 TRACE = Path(__file__).parents[1] / "traces" / "double_buffer.trace"
@@ -41,9 +42,16 @@ def _kernel(x: asc.GlobalAddress, y: asc.GlobalAddress, tiles: int) -> None:
         outputs.free_tensor(ys)
 
 
-def _run_kernel(tiles: int) -> npusim.Result:
+@asc2.jit
+def _tile_kernel(x: asc2.GlobalAddress, y: asc2.GlobalAddress, tiles: int) -> None:
+    x_gm, y_gm = (asc2.global_tensor(base + asc2.block_idx() * tiles * TILE, [tiles * TILE]) for base in (x, y))
+    for i in asc2.range(tiles, unroll_factor=2):
+        asc2.copy_out(asc2.copy_in(x_gm, [i * TILE], [TILE]).to(asc2.float16), y_gm, [i * TILE])
+
+
+def _run_kernel(tiles: int, kernel: Any = _kernel) -> npusim.Result:
     with npusim.device("atlas-a2") as device:
-        _kernel[CORES](np.ones(tiles * TILE, np.float32), np.zeros(tiles * TILE, np.float16), tiles // CORES)
+        kernel[CORES](np.ones(tiles * TILE, np.float32), np.zeros(tiles * TILE, np.float16), tiles // CORES)
     return device.results[0]
 
 
@@ -51,11 +59,15 @@ def _run_trace(tiles: int) -> object:
     return run_trace(TRACE, parameters={"n": tiles * TILE, "tile": TILE, "cores": CORES})
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    gc.collect()
-    start = time.process_time()
-    work()
-    return time.process_time() - start
+def _seconds(work: Callable[[], object], runs: int = 1) -> float:
+    """The mean of some runs, each of which starts without garbage."""
+    total = 0.0
+    for _ in range(runs):
+        gc.collect()
+        start = time.process_time()
+        work()
+        total += time.process_time() - start
+    return total / runs
 
 
 def _peak_bytes(work: Callable[[], object]) -> float:
@@ -76,10 +88,12 @@ def growth() -> list[tuple[str, float, float]]:
             ("a trace with a loop", _run_trace),
             ("an asc kernel with queues", _run_kernel),
             ("that kernel's emitted trace", lambda tiles: run_trace(Path(folder, f"{tiles}.trace"))),
+            ("an asc2 kernel", partial(_run_kernel, kernel=_tile_kernel)),
         ):
             few, many = partial(run, FEW_TILES), partial(run, 10 * FEW_TILES)
             few()
-            pairs = [(_seconds(few), _seconds(many)) for _ in range(3)]
+            # Both sides are timed for as long, or the best of the short one would be the luckier.
+            pairs = [(_seconds(few, runs=10), _seconds(many)) for _ in range(3)]
             slower = min(pair[1] for pair in pairs) / min(pair[0] for pair in pairs)
             rows.append((name, slower, _peak_bytes(many) / _peak_bytes(few)))
     return rows

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,21 @@ from npusim.program.instruction import POISON, UNSET
 from npusim.program.operands import ub_overflow
 
 _MOST_OUTSIDE = 1 << 26  # an allowed access that strays further than this is dropped whole
+
+
+class Facts(NamedTuple):
+    """What holds of an instruction wherever and whenever it runs."""
+
+    faults: tuple[Finding, ...]
+    is_legal: bool
+    accesses: list[Access]
+
+    @classmethod
+    def of(cls, chip: Chip, ledger: Ledger, instruction: Instruction) -> "Facts":
+        faults = tuple(instruction.faults(chip))
+        is_legal = all(fault.kind != "unsupported" for fault in faults)
+        runs = is_legal or "unsupported" in ledger.allow
+        return cls(faults, is_legal, [access for access in instruction.accesses() if len(access.spans)] if runs else [])
 
 
 @dataclass
@@ -41,12 +57,12 @@ class _Fenced(Core):
         return operand.offset if isinstance(operand.memory, Buffer) else operand.address(self.block, self._turn)
 
     def fenced(self, action: Callable[[Core], Array | None], strays: Sequence[Access]) -> Array | None:
+        if not strays:
+            return action(self)
         write_backs = []
         for operand, writes, _ in strays:
-            offset, reach = (
-                self.offset_of(operand),
-                max(each.reach for each in strays if each.operand == operand),
-            )
+            offset = self.offset_of(operand)
+            reach = max(each.reach for each in strays if each.operand == operand)
             copy = self._stand_ins.setdefault(operand, np.full(reach, self._fill, np.uint8))
             first, last = max(0, -offset), min(reach, operand.limit - offset)
             if first < last and (not operand.in_gm or operand.memory.name in self.gm):
@@ -68,21 +84,20 @@ class CheckedCore(_Fenced):
         gm: dict[str, Array],
         ledger: Ledger,
         block: int,
-        faults_of: Callable[[Instruction], Sequence[Finding]],
+        facts_of: Callable[[Instruction], Facts],
         stores: StoreLog,
     ) -> None:
         super().__init__(chip, gm, ledger, block)
-        self._faults_of, self._stores = faults_of, stores
+        self._facts_of, self._stores = facts_of, stores
         self._shadow = _Fenced(chip, {}, ledger, block, fill=UNSET)
         self._stores_made = 0
 
     def step(self, instruction: Instruction, turn: int = 0) -> Array | None:
         self._turn = turn
         self.ledger.go_on()
-        faults = self._faults_of(instruction)
-        is_legal = all(fault.kind != "unsupported" for fault in faults)
-        runs = is_legal or "unsupported" in self.ledger.allow
-        accesses = [access for access in instruction.accesses() if len(access.spans)] if runs else []
+        faults, is_legal, accesses = self._facts_of(instruction)
+        if not (faults or accesses):
+            return instruction.execute(self)
         store = next((access for access in accesses if access.writes and access.operand.in_gm), None)
         self._stores_made += store is not None
         outside = [access.operand for access in accesses if is_legal and self._strays(instruction, access)]
@@ -102,7 +117,8 @@ class CheckedCore(_Fenced):
             return None  # the launch is lost, and only a scalar's value can still steer it
         if (store or isinstance(instruction, GetValue)) and not accesses[0].operand.in_gm and not strays:
             self._check_initialised(instruction, accesses[0], store)
-        self._shadow.fenced(instruction.taint, strays)
+        if store is None:
+            self._shadow.fenced(instruction.taint, strays)
         if store is None or strays:
             return self.fenced(instruction.execute, strays)
         self._execute_store(instruction, store)

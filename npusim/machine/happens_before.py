@@ -25,10 +25,18 @@ class Event(NamedTuple):
     pipe: int
     clock: Clock
 
+    def knowing(self, clock: Clock) -> "Event":
+        return Event(*self[:-1], clock)
+
     def follows(self, earlier: "Event") -> bool:
         if self.block != earlier.block:
             return self.epoch > earlier.epoch
         return self.clock[earlier.pipe] >= earlier.position
+
+
+def _latest(one: Clock, other: Clock) -> Clock:
+    (a, b, c, d), (e, f, g, h) = one, other  # written out, as it runs for every instruction
+    return a if a > e else e, b if b > f else f, c if c > g else g, d if d > h else h
 
 
 def _completing(clock: Clock, pipe: int, position: int) -> Clock:
@@ -69,18 +77,18 @@ class BlockOrder:
         while queue:
             event = queue[0]
             instruction = event.instruction
-            clock = tuple(map(max, self._clocks[pipe], event.clock))
+            clock = _latest(self._clocks[pipe], event.clock)
             if isinstance(instruction, WaitFlag):
                 if instruction.flag not in self._raised:
                     return
-                clock = tuple(map(max, clock, self._raised.pop(instruction.flag).clock))
+                clock = _latest(clock, self._raised.pop(instruction.flag).clock)
             queue.popleft()
             complete = _completing(clock, event.pipe, event.position)
             self._clocks[pipe] = complete if pipe in SELF_ORDERED or isinstance(instruction, Barrier) else clock
             if isinstance(instruction, SetFlag):
-                self._raise(instruction, event._replace(clock=complete))
+                self._raise(instruction, event.knowing(complete))
             elif not isinstance(instruction, WaitFlag):
-                self.events.append(event._replace(clock=clock))
+                self.events.append(event.knowing(clock))
 
     def _raise(self, instruction: SetFlag, event: Event) -> None:
         flag = instruction.flag

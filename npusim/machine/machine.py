@@ -1,10 +1,10 @@
 """The values of one launch: GM, and a core for each block."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from npusim.chips import Chip
-from npusim.machine.checked_core import CheckedCore, StoreLog
+from npusim.machine.checked_core import CheckedCore, Facts, StoreLog
 from npusim.machine.core import Core
 from npusim.machine.ledger import Ledger
 from npusim.numerics import Array
@@ -17,12 +17,12 @@ class Machine:
     def __init__(self, chip: Chip, gm: dict[str, Array], ledger: Ledger, checked: bool = True) -> None:
         self.chip, self.gm, self.ledger, self.checked = chip, gm, ledger, checked
         self.stores = StoreLog()
-        self._faults_of = lru_cache(maxsize=4096)(lambda instruction: tuple(instruction.faults(chip)))
+        self._facts_of = lru_cache(maxsize=4096)(partial(Facts.of, chip, ledger))
 
     def core(self, block: int) -> Core:
         """A core with a fresh UB."""
         if self.checked:
-            return CheckedCore(self.chip, self.gm, self.ledger, block, self._faults_of, self.stores)
+            return CheckedCore(self.chip, self.gm, self.ledger, block, self._facts_of, self.stores)
         return Core(self.chip, self.gm, self.ledger, block)
 
     def run(self, program: Program) -> None:

@@ -61,9 +61,11 @@ class Copy(Instruction, frozen=True):
         return self.burst_bytes + self.dst_gap
 
     def accesses(self) -> Sequence[Access]:
+        length, bursts = self.burst_bytes, self.issued_bursts
+        src_pitch, dst_pitch = (0, 0) if bursts == 1 else (self.src_pitch, self.dst_pitch)
         return (
-            Access(self.src, False, spans_of(self.burst_bytes, self.issued_bursts, self.src_pitch)),
-            Access(self.dst, True, spans_of(self.burst_bytes, self.issued_bursts, self.dst_pitch)),
+            Access(self.src, False, spans_of(length, bursts, src_pitch)),
+            Access(self.dst, True, spans_of(length, bursts, dst_pitch)),
         )
 
     def _rows(self, memory: Array, length: int, pitch: int) -> Array:

@@ -51,7 +51,7 @@ class Operand(Struct, frozen=True, gc=False):
 
     @property
     def in_gm(self) -> bool:
-        return isinstance(self.memory, Tensor)
+        return type(self.memory) is Tensor
 
     @property
     def limit(self) -> int:
@@ -60,7 +60,7 @@ class Operand(Struct, frozen=True, gc=False):
 
     def address(self, core: int = 0, turn: int = 0) -> int:
         """The first byte: a UB address, or an offset into the tensor."""
-        if isinstance(self.memory, Buffer):
+        if type(self.memory) is Buffer:
             return self.memory.address + self.offset
         return self.offset + core * self.core_step + turn * self.step
 

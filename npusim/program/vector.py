@@ -71,13 +71,12 @@ class VectorInstruction(Instruction, frozen=True):
 
     def taint(self, shadow: Core) -> None:
         for written, *read in self._passes():
-            unset = np.zeros(written.size, bool)
-            for source, lanes in zip(self.sources, read, strict=True):
-                unset |= lanes.read(shadow.view(source)) != 0
             dtype = self.dst.dtype
-            written.write(
-                shadow.view(self.dst), (unset * np.uint64(2 ** min(dtype.bits, 64) - 1)).astype(dtype.storage)
-            )
+            marks = np.zeros(written.size, dtype.storage)
+            for source, lanes in zip(self.sources, read, strict=True):
+                if np.count_nonzero(unset := lanes.read(shadow.view(source))):
+                    marks[unset != 0] = 2 ** min(dtype.bits, 64) - 1
+            written.write(shadow.view(self.dst), marks)
 
     def _passes(self) -> list[tuple[Lanes, ...]]:
         """All the lanes at once, unless one repeat may read what another wrote."""

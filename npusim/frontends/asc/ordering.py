@@ -1,5 +1,6 @@
 """Flags and barriers, written by hand."""
 
+from functools import lru_cache
 from typing import Any
 
 from npusim.frontends.asc.enums import PIPE_OF, HardEvent, PipeID, expect
@@ -11,8 +12,13 @@ from npusim.program import Barrier, Flag, SetFlag, WaitFlag
 
 
 def flag_of(event: HardEvent, event_id: Any) -> Flag:
-    source, target = expect(event, HardEvent, "event").name.split("_")
-    return Flag(PIPE_OF[source], PIPE_OF[target], whole(event_id, "event_id"))
+    return _flag(expect(event, HardEvent, "event"), whole(event_id, "event_id"))
+
+
+@lru_cache(maxsize=256)
+def _flag(event: HardEvent, number: int) -> Flag:
+    source, target = event.name.split("_")
+    return Flag(PIPE_OF[source], PIPE_OF[target], number)
 
 
 def set_flag(event: HardEvent, event_id: Any = 0) -> None:

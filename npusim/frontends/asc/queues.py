@@ -6,7 +6,7 @@ from typing import Any
 
 from npusim.errors import Location
 from npusim.frontends.asc.enums import HardEvent, PipeID, TPosition, expect
-from npusim.frontends.asc.ordering import pipe_barrier, set_flag, wait_flag
+from npusim.frontends.asc.ordering import flag_of, pipe_barrier
 from npusim.frontends.asc.registers import reset_control
 from npusim.frontends.asc.tensors import LocalTensor, amount, ub_position
 from npusim.frontends.kernels.block import Block, current_block
@@ -16,7 +16,7 @@ from npusim.frontends.kernels.source import assigned_name, caller
 from npusim.frontends.kernels.unmodelled import PartlyModelled
 from npusim.numerics import DType
 from npusim.numerics.formats import int32
-from npusim.program import Buffer, round_up
+from npusim.program import Buffer, SetFlag, WaitFlag, round_up
 
 _MOST_BUFFERS = 64
 # For a queue's two ends: the event that enque sets, and the one that free_tensor sets.
@@ -94,16 +94,16 @@ class TPipe(PartlyModelled):
     def release_event_id(self, id: Any, event: HardEvent) -> None:
         self._held.discard((expect(event, HardEvent, "event"), whole(id, "id")))
 
-    def signal(self, event: HardEvent) -> int:
+    def signal(self, event: HardEvent, where: Location) -> int:
         """Sets a flag for a queue. Register-based cores use mutexes, so theirs keep clear of the kernel's low ids."""
         ids = range(self._block.chip.event_ids)
         number = self._first_free(event, ids[::-1] if self._block.chip.register_based else ids)
         self._held.add((event, number))
-        set_flag(event, number)
+        self._block.issue(SetFlag(flag_of(event, number), where=where))
         return number
 
-    def consume(self, event: HardEvent, number: int) -> None:
-        wait_flag(event, number)
+    def consume(self, event: HardEvent, number: int, where: Location) -> None:
+        self._block.issue(WaitFlag(flag_of(event, number), where=where))
         self._held.discard((event, number))
 
     def _drain(self) -> None:
@@ -231,7 +231,7 @@ class TQueBind(PartlyModelled):
         """Waits for the flags that `free_tensor` left raised."""
         for slot in self._slots:
             if slot.state == "free":
-                self._consume(slot, 1)
+                self._consume(slot, 1, caller())
 
     def has_idle_buffer(self) -> bool:
         return any(slot.state == "free" for slot in self._slots)
@@ -260,15 +260,15 @@ class TQueBind(PartlyModelled):
     def _hand_over(self, slot: _Slot, state: str, direction: int) -> None:
         slot.state, slot.since = state, caller()
         if self._pipe and self.events:
-            slot.event_id = self._pipe.signal(self.events[direction])
+            slot.event_id = self._pipe.signal(self.events[direction], slot.since)
 
     def _take(self, slot: _Slot, direction: int) -> None:
-        self._consume(slot, direction)
         slot.state, slot.since = "allocated", caller()
+        self._consume(slot, direction, slot.since)
 
-    def _consume(self, slot: _Slot, direction: int) -> None:
+    def _consume(self, slot: _Slot, direction: int, where: Location) -> None:
         if self._pipe and self.events and slot.event_id is not None:
-            self._pipe.consume(self.events[direction], slot.event_id)
+            self._pipe.consume(self.events[direction], slot.event_id, where)
             slot.event_id = None
 
 

@@ -32,6 +32,8 @@ def number_of(value: object) -> Number | None:
 
 def whole(value: Any, what: str) -> int:
     """An argument that must be an integer."""
+    if type(value) is int:
+        return value
     try:
         return operator.index(unwrapped(value))
     except TypeError:

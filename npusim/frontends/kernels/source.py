@@ -15,21 +15,23 @@ _ASSIGNED = re.compile(r"\s*(?:\w+\.)*([A-Za-z_]\w*)\s*(?::[^=]+)?[-+*/]?=(?!=)"
 _location = lru_cache(maxsize=4096)(Location)
 
 
-def _is_ours(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith("npusim.")
+@lru_cache(maxsize=4096)
+def _is_ours(module: object) -> bool:
+    return str(module).startswith("npusim.")
 
 
 def raised_at(error: BaseException) -> Location:
     """The innermost line of a traceback that is not npusim's."""
-    lines = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if not _is_ours(frame)]
+    frames = traceback.walk_tb(error.__traceback__)
+    lines = [(frame, line) for frame, line in frames if not _is_ours(frame.f_globals.get("__name__"))]
     return Location(lines[-1][0].f_code.co_filename, lines[-1][1]) if lines else caller()
 
 
 def caller() -> Location:
     """The innermost line that is not npusim's."""
     frame = sys._getframe(1)
-    while frame.f_back and _is_ours(frame):
-        frame = frame.f_back
+    while _is_ours(frame.f_globals.get("__name__")) and (outer := frame.f_back):
+        frame = outer
     return _location(frame.f_code.co_filename, frame.f_lineno)
 
 
