@@ -106,7 +106,7 @@ def _compare_block(x: Array, y: Array, dst: DType) -> Statistics:
         half_step = 2.0 ** (math.frexp(top)[1] - 2 - (1 if dst.tapered else dst.mantissa_bits))
         tie_overflows = dst.tapered or dst.max_code % 2 == 1  # in the type's default mode
         beyond = np.abs(x) - top >= half_step if tie_overflows else np.abs(x) - top > half_step
-        overflowed = np.isfinite(x) & (beyond | ~np.isfinite(y))
+        overflowed = np.where(np.isfinite(y), beyond, np.isfinite(x))  # so a clamped infinity counts too
     finite = np.isfinite(x) & np.isfinite(y)
     signal, error = (x, np.abs(x - y)) if finite.all() else (x[finite], np.abs(x - y)[finite])
     return Statistics(

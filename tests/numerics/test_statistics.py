@@ -20,7 +20,7 @@ def cast(x, to, **options):
         ([464, 465, np.inf, np.nan, 1e-9], "float8_e4m3fn", False, (1, 0, 1, 2)),
         ([464, 465, -1e9], "float8_e4m3fn", True, (2, 0, 0, 0)),
         ([65519, 65520, np.inf], "float16", False, (1, 0, 0, 0)),
-        ([65519, 65520, np.inf], "float16", True, (1, 0, 0, 0)),
+        ([65519, 65520, np.inf], "float16", True, (2, 0, 0, 0)),
         ([40959, 40960], "hifloat8", True, (1, 0, 0, 0)),
         ([6.9, 7, 0.2], "float4_e2m1", None, (1, 0, 1, 0)),
         ([1e9, -1, 0], "bool", None, (0, 0, 0, 0)),
