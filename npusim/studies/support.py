@@ -11,7 +11,8 @@ from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec, load_chip
 from npusim.errors import NpusimError, ProgramError, UsageError, unknown_name
 from npusim.files import parse_shape
 from npusim.frontends.operator.links import Plan
-from npusim.frontends.operator.planner import reachable, vector_plan
+from npusim.frontends.operator.planner import vector_plan
+from npusim.frontends.operator.search import reachable
 from npusim.frontends.operator.stock import stock_plan
 from npusim.numerics import MODES, TYPES, DType, parse_mode, parse_type
 from npusim.numerics.formats import int4

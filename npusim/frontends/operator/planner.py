@@ -6,13 +6,11 @@ from npusim.chips import Chip, products_where
 from npusim.errors import ProgramError, UsageError, refusal
 from npusim.frontends.operator.goal import Goal
 from npusim.frontends.operator.links import Link, Plan
-from npusim.frontends.operator.search import ChainSearch, next_types, reachable
+from npusim.frontends.operator.search import ChainSearch, reachable
 from npusim.numerics import DType, effective_mode
 from npusim.numerics.chains import Step
 from npusim.program.casts import cast_refusal
 from npusim.program.instruction import offered_by
-
-__all__ = ["next_types", "reachable", "vector_plan"]
 
 
 @lru_cache(maxsize=1024)
