@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
@@ -21,7 +20,7 @@ class DType:
     name: str
     kind: Literal["float", "int", "uint", "bool", "complex"]
     bits: int
-    scalar: Any = None  # NumPy's or ml_dtypes' type; without one, arrays hold codes
+    native: Any = None  # NumPy's type, or the name of ml_dtypes'; without one, arrays hold codes
     mantissa_bits: int = 0  # the most, if the format tapers
     bias: int = 0
     max_code: int = 0
@@ -29,6 +28,15 @@ class DType:
     nan_code: int | None = None
     tapered: bool = False
     part: "DType | None" = None  # of a complex number
+
+    @cached_property
+    def scalar(self) -> Any:
+        """NumPy's or ml_dtypes' type, if there is one."""
+        if not isinstance(self.native, str):
+            return self.native
+        import ml_dtypes  # it takes longer than all the other imports together
+
+        return getattr(ml_dtypes, self.native)
 
     @cached_property
     def storage(self) -> np.dtype[Any]:
@@ -71,13 +79,13 @@ class DType:
 float64 = DType("float64", "float", 64, np.float64, 52, 1023, (0x7FF << 52) - 1, 0x7FF << 52, 2**63 - 1)
 float32 = DType("float32", "float", 32, np.float32, 23, 127, 0x7F7FFFFF, 0x7F800000, 0x7FFFFFFF)
 float16 = DType("float16", "float", 16, np.float16, 10, 15, 0x7BFF, 0x7C00, 0x7FFF)
-bfloat16 = DType("bfloat16", "float", 16, ml_dtypes.bfloat16, 7, 127, 0x7F7F, 0x7F80, 0x7FFF)
-float8_e4m3fn = DType("float8_e4m3fn", "float", 8, ml_dtypes.float8_e4m3fn, 3, 7, 0x7E, None, 0x7F)
-float8_e5m2 = DType("float8_e5m2", "float", 8, ml_dtypes.float8_e5m2, 2, 15, 0x7B, 0x7C, 0x7F)
+bfloat16 = DType("bfloat16", "float", 16, "bfloat16", 7, 127, 0x7F7F, 0x7F80, 0x7FFF)
+float8_e4m3fn = DType("float8_e4m3fn", "float", 8, "float8_e4m3fn", 3, 7, 0x7E, None, 0x7F)
+float8_e5m2 = DType("float8_e5m2", "float", 8, "float8_e5m2", 2, 15, 0x7B, 0x7C, 0x7F)
 hifloat8 = DType("hifloat8", "float", 8, None, 3, 0, 0x6E, 0x6F, 0x80, tapered=True)
-float4_e2m1 = DType("float4_e2m1", "float", 4, ml_dtypes.float4_e2m1fn, 1, 1, 0x7)
+float4_e2m1 = DType("float4_e2m1", "float", 4, "float4_e2m1fn", 1, 1, 0x7)
 float4_e1m2 = DType("float4_e1m2", "float", 4, None, 2, 1, 0x7)
-int4 = DType("int4", "int", 4, ml_dtypes.int4)
+int4 = DType("int4", "int", 4, "int4")
 int8 = DType("int8", "int", 8, np.int8)
 int16 = DType("int16", "int", 16, np.int16)
 int32 = DType("int32", "int", 32, np.int32)
@@ -87,7 +95,7 @@ uint16 = DType("uint16", "uint", 16, np.uint16)
 uint32 = DType("uint32", "uint", 32, np.uint32)
 uint64 = DType("uint64", "uint", 64, np.uint64)
 bool_ = DType("bool", "bool", 8, np.bool_)
-complex32 = DType("complex32", "complex", 32, ml_dtypes.complex32, part=float16)
+complex32 = DType("complex32", "complex", 32, "complex32", part=float16)
 complex64 = DType("complex64", "complex", 64, np.complex64, part=float32)
 complex128 = DType("complex128", "complex", 128, np.complex128, part=float64)
 

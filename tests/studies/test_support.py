@@ -287,6 +287,6 @@ class TestCommand:
     def test_it_imports_nothing_slow(self):
         script = (
             "import sys; from npusim.cli import main; main(['check', 'f32', 'i8'], standalone_mode=False);"
-            "print({'scipy', 'matplotlib', 'jinja2', 'dask', 'npusim.frontends.asc'} & set(sys.modules))"
+            "print({'scipy', 'matplotlib', 'jinja2', 'dask', 'ml_dtypes', 'npusim.frontends.asc'} & set(sys.modules))"
         )
         assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")
