@@ -19,6 +19,7 @@ def findings_report(findings: Iterable[Finding]) -> Group:
         label = f"{finding.severity}[{finding.kind}]"
         parts.append(Text.assemble((label, _STYLES[finding.severity]), ": ", printable(finding.description)))
         for location in dict.fromkeys(finding.locations):
+            linecache.checkcache(location.file)  # it may have been edited since an earlier run in this process
             source = linecache.getline(location.file, location.line).strip()
             line = Text.assemble((printable(str(location)), "cyan"), "  ", printable(source[:200]))
             parts.append(Padding(line, (0, 0, 0, 2)))
