@@ -1,3 +1,4 @@
+from dataclasses import asdict
 from typing import Any
 
 import click
@@ -49,10 +50,11 @@ def command(file: str, to: str, output: str | None, as_json: bool, **options: An
     artefacts.write(results, names or None, histogram=histogram, findings=merged_findings(results, names))
     if as_json:
         totals = {"statistics": outcome.statistics.to_dict(), "left_alone": [e.name for e in outcome.left_alone]}
-        show_json(launches_dict(results, chip.name, names) | totals)
+        other_way = {"other_way": asdict(outcome.other_way)} if outcome.other_way else {}
+        show_json(launches_dict(results, chip.name, names) | totals | other_way)
         return
     if len(outcome.entries) == len(results) == 1:
-        show(cast_report(results[0]))
+        show(cast_report(results[0], outcome.other_way))
     else:
         show(checkpoint_report(outcome))
     show_findings(results, names)

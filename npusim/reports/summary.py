@@ -9,6 +9,7 @@ from npusim.program import PIPES
 from npusim.reports.pipeline import pipeline_chart
 from npusim.reports.text import byte_size, counted, labelled, microseconds, printable, shape_text
 from npusim.runtime import Result, Tiling
+from npusim.studies.overflow import OtherWay
 
 _BOTTLENECKS = {
     "launch": "launch: starting the cores takes longer than the work",
@@ -26,12 +27,12 @@ def headline(cycles: int, time_us: float, chip: Chip, rough: bool = False) -> Te
     return Text.assemble((figure, "bold"), f" on {printable(name)} at {chip.clock_mhz:g} MHz")
 
 
-def cast_report(result: Result) -> Group:
+def cast_report(result: Result, other: OtherWay | None = None) -> Group:
     x, y = result.program.tensors
-    return launch_report(result, f"{x.dtype} to {y.dtype}, {shape_text(x.shape)}")
+    return launch_report(result, f"{x.dtype} to {y.dtype}, {shape_text(x.shape)}", other)
 
 
-def launch_report(result: Result, subject: str) -> Group:
+def launch_report(result: Result, subject: str, other: OtherWay | None = None) -> Group:
     """`subject` says what ran, such as the pair and the shape."""
     on_cores = result.engine == "aicore" and result.cores > 0
     rows = [
@@ -43,10 +44,20 @@ def launch_report(result: Result, subject: str) -> Group:
         ("Pipes", pipes_text(result) if on_cores else ""),
         ("Bottleneck", bottleneck_text(result) if on_cores else ""),
         ("Numbers", statistics_text(result.statistics) if result.statistics else ""),
+        ("Other way", _other_way_text(other) if other else ""),
         ("Trust", result.trust.summary if result.cores else ""),
     ]
     parts: list[RenderableType] = [headline(result.cycles, result.time_us, result.chip, result.rough), labelled(rows)]
     return Group(*parts, *(["", pipeline_chart(result)] if on_cores else []))
+
+
+def _other_way_text(other: OtherWay) -> str:
+    flags = f"--api {other.api}" + (f" --round {other.mode}" if other.mode else "")
+    return (
+        f"{flags} gives {other.example_other_output} for {other.example_input}, not {other.example_output}, and "
+        f"differs in {counted(other.differing, 'element')}; it takes {other.cycles:,} cycles in "
+        f"{counted(len(other.chain), 'step')}"
+    )
 
 
 def tiling_text(tiling: Tiling) -> str:

@@ -14,6 +14,7 @@ from npusim.frontends.operator.launch import plan_cast
 from npusim.numerics import DType, parse_type
 from npusim.numerics.statistics import Statistics
 from npusim.runtime import Result
+from npusim.studies.overflow import OtherWay, other_way
 
 
 @dataclass
@@ -25,6 +26,7 @@ class FileCast:
     entries: list[Entry]
     results: dict[str, Result] = field(default_factory=dict)  # a tensor that was left alone has none
     statistics: Statistics = field(default_factory=Statistics)
+    other_way: OtherWay | None = None  # only for a file of one tensor
 
     @property
     def left_alone(self) -> list[Entry]:
@@ -72,6 +74,8 @@ def cast_file(
                     assert result.data and result.statistics
                     outcome.results[entry.name] = result
                     outcome.statistics += result.statistics
+                    if len(file.entries) == 1:
+                        outcome.other_way = other_way(result, api, mode, saturate, **tuning)
                     done += entry.size
                     if on_tensor:
                         on_tensor(result, done / total)

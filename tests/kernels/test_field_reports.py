@@ -1,5 +1,7 @@
 """Faults that Ascend programmers reported, written as their kernels."""
 
+import json
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -42,6 +44,24 @@ def test_int32_to_float16_without_a_scale():
 def test_the_instruction_saturates_to_int8():
     launch(cast, np.full(64, 200.7, np.float16), y := np.zeros(64, np.int8), RoundMode.CAST_TRUNC)
     assert (y == 127).all()
+
+
+def test_wrapping_and_saturating_to_int8_are_shown_side_by_side(cli):
+    np.save("x.npy", np.float16([3.5, 200.7, -300]))
+    np.save("small.npy", np.float16([3.5, 100.7]))
+    command = "cast", "x.npy", "--to", "int8"
+    wraps, saturates = (json.loads(cli(*command, *more, "--json").stdout) for more in ((), ("--round", "trunc")))
+    assert wraps["cycles"] > saturates["cycles"] == wraps["other_way"]["cycles"]
+    assert (
+        "--api vector --round trunc gives 127 for 200.75, not -56, and differs in 2 elements; "
+        f"it takes {saturates['cycles']:,} cycles in 1 step\n"
+    ) in cli(*command).stdout
+    assert (
+        "--api aclnn gives -56 for 200.75, not 127, and differs in 3 elements; "  # 3.5 by its rounding
+        f"it takes {wraps['cycles']:,} cycles in 7 steps\n"
+    ) in cli(*command, "--api", "vector").stdout
+    assert "Other way" not in cli("cast", "small.npy", "--to", "int8", "--api", "vector").stdout
+    assert "Other way" not in cli(*command, "--api", "vector", "--chip", "atlas-200i-a2").stdout  # it has no aclnnCast
 
 
 @asc.jit
