@@ -14,7 +14,7 @@ from typing import Any
 
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec
 from npusim.files.disk import reading
-from npusim.frontends.kernels.platform import Backend, Host, host, listening
+from npusim.frontends.kernels.platform import Backend, Host, hosts
 from npusim.frontends.kernels.torch_devices import npu_as_cpu
 from npusim.runtime import Device, Result, active_device
 
@@ -77,6 +77,13 @@ class _Script(Host):
             self.collect()
             self._device, self._collected = self._stack.enter_context(Device(chip, **self._options)), 0
 
+    def new_device(self) -> Device:
+        """Only another thread gets here. It has the script's chip, but an L2 of its own."""
+        return Device(self._device.chip, **self._options)
+
+    def launched(self, result: Result) -> None:
+        self.collect(result)
+
     def namespace(self, device: Device) -> object:
         return self  # its launches go into one trace, whichever devices they ran on
 
@@ -103,8 +110,9 @@ def run_script(
     options = {"overrides": overrides, "allow": allow, "strict": strict, "cache": cache}
     with vendor_imports(), ExitStack() as stack:
         script = _Script(stack, chip, options)
-        stack.callback(host.reset, host.set(script))
-        stack.enter_context(listening(script.collect))
+        hosts.append(script)
+        stack.callback(hosts.remove, script)
+        stack.callback(os.chdir, os.getcwd())  # the caller's relative paths outlast the script
         for name, value in (("argv", [path, *argv]), ("path", [str(Path(path).resolve().parent), *sys.path])):
             stack.callback(setattr, sys, name, getattr(sys, name))
             setattr(sys, name, value)

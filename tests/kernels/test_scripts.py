@@ -3,12 +3,14 @@
 import json
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import npusim
 from npusim.frontends import asc, asc2, asctile
+from npusim.frontends.kernels.errors import KernelWarning
 from npusim.frontends.scripts import run_script, vendor_imports
 from npusim.frontends.trace import run_trace, write_trace
 
@@ -228,3 +230,17 @@ def test_an_emitted_trace_passes_bytes_from_launch_to_launch(script, tmp_path, l
         assert [each.cycles for each in again.results] == [each.cycles for each in results]
         assert again.tensors[last].array.tolist() == list(range(added, 256 + added))
         results = again.results
+
+
+def test_a_scripts_threads_use_its_chip_and_its_chdir_moves_no_output(script, cli):
+    text = """
+        import os, threading, asc
+        asc.set_platform("Model", "Ascend950PR_9599")
+        os.mkdir("elsewhere"), os.chdir("elsewhere")
+        (thread := threading.Thread(target=asc.jit(lambda: asc.set_flag(asc.HardEvent.V_S))[2])).start()
+        thread.join()
+    """
+    here = Path.cwd()
+    with pytest.warns(KernelWarning):
+        answer = json.loads(cli("run", script(text), "--json", "--emit", "run.trace").stdout)
+    assert (answer["soc"], answer["cores"]) == ("Ascend950PR_9599", 2) and (here / "run.trace").exists()

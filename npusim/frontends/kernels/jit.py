@@ -20,7 +20,7 @@ from npusim.frontends.kernels.errors import (
     LaunchError,
 )
 from npusim.frontends.kernels.loops import Range
-from npusim.frontends.kernels.platform import announce, host, launch_device
+from npusim.frontends.kernels.platform import announce, hosts, launch_device
 from npusim.frontends.kernels.scalars import scalar_max, scalar_min, whole
 from npusim.frontends.kernels.source import raised_at
 from npusim.frontends.kernels.turns import run_blocks
@@ -110,7 +110,7 @@ class Kernel:
         given = dict(zip(names, bound.args, strict=True)) | bound.kwargs
         run_time = {name: value for name, value in given.items() if not self._is_constant(name, value)}
         arrays = {name: value for name, value in run_time.items() if is_array(value)}
-        memory = GlobalMemory(arrays, host.get().namespace(device))
+        memory = GlobalMemory(arrays, hosts[-1].namespace(device))
         values = {name: unwrapped(value) for name, value in given.items()} | memory.addresses
         values |= {name: run_time_scalar(name, value) for name, value in run_time.items() if not is_array(value)}
         return memory, partial(self._body, *(values.pop(name) for name in names), **values)

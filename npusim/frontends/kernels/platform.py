@@ -80,20 +80,27 @@ def platform_to_arch(platform: Platform | str) -> CompilationArch:
 
 
 class Host:
-    """The process that launches kernels. Each launch outside a `with device` block gets a fresh device."""
+    """The process that launches kernels, from any of its threads. A script that npusim runs is a host of its own."""
 
     def __init__(self) -> None:
-        self.chip: Chip | None = None
+        self._chip: Chip | None = None
 
     def choose(self, backend: Backend, chip: Chip) -> None:
-        self.chip = chip
+        self._chip = chip
+
+    def new_device(self) -> Device:
+        """For a launch outside any `with device` block."""
+        return Device(self._chip or DEFAULT_CHIP)
 
     def namespace(self, device: Device) -> object:
         """What an array keeps its name within."""
         return device
 
+    def launched(self, result: Result) -> None:
+        pass
 
-host: ContextVar[Host] = ContextVar("npusim_host", default=Host())  # noqa: B039
+
+hosts = [Host()]  # the last is the current one
 _listeners: ContextVar[tuple[Callable[[Result], None], ...]] = ContextVar("npusim_listeners", default=())
 
 
@@ -101,11 +108,11 @@ def set_platform(
     backend: Backend | str, soc_version: Platform | str | None = None, device_id: Any = None, check: bool = True
 ) -> None:
     """Picks the chip, unless `npusim.device(...)` or `--chip` has. Either backend is simulated."""
-    host.get().choose(member(Backend, backend, "backend"), _chip_of(soc_version or Platform.Ascend910B1))
+    hosts[-1].choose(member(Backend, backend, "backend"), _chip_of(soc_version or Platform.Ascend910B1))
 
 
 def launch_device() -> Device:
-    return active_device() or Device(host.get().chip or DEFAULT_CHIP)
+    return active_device() or hosts[-1].new_device()
 
 
 @contextmanager
@@ -119,5 +126,5 @@ def listening(listener: Callable[[Result], None]) -> Iterator[None]:
 
 
 def announce(result: Result) -> None:
-    for listener in _listeners.get():
+    for listener in (hosts[-1].launched, *_listeners.get()):
         listener(result)
