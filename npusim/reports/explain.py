@@ -6,10 +6,12 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from npusim.numerics import DType
-from npusim.reports.text import counted, table
+from npusim.reports.support import grouped
+from npusim.reports.text import counted, labelled, table
 from npusim.studies.explain import Comparison, Explanation, Fit
 from npusim.studies.explain_rules import Rule, modes_of, rounding
 from npusim.studies.explain_value import ValueTable
+from npusim.studies.explain_ways import Ways
 
 _KINDS = {"convert": "one rounding", "aclnn": "aclnnCast", "vector": "Cast", "two steps": "two steps"}
 
@@ -25,20 +27,41 @@ def _overflow(saturate: bool | None, dst: DType) -> str:
 
 def explanation_report(explanation: Explanation) -> Group:
     src, dst = explanation.src, explanation.dst
-    parts: list[RenderableType] = [Text(f"{src} to {dst}, {counted(explanation.elements, 'element')}", "bold")]
-    parts += _fit("output", explanation, src, dst)
-    if explanation.reference:
-        parts += ["", *_fit("reference", explanation.reference, src, dst)]
+    fits = {"output": explanation} | ({"reference": explanation.reference} if explanation.reference else {})
+    answers = [(name.capitalize(), _answer(fit, explanation)) for name, fit in fits.items()]
+    parts: list[RenderableType] = [
+        Text(f"{src} to {dst}, {counted(explanation.elements, 'element')}", "bold"),
+        labelled([*answers, ("Clue", explanation.clue)]),
+    ]
     for comparison in explanation.comparisons:
         parts += ["", *_comparison(comparison, explanation)]
+    for name, fit in fits.items():
+        if fit.mismatches < explanation.elements:  # else every rule ties
+            parts += ["", *_fit(name, fit, src, dst)]
+    if ways := explanation.ways:
+        parts += ["", *_ways(ways, f" in {ways.mismatches:,} of these elements")]
     return Group(*parts)
 
 
-def _fit(name: str, fit: Fit, src: DType, dst: DType) -> Iterator[RenderableType]:
-    if fit.exact:
-        yield Text(f"The {name} is reproduced exactly by:", "green")
+def _answer(fit: Fit, explanation: Explanation) -> str:
+    """The simplest of the rules, in words."""
+    if fit.mismatches == explanation.elements:
+        return "No rule reproduces any element."
+    kind, modes, overflow, chain, chips = _rule_rows(fit.rules, explanation.src, explanation.dst)[0]
+    if fit.rules[0].kind == "convert":
+        rule = "any mode" if modes == "any" else f"the mode {' or '.join(modes.split())}"
     else:
-        yield Text(f"No rule reproduces the {name}. Closest, with {counted(fit.mismatches, 'element')} wrong:", "red")
+        rule = f"{kind}, {chain}" if not chips else f"{kind} on {', '.join(chips.split())}"
+        rule += f", in the mode {' or '.join(modes.split())}" * bool(chips and modes not in ("", "any"))
+    if overflow not in ("", "either"):
+        rule += f", where overflow {'goes ' * overflow.startswith('to ')}{overflow}"
+    if fit.exact:
+        return f"Matches {rule}."
+    return f"No rule matches. The closest, with {counted(fit.mismatches, 'element')} wrong, is {rule}."
+
+
+def _fit(name: str, fit: Fit, src: DType, dst: DType) -> Iterator[RenderableType]:
+    yield f"The {name} is reproduced exactly by:" if fit.exact else f"The rules that come closest to the {name}:"
     yield table(("Rule", "Mode", "Overflow", "Chain", "Chips"), _rule_rows(fit.rules, src, dst))
     roundings = [rule for rule in fit.rules if rule.kind == "convert"]
     if fit.exact and len({rule.saturate for rule in roundings}) > 1:
@@ -74,7 +97,7 @@ def _joined(rows: list[list[str]], column: int, join: Callable[[list[str]], str]
 
 
 def _comparison(comparison: Comparison, explanation: Explanation) -> Iterator[RenderableType]:
-    against, count, span = comparison.against, comparison.mismatches, comparison.span
+    against, count = comparison.against, comparison.mismatches
     if against == "convert":
         usual = rounding(explanation.src, explanation.dst)
         against = f"convert's default ({usual.mode}, {_overflow(usual.saturate, explanation.dst)})"
@@ -88,14 +111,26 @@ def _comparison(comparison: Comparison, explanation: Explanation) -> Iterator[Re
             for at, *elements in comparison.first
         )
         yield table((">Index", ">Input", "Bits", ">Output", "Bits", ">Expected", "Bits"), rows)
-    if comparison.against == "the closest rule" and count > 1:
-        if count >= 0.9 * len(span) and len(span) < 0.9 * explanation.elements:
-            yield (
-                f"They lie together, at flat indices {span[0]:,} to {span[-1]:,}. That points to a copy, such as a "
-                "dropped tail or a race, more than to rounding."
-            )
-        elif count > explanation.elements / 2:
-            yield "Most elements are wrong. Check the types and the order, and whether a scale came before the cast."
+
+
+def _ways(ways: Ways, extent: str = "") -> Iterator[RenderableType]:
+    yield (
+        f"On {ways.chip}, aclnnCast and Cast differ{extent}. Their costs for {counted(ways.timed_elements, 'element')}:"
+    )
+    rows = (
+        (f"{_KINDS[rule.kind]} {rule.mode or ''}", str(output), *(f"{each:,}" for each in (len(rule.chain), *costs)))
+        for rule, output, *costs in ways.both
+    )
+    yield table(("Way", f"{ways.input.value} gives", ">Steps", ">Cycles", ">Vector cycles"), rows)
+
+
+def _value_answer(values: ValueTable) -> Iterator[tuple[str, str]]:
+    usual = rounding(values.src, values.dst)
+    output = next(output for rule, output in values.outcomes if rule == usual)
+    yield "convert", f"{output}, by default ({usual.mode}, {_overflow(usual.saturate, values.dst)})"
+    by_output = grouped((rule.chips[0], output) for rule, output in values.outcomes if rule.kind == "aclnn")
+    for output, chips in by_output.items():
+        yield "aclnnCast", f"{output} on {', '.join(chips)}"
 
 
 def value_report(values: ValueTable) -> Group:
@@ -113,8 +148,11 @@ def value_report(values: ValueTable) -> Group:
     by_chip = ([chip, *(cells.get((chip, mode), "-") for mode in (None, *modes))] for chip in values.chips)
     return Group(
         Text(f"{src} {values.input} to {dst}", "bold"),
+        labelled(_value_answer(values)),
+        "",
         table(("One rounding", *flags), by_mode),
         "",
         table(("Chip", "aclnnCast", *modes), by_chip),
         "Under a mode is the Cast instruction with its default flags; * marks a chain of them, and - no way.",
+        *(["", *_ways(values.ways)] if values.ways else []),
     )

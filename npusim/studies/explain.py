@@ -8,29 +8,14 @@ import numpy as np
 
 from npusim.chips import Chip, ChipSpec, load_chip, products
 from npusim.errors import UsageError
-from npusim.frontends.operator.probes import differing, show
 from npusim.numerics import Array, DType, TypedArray, typed
+from npusim.studies.explain_clues import clue
+from npusim.studies.explain_elements import Element, unequal
 from npusim.studies.explain_rules import Rule, likely_rules, rounding, unlikely_rules
+from npusim.studies.explain_ways import Ways, two_ways
 
 _SAMPLE = 1 << 15  # elements that rank the rules, so that the poor ones can be dropped early
 _BLOCK = 1 << 18
-
-
-class Element(NamedTuple):
-    value: str
-    bits: str
-
-    @classmethod
-    def of(cls, codes: Array, index: int, dtype: DType) -> "Element":
-        code = codes[index : index + 1]
-        bits = f"0x{int.from_bytes(code.tobytes(), 'little'):0{dtype.bits // 4}x}"
-        if not dtype.part:
-            return cls(show(code, 0, dtype), bits)
-        real, imaginary = (show(code.view(dtype.part.storage), half, dtype.part) for half in (0, 1))
-        return cls(f"{real}{'+' * (imaginary[0] != '-')}{imaginary}j", bits)
-
-    def __str__(self) -> str:
-        return f"{self.value} ({self.bits})"
 
 
 class Difference(NamedTuple):
@@ -80,7 +65,9 @@ class Explanation(Fit):
     dst: DType
     elements: int
     comparisons: list[Comparison]
-    reference: Fit | None = None
+    reference: Fit | None
+    clue: str  # what else may have gone wrong, if no rule is exact
+    ways: Ways | None  # on a chip that gives this output, if aclnnCast and the instruction differ there
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -90,6 +77,8 @@ class Explanation(Fit):
             **super().to_dict(),
             "comparisons": [comparison.to_dict() for comparison in self.comparisons],
             "reference": self.reference and self.reference.to_dict(),
+            "clue": self.clue,
+            "ways": self.ways and self.ways.to_dict(),
         }
 
 
@@ -115,18 +104,23 @@ def explain(
     source, dump = typed(x), typed(output)
     wanted = None if reference is None else typed(reference)
     _check_sizes(source, dump, wanted)
-    search = _Search(source, dump.dtype, chips_to_try(chip))
-    fit = search.fit(dump.flat_codes())
-    expectations = {} if fit.exact else {"the closest rule": fit.rules[0].apply(search.inputs)}
+    src, dst, chips = source.dtype, dump.dtype, chips_to_try(chip)
+    search, outputs = _Search(source, dst, chips), dump.flat_codes()
+    inputs, fit = search.inputs, search.fit(outputs)
+    hint, ways, expectations = "", None, {}
+    if fit.exact:
+        able = (each for each in chips if any(each.name in rule.chips for rule in fit.rules))
+        ways = two_ways(able, src, dst, inputs, inputs.size)
+    else:
+        expectations["the closest rule"] = closest = fit.rules[0].apply(inputs)
+        hint = clue(source, dump, closest, unequal(closest, outputs, dst))
     if wanted is not None:
         expectations["the reference"] = wanted.flat_codes()
     elif fit.exact:
-        expectations["convert"] = rounding(source.dtype, dump.dtype).apply(search.inputs)
+        expectations["convert"] = rounding(src, dst).apply(inputs)
     comparisons = [_compare(source, dump, against, codes, limit) for against, codes in expectations.items()]
     reference_fit = None if wanted is None else search.fit(wanted.flat_codes())
-    return Explanation(
-        fit.rules, fit.mismatches, source.dtype, dump.dtype, source.array.size, comparisons, reference_fit
-    )
+    return Explanation(fit.rules, fit.mismatches, src, dst, inputs.size, comparisons, reference_fit, hint, ways)
 
 
 def _check_sizes(source: TypedArray, dump: TypedArray, wanted: TypedArray | None) -> None:
@@ -156,12 +150,12 @@ class _Search:
         self.likely = likely_rules(self.src, dst, chips)
 
     def fit(self, outputs: Array) -> Fit:
-        """An unlikely rule counts only if it beats every likely one."""
+        """An unlikely rule counts only if it halves the errors, since one of so many is a little closer by chance."""
         fit = self._closest(self.likely, outputs, outputs.size)
         if fit.exact:
             return fit
         unlikely = unlikely_rules(self.src, self.dst, self.chips, self.likely)
-        better = self._closest(unlikely, outputs, fit.mismatches - 1)
+        better = self._closest(unlikely, outputs, fit.mismatches // 2)
         return better if better.rules else fit
 
     def _closest(self, rules: list[Rule], outputs: Array, most: int) -> Fit:
@@ -180,22 +174,16 @@ class _Search:
 
     def _mismatches(self, rule: Rule, outputs: Array, part: slice) -> int:
         results = rule.apply(np.ascontiguousarray(self.inputs[part]))
-        return _unequal(results, outputs[part], self.dst).size
+        return unequal(results, outputs[part], self.dst).size
 
 
 def _blocks(size: int) -> Iterator[slice]:
     return (slice(start, start + _BLOCK) for start in range(0, size, _BLOCK))
 
 
-def _unequal(ours: Array, theirs: Array, dtype: DType) -> Array:
-    """The indices at which they differ. Only those are decoded, to tell NaNs."""
-    suspects = np.flatnonzero(ours != theirs)
-    return suspects[differing(ours[suspects], theirs[suspects], dtype)]
-
-
 def _compare(source: TypedArray, dump: TypedArray, against: str, expected: Array, limit: int) -> Comparison:
     inputs, outputs = source.flat_codes(), dump.flat_codes()
-    wrong, shape = _unequal(expected, outputs, dump.dtype), max(source.shape, dump.shape, key=len)
+    wrong, shape = unequal(expected, outputs, dump.dtype), max(source.shape, dump.shape, key=len)
     columns = (inputs, source.dtype), (outputs, dump.dtype), (expected, dump.dtype)
     first = [
         Difference(

@@ -13,7 +13,18 @@ from npusim.frontends.operator.probes import probes
 from npusim.frontends.operator.stock import stock_plan
 from npusim.numerics import MODES, Array, DType, Saturation, convert_codes, effective_mode
 from npusim.numerics.chains import Step
-from npusim.numerics.formats import bfloat16, float16, float32, hifloat8, int16, int32, int64
+from npusim.numerics.formats import (
+    bfloat16,
+    float8_e4m3fn,
+    float8_e5m2,
+    float16,
+    float32,
+    hifloat8,
+    int16,
+    int32,
+    int64,
+    uint16,
+)
 
 
 @dataclass(frozen=True)
@@ -80,7 +91,8 @@ def unlikely_rules(src: DType, dst: DType, chips: Sequence[Chip], known: Sequenc
     planned = [rule for chip in chips for rule in _vector_rules(chip, src, dst, modes_of(src, dst))]
     inputs, rules = probes(src, dst), []
     seen = {rule.apply(inputs).tobytes() for rule in known}
-    for rule in (*_merged(planned, src, dst), *_two_steps(src, dst)):
+    detours = (rule for family in (_two_steps, _narrow_detours, _widened) for rule in family(src, dst))
+    for rule in (*_merged(planned, src, dst), *detours):
         if (behaviour := rule.apply(inputs).tobytes()) not in seen:
             seen.add(behaviour)
             rules.append(rule)
@@ -107,9 +119,43 @@ def _two_steps(src: DType, dst: DType) -> Iterator[Rule]:
     if src.part or dst.part:
         return
     for via in (float32, float16, bfloat16, *[int32, int64, int16] * dst.is_integer):
-        for mode in modes_of(via, dst) if via not in (src, dst) else ():
+        for mode in modes_of(via, dst) if via not in (src, dst) and not _widens(via, dst) else ():
             for first_mode in dict.fromkeys([mode] * (mode != "hybrid") + ["rint"] * via.is_float):
                 for saturate in (True, False):
                     steps = Step("cvt", src, via, first_mode), Step("cvt", via, dst, mode)
-                    links = Link(steps[:1], Saturation()), Link(steps[1:], Saturation.of(saturate))
-                    yield Rule("two steps", mode, saturate, tuple(map(str, steps)), partial(apply_links, links))
+                    yield _detour(steps, mode, second_saturates=saturate)
+
+
+def _narrow_detours(src: DType, dst: DType) -> Iterator[Rule]:
+    """An integer reaches a type that has no instruction from it by way of another integer, which may not hold it."""
+    if not src.is_integer or dst.part:
+        return
+    for via in (int32, int16, uint16):
+        if via.bits <= src.bits and via not in (src, dst):
+            for first in (Step("low" if via.bits < src.bits else "view", src, via), Step("cvt", src, via, "none")):
+                yield _detour((first, Step("cvt", via, dst, "none")))
+
+
+def _widens(via: DType, dst: DType) -> bool:
+    return via.is_float and dst.is_float and via.bits < dst.bits
+
+
+def _widened(src: DType, dst: DType) -> Iterator[Rule]:
+    """NumPy has no bfloat16 or float8, so a result is often widened again before it is saved."""
+    for via in (float32, float16, bfloat16, float8_e4m3fn, float8_e5m2, hifloat8):
+        if _widens(via, dst) and via is not src and not src.part:
+            for mode in modes_of(src, via) if via.bits > 8 else [effective_mode(None, src, via)]:
+                steps = Step("cvt", src, via, mode), Step("cvt", via, dst, "none")
+                yield from (_detour(steps, mode, first_saturates=saturate) for saturate in (False, True))
+
+
+def _detour(
+    steps: tuple[Step, Step],
+    mode: str | None = None,
+    *,
+    first_saturates: bool | None = None,
+    second_saturates: bool | None = None,
+) -> Rule:
+    links = Link(steps[:1], Saturation.of(first_saturates)), Link(steps[1:], Saturation.of(second_saturates))
+    saturate = second_saturates if first_saturates is None else first_saturates
+    return Rule("two steps", mode, saturate, tuple(map(str, steps)), partial(apply_links, links))

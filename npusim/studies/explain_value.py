@@ -10,8 +10,12 @@ import numpy as np
 from npusim.chips import ChipSpec
 from npusim.errors import UsageError
 from npusim.numerics import Array, DType, encode_scalar, parse_type
-from npusim.studies.explain import Element, chips_to_try
+from npusim.studies.explain import chips_to_try
+from npusim.studies.explain_elements import Element
 from npusim.studies.explain_rules import Rule, modes_of, rounding, stock, vector
+from npusim.studies.explain_ways import Ways, two_ways
+
+_TIMED_ELEMENTS = 1 << 20  # one element would time the launch alone
 
 
 class Outcome(NamedTuple):
@@ -28,10 +32,12 @@ class ValueTable:
     input: Element
     chips: list[str]
     outcomes: list[Outcome]
+    ways: Ways | None
 
     def to_dict(self) -> dict[str, Any]:
         rows = [rule.to_dict() | output._asdict() for rule, output in self.outcomes]
-        return {"src": self.src.name, "dst": self.dst.name, "input": self.input._asdict(), "rows": rows}
+        asked = {"src": self.src.name, "dst": self.dst.name, "input": self.input._asdict()}
+        return asked | {"rows": rows, "ways": self.ways and self.ways.to_dict()}
 
 
 def explain_value(
@@ -44,7 +50,8 @@ def explain_value(
     for each in chips:
         rules += [stock(each, source, dst), *(vector(each, source, dst, mode) for mode in modes)]
     outcomes = [Outcome(rule, Element.of(rule.apply(code), 0, dst)) for rule in rules if rule]
-    return ValueTable(source, dst, Element.of(code, 0, source), [each.name for each in chips], outcomes)
+    ways = two_ways(chips, source, dst, code, _TIMED_ELEMENTS)
+    return ValueTable(source, dst, Element.of(code, 0, source), [each.name for each in chips], outcomes, ways)
 
 
 def _code(text: str, dtype: DType) -> Array:

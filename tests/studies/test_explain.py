@@ -63,10 +63,66 @@ def test_it_finds_two_roundings():
     assert found.exact and [rule.chain for rule in found.rules] == [("cvt:float16:rint", "cvt:int8:rint")]
 
 
+def test_it_finds_an_integer_that_went_by_way_of_a_narrower_one():
+    x = np.uint32([1, 40000, 7])
+    found = explain(x, x.astype("i2").astype("f4"), chip="atlas-a2")
+    assert found.exact and [rule.chain for rule in found.rules] == [("low:int16", "cvt:float32:none")]
+
+
+def test_it_claims_no_overflow_rule_for_a_widened_dump_that_shows_none():
+    found = explain(X, X.astype(ml_dtypes.bfloat16).astype("f4"), chip="atlas-350")
+    assert {rule.saturate for rule in found.rules if rule.chain[0] == "cvt:bfloat16:rint"} == {True, False}
+
+
+def test_it_finds_float8_that_was_widened_before_it_was_saved():
+    dump = np.clip(4 * X, -448, 448).astype(ml_dtypes.float8_e4m3fn).astype("f4")
+    (rule,) = (found := explain(4 * X, dump, chip="atlas-350")).rules
+    assert (found.exact, rule.chain, rule.saturate) == (True, ("cvt:float8_e4m3fn:rint", "cvt:float32:none"), True)
+
+
+@pytest.mark.parametrize(
+    ("x", "dump", "words"),
+    [
+        (X, np.zeros(X.size, "f2"), "all zeros"),
+        (X, X[::-1].astype("f2"), "another order"),
+        (X, X.astype(ml_dtypes.bfloat16).view("f2"), "Try --to bfloat16"),
+        (X.astype("f2").view(ml_dtypes.bfloat16), X.astype("f2").astype("f4"), "Try --from float16"),
+        (X, (X / 8).astype("f2"), "about 0.125 times"),
+        (X, clamped(np.rint(X * 2)), "about 2 times"),
+        (X, (X + 50).astype("f2"), "Most elements are wrong"),
+    ],
+)
+def test_a_dump_that_no_rule_explains_gets_a_clue(x, dump, words):
+    found = explain(x, dump, chip="atlas-a2")
+    assert not found.exact and words in found.clue
+
+
+def test_a_few_scattered_errors_get_no_clue():
+    dump = X.astype("f2")
+    dump.view("u2")[::100] += 1
+    assert explain(X, dump, chip="atlas-a2").clue == ""
+
+
+def test_aclnn_and_the_instruction_are_shown_with_their_costs_where_they_differ():
+    x = np.float16([1.5, 200.7, -300, 3])
+    ways = explain(x, np.int8([1, 127, -128, 3])).ways
+    assert (ways.chip, ways.mismatches, ways.input.value) == ("atlas-a2", 2, "200.75")
+    wrapping, instruction = ways.both
+    assert [(way.output.value, len(way.rule.chain)) for way in ways.both] == [("-56", 7), ("127", 1)]
+    assert wrapping.cycles == npusim.cast(x, "int8").cycles > instruction.cycles
+    assert wrapping.vector_cycles > 5 * instruction.vector_cycles
+    assert explain(x[:1], np.int8([1])).ways is None
+
+
 def test_nans_are_one_but_zeros_have_signs():
-    x = np.float32([np.nan, -0.0])
-    assert explain(x, np.uint16([0x7C01, 0x8000]).view("f2"), chip="atlas-a2").exact
-    assert explain(x, np.uint16([0x7C01, 0]).view("f2"), chip="atlas-a2").mismatches == 1
+    x = np.float32([np.nan, -0.0, 0.1])
+    assert explain(x, np.uint16([0x7C01, 0x8000, 0x2E66]).view("f2"), chip="atlas-a2").exact
+    assert explain(x, np.uint16([0x7C01, 0, 0x2E66]).view("f2"), chip="atlas-a2").mismatches == 1
+
+
+def test_complex_numbers_compare_part_by_part():
+    x = np.array([complex(np.nan, 1), complex(1, -0.0), 2j])
+    assert explain(x, np.array([complex(np.nan, 2), 1, 2j]), chip="atlas-a2").mismatches == 2
 
 
 def test_the_closest_rule_and_the_first_differences():
@@ -125,8 +181,27 @@ class TestCommand:
         lines = [" ".join(line.split()) for line in run.stdout.splitlines()]
         differing = np.count_nonzero(np.load("device.npy") != np.load("mine.npy"))
         assert run.exit_code == 0 and {"one rounding trunc wraps", "one rounding rint saturates"} <= set(lines)
+        assert lines[1:3] == [
+            "Output Matches the mode trunc, where overflow wraps.",
+            "Reference Matches the mode rint, where overflow saturates.",
+        ]
         assert f"The output differs from the reference in {differing} elements:" in lines
         assert "1 -11.889438 0xc13e3b23 -11 0xf5 -12 0xf4" in lines
+
+    def test_a_tie_that_a_reference_rounded_away(self, cli):
+        np.save("x.npy", np.float32([1.01953125, 0.3, 0.7]))
+        np.uint16([0x3F82, 0x3E9A, 0x3F33]).tofile("device.bin")
+        np.uint16([0x3F83, 0x3E9A, 0x3F33]).tofile("mine.bin")
+        text = " ".join(cli("explain", "x.npy", "device.bin", "--to", "bf16", "--reference", "mine.bin").stdout.split())
+        assert "Output Matches the mode rint. Reference Matches the mode round." in text
+        assert "0 1.01953125 0x3f828000 1.015625 0x3f82 1.0234375 0x3f83" in text
+
+    def test_one_value_with_both_costs(self, cli):
+        arguments = "explain", "--value", "200.7", "--from", "f16", "--to", "int8", "--chip", "atlas-a2"
+        cycles = [npusim.estimate("f16", "int8", 1 << 20, mode=mode).cycles for mode in (None, "trunc")]
+        text = " ".join(cli(*arguments).stdout.split())
+        assert f"aclnnCast -56 (0xc8) 7 {cycles[0]:,}" in text and f"Cast trunc 127 (0x7f) 1 {cycles[1]:,}" in text
+        assert [row["cycles"] for row in json.loads(cli(*arguments, "--json").stdout)["ways"]["rows"]] == cycles
 
     def test_json(self, cli):
         answer = json.loads(cli("explain", "x.npy", "mine.npy", "--json").stdout)
@@ -146,7 +221,10 @@ class TestCommand:
         dump.tofile("y.bin")
         run = cli("explain", "x.npy", "y.bin", "--to", "bf16", "--chip", "atlas-a2")
         assert run.exit_code == 1 and "last 8 elements of y.bin as padding" in run.stderr
-        assert "Closest, with 8 elements wrong" in run.stdout and "flat indices 992 to 999" in run.stdout
+        assert (
+            "The closest, with 8 elements wrong, is the mode rint" in run.stdout
+            and "flat indices 992 to 999" in run.stdout
+        )
 
     def test_a_tensor_of_a_checkpoint(self, cli):
         np.savez("model.npz", a=X, b=X[:5])
@@ -155,6 +233,14 @@ class TestCommand:
 
     def test_one_value(self, cli):
         run = cli("explain", "--value", "-1", "--to", "uint8")
+        assert run.stdout.splitlines()[3].split() == [
+            "aclnnCast",
+            "0",
+            "(0x00)",
+            "on",
+            "atlas-inference,",
+            "atlas-training",
+        ]
         rows = {line.split()[0]: line.split()[1:] for line in run.stdout.splitlines() if line}
         assert rows["trunc"] == ["255", "(0xff)", "0", "(0x00)"]
         assert [rows[chip][0] for chip in ("atlas-a2", "atlas-inference", "atlas-200i-a2")] == ["255", "0", "-"]
