@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
+import msgspec
 from rich.console import Console, RenderableType
 
 from npusim.errors import FileError, Finding, NpusimError, ProgramError
@@ -63,8 +64,13 @@ def tell(message: str) -> None:
 
 
 def show_json(answer: Mapping[str, Any]) -> None:
+    document = {"schema": SCHEMA, **answer}
+    try:  # several times as fast, which counts for a profile's 100,000 rows
+        text = msgspec.json.format(json.dumps(document, allow_nan=False), indent=2)
+    except (ValueError, TypeError, msgspec.DecodeError):
+        text = json.dumps(_finite(document), indent=2)
     with _printing(sys.stdout):
-        click.echo(json.dumps(_finite({"schema": SCHEMA, **answer}), indent=2))
+        click.echo(text)
 
 
 def _finite(value: Any) -> Any:
