@@ -6,10 +6,10 @@ import click
 
 from npusim.chips import load_chip
 from npusim.cli.options import chip_options, json_option
-from npusim.cli.output import progress_bar, show, show_json
+from npusim.cli.output import progress_bar, show, show_json, tell
 from npusim.errors import UsageError
 from npusim.files import refuse_overwriting
-from npusim.reports.replay import calibration_report
+from npusim.reports.calibrate import calibration_report
 from npusim.studies.calibrate import calibrate
 
 
@@ -32,5 +32,7 @@ def command(profile: str, output: str, chip: str, overrides: dict[str, str], as_
     calibration.write(output)
     if as_json:
         show_json({"output": output} | calibration.to_dict())
+        if calibration.warning:
+            tell(f"Warning: {calibration.warning}")
     else:
         show(calibration_report(calibration, output))

@@ -30,7 +30,8 @@ def command(
             cache=cache or "auto",
             track=lambda cases: bar.track(cases, description="Simulating"),
         )
-    if as_json:
-        show_json(found.to_dict())
+        answer = found.to_dict(lambda cases: bar.track(cases, description="Warm and dirty")) if as_json else None
+    if answer:
+        show_json(answer)
     else:
         show(replay_report(found))

@@ -152,12 +152,14 @@ def _refuse_ambiguous_commas(path: Path, rows: list[tuple[int, Cells]], delimite
         )
 
 
+@lru_cache(maxsize=2**16)
 def _time(cell: str) -> float | None:
     """The last point or comma marks the decimals."""
     whole, mark, fraction = cell.rpartition("," if cell.rfind(",") > cell.rfind(".") else ".")
     return _positive(whole, f".{fraction}") if mark else _positive(cell)
 
 
+@lru_cache(maxsize=2**16)
 def _positive(whole: str, fraction: str = "") -> float | None:
     try:
         number = float((re.sub(r"\D", "", whole) if _GROUPED.fullmatch(whole) else whole) + fraction)

@@ -1,21 +1,17 @@
-"""A replayed profile and a calibration, in the terminal."""
+"""A replayed profile, in the terminal."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from npusim.chips import PARAMETERS
 from npusim.files.profiles import Launch
 from npusim.reports.text import counted, labelled, microseconds, printable, table
 from npusim.runtime import Result
-from npusim.studies.replay import SLOW_RATIO, Case, Replay, Replayed
-
-if TYPE_CHECKING:
-    from npusim.studies.calibrate import Calibration
+from npusim.studies.profiled import Case
+from npusim.studies.replay import SLOW_RATIO, Replay, Replayed
 
 _MOST_ROWS = 15  # of each table; --json has them all
 
@@ -26,31 +22,34 @@ def replay_report(replay: Replay) -> Group:
     totals = f"{microseconds(replay.measured_us)} measured, {microseconds(replay.time_us)} predicted"
     launches = counted(replay.launches, "Cast launch", "Cast launches")
     error = replay.median_error
+    doubt = f", but the profile is not of {printable(replay.chip.name)}: see the note" if replay.notes else ""
     facts = [
         ("Error", "" if error is None else f"the median launch is {error:.1%} from its prediction"),
         ("What if", _what_if_text(replay)),
         ("Trust", _trust_text([(each.result, len(each.launches)) for each in replay.cases])),
-        *_caveats(replay.skipped, replay.notes),
+        *caveats(replay.skipped, replay.notes),
     ]
     return Group(
         Text.assemble((totals, "bold"), f" for {launches} on {printable(replay.chip.name)}"),
         labelled(facts),
-        *_section("Cases, by their total time; times in us", _cases_table(replay), len(replay.cases)),
-        *_section(
-            f"Over {SLOW_RATIO:g} times slower than even a dirty L2 explains", _slow_table(replay), len(replay.slow)
+        *section("Cases, by their total time; times in us", _cases_table(replay), len(replay.cases)),
+        *section(
+            f"Over {SLOW_RATIO:g} times slower than even a dirty L2 explains{doubt}",
+            _slow_table(replay),
+            len(replay.slow),
         ),
-        *_section("On the AI CPU", _fallbacks_table(replay.fallbacks), len(replay.fallbacks)),
+        *section("On the AI CPU", _fallbacks_table(replay.fallbacks), len(replay.fallbacks)),
     )
 
 
-def _section(title: str, grid: Table, rows: int) -> Iterator[RenderableType]:
+def section(title: str, grid: Table, rows: int) -> Iterator[RenderableType]:
     if rows:
         yield from ("", Text(title, "bold"), grid)
     if rows > _MOST_ROWS:
         yield f"and {rows - _MOST_ROWS:,} more; --json lists every launch"
 
 
-def _caveats(skipped: Counter[str], notes: Sequence[str]) -> list[tuple[str, str]]:
+def caveats(skipped: Counter[str], notes: Sequence[str]) -> list[tuple[str, str]]:
     unused = [("Not used", f"{counted(count, 'row')}: {reason}") for reason, count in skipped.most_common(_MOST_ROWS)]
     return [*unused, *(("Note", note) for note in notes)]
 
@@ -124,42 +123,3 @@ def _fallbacks_table(fallbacks: Sequence[Replayed]) -> Table:
         for each in fallbacks[:_MOST_ROWS]
     ]
     return table(["Cast", ">Elements", ">Launches", ">Measured", "To avoid it"], rows)
-
-
-def calibration_report(calibration: "Calibration", output: str) -> Group:
-    before, after = calibration.error_before, calibration.error_after
-    launches = counted(calibration.held_out_launches, "launch", "launches")
-    unseen = (
-        "no case is in both"
-        if calibration.held_out_whole_cases
-        else "of the same few cases, so other sizes are untested"
-    )
-    mean_before, mean_after = calibration.mean_error_before, calibration.mean_error_after
-    no_better = after >= before and mean_after >= mean_before
-    facts = [
-        ("Mean error", f"{mean_before:.1%} before, {mean_after:.1%} after"),
-        ("Fitted to", f"{calibration.fitted_launches:,} other launches; {unseen}"),
-        ("Wrote", f"{output}, which extends {calibration.base.soc}; use it with --chip {output}"),
-        (
-            "Warning",
-            f"the fit does no better than {calibration.base.name} on the launches left out" * no_better,
-        ),
-        *_caveats(calibration.skipped, calibration.notes),
-    ]
-    changes = [
-        (name, f"{change.before:,g}", f"{change.after:,g}", PARAMETERS[name].unit, change.basis)
-        for name, change in calibration.changes.items()
-    ]
-    unknown = calibration.undetermined
-    return Group(
-        Text.assemble(
-            (f"Median error {before:.1%} before, {after:.1%} after", "bold"), f", on {launches} left out of the fit"
-        ),
-        labelled(facts),
-        *_section("Changed", table(["Parameter", ">Before", ">After", "Unit", "Basis"], changes), len(changes)),
-        *_section(
-            "Not determined by this profile, and left alone",
-            table(["Parameter", "Needs"], unknown.items()),
-            len(unknown),
-        ),
-    )

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from statistics import fmean, median
 from typing import Any, NamedTuple
 
+from msgspec.structs import asdict
+
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec, load_chip
 from npusim.chips.loading import FORMAT_VERSION
 from npusim.errors import FileError, NpusimError
 from npusim.files import write_text
 from npusim.files.disk import PathLike
 from npusim.files.profiles import Launch, Profile, read_profile
-from npusim.studies.fitting import Values, fit
-from npusim.studies.replay import (
+from npusim.studies.fitting import Fit, Values, fit
+from npusim.studies.profiled import (
     Case,
     by_case,
     chip_notes,
@@ -37,6 +39,7 @@ NEEDS = {
     "narrowing_repeat_cycles": "vector times of large narrowing casts",
 }
 _VECTOR = ("cast_startup_cycles", "narrowing_repeat_cycles")
+_NEGLIGIBLE = 0.001  # a change in error that a report would not show
 _LEAST_LAUNCHES = 3
 _LEAST_CASES = 6  # to leave whole cases out; with fewer, launches of each are left out
 _MOST_CASES = 40  # on each side, spread over the sizes, so that a fit takes seconds
@@ -69,32 +72,65 @@ class Calibration:
     notes: list[str]
 
     @property
+    def warning(self) -> str | None:
+        """Unless the fit beats the chip that it started from, by the median and by the mean."""
+        errors = {
+            "median": (self.error_before, self.error_after),
+            "mean": (self.mean_error_before, self.mean_error_after),
+        }
+        worse = [name for name, (before, after) in errors.items() if after > before + _NEGLIGIBLE]
+        better = [name for name, (before, after) in errors.items() if after < before - _NEGLIGIBLE]
+        if better and not worse:
+            return None
+        name = self.base.name
+        verdict = f"is worse than {name} by the {' and the '.join(worse)}" if worse else f"is no better than {name}"
+        advice = "Profile more sizes and calibrate again" if better else f"Keep to {name}, or profile more sizes"
+        return f"On the launches left out, this fit {verdict}. {advice}."
+
+    @property
     def chip(self) -> Chip:
-        return load_chip(self.base, {name: change.after for name, change in self.changes.items()})
+        return load_chip(self.base.soc, self._figures())
+
+    def _figures(self) -> dict[str, Any]:
+        """All that differs from the shipped SoC, each figure with its evidence."""
+        evidence = self.base.evidence
+        figures = {
+            key: {"value": value} | asdict(evidence[key]) if key in evidence else value
+            for key, value in self.base.overrides.items()
+            if key != "name"
+        }
+        return figures | {
+            name: {"value": value, "basis": basis, "source": self.profile_name}
+            for name, (_, value, basis) in self.changes.items()
+        }
 
     def write(self, path: PathLike) -> None:
         """As a chip file that extends the shipped SoC."""
         lines = [
             f"# Median error on launches left out: {self.error_before:.1%} before, {self.error_after:.1%} after.",
+            *([f"# Warning: {_printable(self.warning)}"] if self.warning else []),
             f"version = {FORMAT_VERSION}",
             f"extends = {_toml(self.base.soc)}",
+            *(f"{key} = {_toml(value)}" for key, value in self._figures().items()),
+            *(f"# Not determined: {name}, which needs {need}." for name, need in self.undetermined.items()),
         ]
-        inherited = {key: value for key, value in self.base.overrides.items() if key not in ("name", *self.changes)}
-        lines += [f"{key} = {_toml(value)}" for key, value in inherited.items()]
-        for name, (_, value, basis) in self.changes.items():
-            lines.append(f"{name} = {_toml({'value': value, 'basis': basis, 'source': self.profile_name})}")
-        lines += [f"# Not determined: {name}, which needs {need}." for name, need in self.undetermined.items()]
         write_text(path, "\n".join(lines) + "\n")
 
     def to_dict(self) -> dict[str, Any]:
-        plain = "error_before error_after fitted_launches held_out_launches held_out_whole_cases undetermined notes"
+        plain = (
+            "error_before error_after mean_error_before mean_error_after warning "
+            "fitted_launches held_out_launches held_out_whole_cases undetermined notes"
+        )
         return {
             "extends": self.base.soc,
             "parameters": {name: change._asdict() for name, change in self.changes.items()},
             **{name: getattr(self, name) for name in plain.split()},
-            **{name: getattr(self, name) for name in ("mean_error_before", "mean_error_after")},
             "skipped": dict(self.skipped),
         }
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def _toml(value: Any) -> str:
@@ -104,7 +140,7 @@ def _toml(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_toml, value))}]"
     if isinstance(value, str):
-        value = "".join(character if character.isprintable() else "?" for character in value)
+        value = _printable(value)
     return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
 
 
@@ -118,10 +154,14 @@ def calibrate(
     cases, skipped = _usable(profile, start)
     fitted, held_out = _split(cases)
 
-    values = _fit(start, _VECTOR, _vector_errors, fitted, on_trial)
-    values |= _fit(
-        load_chip(start, values), [name for name in NEEDS if name not in _VECTOR], _time_errors, fitted, on_trial
-    )
+    vector = _fit(start, _VECTOR, _vector_errors, fitted, on_trial)
+    others = [name for name in NEEDS if name not in _VECTOR]
+    whole = _fit(load_chip(start, vector.values), others, _time_errors, fitted, on_trial)
+    values = vector.values | whole.values
+    strained = [
+        f"{name} stopped at the limit of its range, so something else differs from {base.name}. Check --chip."
+        for name in (*vector.at_limit, *whole.at_limit)
+    ]
     changes |= {name: Change(getattr(base, name), values[name], "fitted") for name in NEEDS if name in values}
     before, after = _sizes_of_errors(base, held_out), _sizes_of_errors(load_chip(start, values), held_out)
     return Calibration(
@@ -137,7 +177,7 @@ def calibrate(
         held_out_launches=sum(len(launches) for _, launches in held_out),
         held_out_whole_cases=len(cases) >= _LEAST_CASES,
         skipped=skipped,
-        notes=chip_notes(profile, base)[:1],
+        notes=chip_notes(profile, base)[:1] + strained,
     )
 
 
@@ -147,12 +187,12 @@ def _fit(
     errors: Callable[[Chip, Cases], list[float]],
     cases: Cases,
     on_trial: Callable[[], object],
-) -> Values:
+) -> Fit:
     def trial(figures: Values) -> list[float]:
         on_trial()
         return errors(load_chip(chip, figures), cases)
 
-    return fit({name: getattr(chip, name) for name in names}, trial).values
+    return fit({name: getattr(chip, name) for name in names}, trial)
 
 
 def _read_off(profile: Profile, chip: Chip) -> dict[str, Change]:

@@ -17,6 +17,7 @@ _STEP = 0.04  # for slopes: well above the 1% by which the short cuts may move a
 _PULL = 0.25  # towards the starting values, in units of the noise; it only matters where the measurements say nothing
 _WIDEST_DOUBT = 0.5  # a parameter that is known no better than this, in its logarithm, is left alone
 _MOST_STEPS = 12
+_NEAR_LIMIT = 0.1  # in the logarithm; the solver only approaches a bound
 
 # Parameters that act as a threshold have no slope far from it, so they are first tried at these values.
 _THRESHOLDS = {"warm_limit": tuple(0.01 * 2**power for power in range(10))}
@@ -31,6 +32,7 @@ _LIMITS = {
 class Fit(NamedTuple):
     values: Values  # of the parameters that the measurements determine
     undetermined: list[str]
+    at_limit: list[str]  # of `values`: those that the measurements would push further than is plausible
 
 
 def fit(start: Mapping[str, float], errors: Errors, noise: float = LAUNCH_NOISE) -> Fit:
@@ -41,7 +43,7 @@ def fit(start: Mapping[str, float], errors: Errors, noise: float = LAUNCH_NOISE)
     try:
         from scipy.optimize import least_squares
     except ImportError:
-        raise UsageError("Fitting needs SciPy. Install it with: pip install 'npusim[fit]'") from None
+        raise UsageError("Fitting needs SciPy. Install it in the npusim folder: pip install '.[fit]'") from None
 
     names = [name for name, value in start.items() if value > 0]
 
@@ -68,7 +70,7 @@ def fit(start: Mapping[str, float], errors: Errors, noise: float = LAUNCH_NOISE)
     def placed(shifts: Array) -> Array:
         return origin + np.eye(len(names))[:, free] @ shifts
 
-    values = {}
+    values, at_limit = {}, []
     if free:
         solution = least_squares(
             lambda shifts: np.r_[errors_at(tuple(placed(shifts))), _PULL * shifts],
@@ -79,8 +81,11 @@ def fit(start: Mapping[str, float], errors: Errors, noise: float = LAUNCH_NOISE)
             ftol=0.002,
             max_nfev=_MOST_STEPS,
         )
-        values = {names[index]: float(f"{np.exp(placed(solution.x)[index]):.3g}") for index in free}
-    return Fit(values, [name for name in start if name not in values])
+        logs = placed(solution.x)
+        values = {names[index]: float(f"{np.exp(logs[index]):.3g}") for index in free}
+        room = np.minimum(logs - lower, upper - logs)
+        at_limit = [names[index] for index in free if index not in scanned and room[index] < _NEAR_LIMIT]
+    return Fit(values, [name for name in start if name not in values], at_limit)
 
 
 def _cost(errors: Array) -> float:

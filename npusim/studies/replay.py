@@ -1,46 +1,24 @@
 """`replay`: each Cast launch of a profile, simulated beside what was measured."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any
 
-from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec, load_chip, products, socs
-from npusim.errors import FileError, NpusimError, ProgramError, UsageError
+from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec, load_chip
+from npusim.errors import NpusimError
 from npusim.files.disk import PathLike
-from npusim.files.profiles import Launch, Profile, read_profile
-from npusim.frontends.operator.launch import plan_cast, run_plan
+from npusim.files.profiles import Launch, read_profile
 from npusim.numerics import TYPES, DType
 from npusim.runtime import Device, Result
+from npusim.studies.profiled import Case, by_case, chip_notes, nothing_usable, refusal_reason
 
 # A launch is slow if it took this many times, and this much more than, the slowest state of L2 explains.
 SLOW_RATIO, SLOW_MARGIN_US = 1.5, 1.0
-_CLOCK_TOLERANCE = 0.01
 
 Track = Callable[[Sequence[Any]], Iterable[Any]]  # wraps a list to show progress through it
-
-
-class Case(NamedTuple):
-    """All that a launch's time depends on, so that equal launches are simulated once."""
-
-    src: DType
-    dst: DType
-    elements: int
-    cores: int | None = None
-    on_aicpu: bool | None = None
-
-    def simulate(self, chip: Chip, cache: str = "auto") -> Result:
-        """On the engine that the profile names, even where its release of the vendor's software routes otherwise."""
-        plan = plan_cast(chip, self.src, self.dst)
-        if self.on_aicpu:
-            plan = plan._replace(engine="aicpu")
-        elif self.on_aicpu is False and plan.engine == "aicpu":
-            plan = plan_cast(chip, self.src, self.dst, api="vector")
-        return run_plan(
-            Device(chip, cache=cache), plan, (self.elements,), cores=self.cores and min(self.cores, chip.cores)
-        )
 
 
 @dataclass(frozen=True)
@@ -62,20 +40,26 @@ class Replayed:
     def total_us(self) -> float:
         return sum(launch.duration_us for launch in self.launches)
 
-    def is_slow(self, launch: Launch) -> bool:
-        def exceeds(time_us: float) -> bool:
-            return launch.duration_us > max(SLOW_RATIO * time_us, time_us + SLOW_MARGIN_US)
+    @cached_property
+    def slow(self) -> list[Launch]:
+        """The launches that neither the prediction nor a dirty L2 explains."""
 
-        return not self.result.rough and exceeds(self.result.time_us) and exceeds(self.result.trust.dirty_us)
+        def beyond(time_us: float, launches: list[Launch]) -> list[Launch]:
+            limit = max(SLOW_RATIO * time_us, time_us + SLOW_MARGIN_US)
+            return [launch for launch in launches if launch.duration_us > limit]
+
+        suspects = [] if self.result.rough else beyond(self.result.time_us, self.launches)
+        return suspects and beyond(self.result.trust.dirty_us, suspects)
 
     def rows(self) -> list[dict[str, Any]]:
-        result = self.result
+        result, slow = self.result, {launch.line for launch in self.slow}
         common = {"src": self.case.src.name, "dst": self.case.dst.name, "elements": self.case.elements}
         common |= {"cores": result.cores, "engine": result.engine, "time_us": result.time_us}
-        common |= {"basis": result.trust.basis, "what_if_us": self.what_if and self.what_if.time_us}
+        common |= {name: getattr(result.trust, name) for name in ("warm_us", "dirty_us", "basis")}
+        common |= {"what_if_us": self.what_if and self.what_if.time_us}
         return [
             {"line": launch.line, "name": launch.name, "shape": list(launch.shape), **common}
-            | {"measured_us": launch.duration_us, "slow": self.is_slow(launch)}
+            | {"measured_us": launch.duration_us, "slow": launch.line in slow}
             for launch in self.launches
         ]
 
@@ -126,14 +110,16 @@ class Replay:
     @cached_property
     def slow(self) -> list[tuple[Launch, Replayed]]:
         """By the time that they lost."""
-        found = [(launch, each) for each in self.cases for launch in each.launches if each.is_slow(launch)]
+        found = [(launch, each) for each in self.cases for launch in each.slow]
         return sorted(found, key=lambda pair: pair[1].result.time_us - pair[0].duration_us)
 
     @property
     def fallbacks(self) -> list[Replayed]:
         return [each for each in self.cases if each.result.engine == "aicpu"]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, track: Track = iter) -> dict[str, Any]:
+        """Each case's range over L2's states takes two more simulations."""
+        rows = [row for each in track(self.cases) for row in each.rows()]
         what_if = self.what_if_chip and {
             "chip": self.what_if_chip.name,
             "time_us": self.what_if_us,
@@ -145,7 +131,7 @@ class Replay:
             "what_if": what_if,
             "skipped": dict(self.skipped),
             "aicpu": [each.fallback() for each in self.fallbacks],
-            "rows": sorted((row for each in self.cases for row in each.rows()), key=lambda row: row["line"]),
+            "rows": sorted(rows, key=lambda row: row["line"]),
         }
 
 
@@ -176,24 +162,6 @@ def replay(
     return Replay(chip, sorted(cases, key=lambda each: -each.total_us), skipped, chip_notes(profile, chip), other)
 
 
-def by_case(launches: Iterable[Launch]) -> dict[Case, list[Launch]]:
-    cases = defaultdict(list)
-    for launch in launches:
-        cases[Case(launch.src, launch.dst, launch.elements, launch.cores, launch.on_aicpu)].append(launch)
-    return cases
-
-
-def refusal_reason(error: NpusimError, case: Case, chip: Chip) -> str:
-    if isinstance(error, ProgramError):
-        return f"{chip.name} cannot cast {case.src} to {case.dst}"
-    return f"its tensors do not fit the memory of {chip.name}" if isinstance(error, UsageError) else str(error)
-
-
-def nothing_usable(profile: Profile, skipped: Counter[str]) -> FileError:
-    reasons = "; ".join(f"{count:,} because {reason}" for reason, count in skipped.most_common(3))
-    return FileError(f"None of the {skipped.total():,} Cast rows of {profile.path} can be used: {reasons}.")
-
-
 def _elsewhere(case: Case, chip: Chip, cache: str) -> Result | None:
     try:
         return Case(case.src, case.dst, case.elements).simulate(chip, cache)
@@ -218,37 +186,3 @@ def way_round(case: Case, chip: Chip) -> Case | None:
         if new is not old and (pair in on_cores or pair[0] is pair[1])
     ]
     return Case(*min(ways, key=lambda way: way[0])[1], case.elements) if ways and (src, dst) not in on_cores else None
-
-
-def measured_clock(profile: Profile) -> float | None:
-    clocks = [launch.clock_mhz for launch in profile.launches if launch.clock_mhz]
-    return round(median(clocks)) if clocks else None
-
-
-def most_cores(profile: Profile) -> int:
-    return max((launch.cores or 0 for launch in profile.launches if not launch.on_aicpu), default=0)
-
-
-def uses_every_core(profile: Profile) -> bool:
-    """The operator does, on any chip, once a tensor has a million elements."""
-    return any(launch.cores and not launch.on_aicpu and launch.elements >= 2**20 for launch in profile.launches)
-
-
-def chip_notes(profile: Profile, chip: Chip) -> list[str]:
-    """Signs that the profile was taken on another chip."""
-    clock, cores = measured_clock(profile), most_cores(profile)
-    uses_all = uses_every_core(profile)
-
-    def matches(other: Chip) -> bool:
-        same_clock = clock is None or abs(other.clock_mhz / clock - 1) <= _CLOCK_TOLERANCE
-        return same_clock and (other.cores == cores if uses_all else other.cores >= cores)
-
-    if matches(chip):
-        return []
-    seen = f"{'up to ' * (not uses_all)}{cores} cores" + (f" at {clock:g} MHz" if clock else "")
-    notes = [f"The profile shows {seen}, but {chip.name} has {chip.cores} at {chip.clock_mhz:g} MHz."]
-    if likely := [soc for product in products() for soc in socs(product) if matches(load_chip(soc))]:
-        notes[0] += f" Name its chip with --chip; these match: {', '.join(likely[:5])}."
-    if cores > chip.cores:
-        notes.append(f"Launches on more cores were simulated on {chip.cores}.")
-    return notes

@@ -1,6 +1,7 @@
 """Reading profiles, `replay` and `calibrate`."""
 
 import csv
+import dataclasses
 import io
 import json
 import math
@@ -13,7 +14,8 @@ import npusim
 from npusim.files.profiles import read_profile
 from npusim.studies.calibrate import calibrate
 from npusim.studies.fitting import fit
-from npusim.studies.replay import Case, replay
+from npusim.studies.profiled import Case
+from npusim.studies.replay import replay
 
 DETAILS = ["Name", "Type", "Accelerator Core", "Start Time(us)", "Duration(us)", "Block Dim"]
 SUMMARY = ["Op Name", "OP Type", "Task Type", "Task Start Time(us)", "Task Duration(us)", "Block Num"]
@@ -137,7 +139,13 @@ def test_a_launch_is_slow_only_beyond_what_l2_explains(saved, cli):
     assert dirty > 2 * warm
     path = saved([row(us, 2**22, cores=48, name="[red]\x1b[2J") for us in (warm, dirty, 3 * dirty)])
     assert [launch.line for launch, _ in replay(path, cache="warm").slow] == [4]
-    assert "[red]\\x1b[2J" in cli("replay", path).stdout
+    report = cli("replay", path).stdout
+    assert "[red]\\x1b[2J" in report and "see the note" not in report
+    assert "the profile is not of Ascend910B3: see the note" in cli("replay", path, "--chip", "Ascend910B3").stdout
+    rows = json.loads(cli("replay", path, "--json").stdout)["rows"]
+    assert [(each["warm_us"], each["dirty_us"], each["slow"]) for each in rows] == [
+        (warm, dirty, slow) for slow in (False, False, True)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -213,6 +221,42 @@ def test_the_launches_left_out_do_not_move_the_fit(saved):
     assert list(honest.changes) == ["launch_ns"] and "memory_efficiency" in honest.undetermined
 
 
+def test_a_fit_that_is_worse_says_so_everywhere(saved, cli, tmp_path):
+    rows = profile_of(npusim.load_chip("atlas-a2"), [10, 20, 30, 40, 50, 60])
+    for fitted in (0, 2, 3, 5):
+        rows[fitted][4] = 3
+    warning = "this fit is worse than atlas-a2 by the median and the mean. Keep to atlas-a2"
+    report = cli("calibrate", saved(rows), "-o", "mine.toml").stdout
+    assert warning in report and "use it with" not in report
+    outcome = cli("calibrate", saved(rows), "-o", "mine.toml", "--json")
+    assert warning in json.loads(outcome.stdout)["warning"] and warning in outcome.stderr
+    assert warning in (tmp_path / "mine.toml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("median", "mean", "words"),
+    [(0.1, 0.1, None), (0.3, 0.1, "by the median."), (0.1, 0.3, "by the mean."), (0.2, 0.2, "no better")],
+)
+def test_either_error_getting_worse_is_a_warning(saved, median, mean, words):
+    errors = {"error_before": 0.2, "mean_error_before": 0.2, "error_after": median, "mean_error_after": mean}
+    warning = dataclasses.replace(calibrate(saved([row(2, 8, cores=1)] * 3)), **errors).warning
+    assert words in warning if words else warning is None
+
+
+def test_a_figure_that_stops_at_its_limit_is_named(saved):
+    assert calibrate(saved([row(2, 8, cores=1)] * 3)).notes == []
+    assert "launch_ns stopped at the limit" in calibrate(saved([row(0.7, 8, cores=1)] * 3)).notes[0]
+
+
+def test_calibrated_figures_keep_their_evidence(saved, cli):
+    path = saved([row(3, 512, cores=1, pipes=["2", "3000", "N/A"])] * 3)
+    cli("calibrate", path, "-o", "first.toml")
+    cli("calibrate", path, "--chip", "first.toml", "-o", "second.toml")
+    for chip in (calibrate(path).chip, npusim.load_chip("second.toml")):
+        assert (chip.clock_mhz, chip.evidence["clock_mhz"].basis) == (1500, "measured")
+        assert npusim.estimate("float32", "bfloat16", 512, chip=chip).trust.basis == "silicon"
+
+
 def test_calibrate_reads_the_clock_and_keeps_a_users_tables(saved, cli, tmp_path):
     (tmp_path / "base.toml").write_text('extends = "atlas-a2"\n[aclnn.guarantees]\n"int8 > bool" = [0, inf]\n')
     path = saved([row(3, 512, cores=1, pipes=["2", "3000", "0.04"])] * 3)
@@ -238,7 +282,7 @@ def test_calibrate_refuses_and_writes_nothing(saved, cli, tmp_path, launches, ou
 
 def test_calibrate_says_how_to_install_scipy(saved, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy.optimize", None)
-    assert "npusim[fit]" in cli("calibrate", saved([row(2)] * 3), "-o", "a.toml").stderr
+    assert "pip install '.[fit]'" in cli("calibrate", saved([row(2)] * 3), "-o", "a.toml").stderr
 
 
 def test_fit_ignores_an_outlier_and_names_what_it_cannot_tell_apart():
