@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.chips import Chip
-from npusim.errors import Finding
+from npusim.errors import Finding, Location
 from npusim.machine.core import Core
 from npusim.machine.ledger import Ledger
 from npusim.numerics import Array
 from npusim.program import Access, Buffer, GetValue, Instruction, Operand, Repeats
-from npusim.program.instruction import POISON, UNSET
+from npusim.program.instruction import POISON, UNSET, elements_per_block
+from npusim.program.lanes import per_repeat
 from npusim.program.operands import ub_overflow
+from npusim.program.vector import VectorInstruction
 
 _MOST_OUTSIDE = 1 << 26  # an allowed access that strays further than this is dropped whole
 
@@ -144,17 +146,8 @@ class CheckedCore(_Fenced):
             f"{instruction.name} {'writes' if access.writes else 'reads'} bytes {offset + int(access.spans[0, 0]):,} "
             f"to {offset + access.reach:,} of {memory.name}, which {size} {operand.limit:,} bytes. "
         )
-        repeats, mask_set_at = getattr(instruction, "extent", None), None
-        if isinstance(repeats, Repeats) and repeats.counter:
-            mask_set_at = repeats.mask_set_at
-            setter = f", set at {mask_set_at}" if mask_set_at else ""
-            message += f"The mask is in counter mode{setter}, so it counts all the elements and the repeat count "
-            message += "is ignored. Call set_mask_norm() first."
-        elif offset < 0:
-            message += "Check the offset, which is negative."
-        else:
-            message += "Shorten the access, or enlarge the tensor."
-        self.report(Finding.of("out-of-bounds", message, instruction.where, mask_set_at))
+        advice, cause = _way_back(instruction, operand, offset)
+        self.report(Finding.of("out-of-bounds", message + advice, instruction.where, cause))
         return True
 
     def _check_initialised(self, instruction: Instruction, read: Access, store: Access | None) -> None:
@@ -185,3 +178,20 @@ class CheckedCore(_Fenced):
             self._stores.changed_earlier.add((self.block, self._stores_made))
         for each in ranges:
             stored[each] = True
+
+
+def _way_back(instruction: Instruction, operand: Operand, offset: int) -> tuple[str, Location | None]:
+    """The likeliest fix for an access that is out of bounds, and the line to blame if it is another."""
+    repeats = getattr(instruction, "extent", None)
+    if isinstance(repeats, Repeats) and repeats.counter:
+        setter = f", set at {repeats.mask_set_at}" if repeats.mask_set_at else ""
+        advice = f"The mask is in counter mode{setter}, so it counts all the elements and the repeat count is ignored."
+        return f"{advice} Call set_mask_norm() first.", repeats.mask_set_at
+    if offset < 0:
+        return "Check the offset, which is negative.", None
+    if isinstance(repeats, Repeats) and isinstance(instruction, VectorInstruction):
+        given = repeats.strides[instruction.operands.index(operand)].repeat
+        dense = per_repeat(*instruction.types) // elements_per_block(operand.dtype)
+        if given > dense:
+            return f"Its repeat stride is {given} blocks; for dense {operand.dtype} in this call, use {dense}.", None
+    return "Shorten the access, or enlarge the tensor.", None

@@ -178,3 +178,16 @@ def test_the_deq_scale_multiplies():
 def test_wrong_arguments(action, text):
     with pytest.raises(TypeError, match=text):
         in_ub(action, A.copy())
+
+
+def test_default_strides_on_a_narrowing_cast_are_named_as_the_cause():
+    def action(dst, src):
+        asc.cast(dst, src, asc.RoundMode.CAST_RINT, 64, 2, asc.UnaryRepeatParams())
+
+    with pytest.raises(npusim.ProgramError, match="repeat stride is 8 blocks; for dense float16 in this call, use 4"):
+        in_ub(action, np.zeros(128, np.float16), np.ones(128, np.float32))
+
+
+def test_an_event_of_the_matrix_unit_is_not_modelled():
+    with pytest.raises(NotImplementedError, match=r"HardEvent\.M_MTE1, which belongs to the matrix unit"):
+        inside(lambda: asc.set_flag(asc.HardEvent.M_MTE1))

@@ -18,6 +18,8 @@ def flag_of(event: HardEvent, event_id: Any) -> Flag:
 @lru_cache(maxsize=256)
 def _flag(event: HardEvent, number: int) -> Flag:
     source, target = event.name.split("_")
+    if source not in PIPE_OF or target not in PIPE_OF:
+        raise NotModelledError(f"npusim does not model {event}, which belongs to the matrix unit.")
     return Flag(PIPE_OF[source], PIPE_OF[target], number)
 
 
