@@ -160,3 +160,21 @@ def test_a_strided_cast_after_a_helper_left_the_mask_counting(mask, is_set_mask)
     assert finding.kind == "out-of-bounds" and "Call set_mask_norm() first" in finding.message
     assert is_set_mask or "reads bytes 0 to 32,512 of" in finding.message
     assert lines(finding)[1] == "asc.set_vector_mask(4096, asc.float32, asc.MaskMode.COUNTER)"
+
+
+@pytest.mark.parametrize("chip", ["atlas-a2", "ascend-950"])
+def test_uint32_to_float32_keeps_every_value_or_shows_one_that_it_changes(chip):
+    result = npusim.cast(np.uint32([40_000, 3_000_000_000]), "float32", chip=chip, api="vector")
+    if chip == "ascend-950":
+        assert result.output.tolist() == [40_000, 3e9] and not result.findings
+    else:
+        assert result.output.tolist() == [40_000, np.float32(3e9 - 2**32)]
+        assert "it changes uint32 3000000000 to float32 -1.2949673e+09" in result.findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("chip", "dtype", "able"), [("atlas-inference", "bfloat16", "atlas-a2"), ("atlas-a2", "float8_e4m3fn", "atlas-350")]
+)
+def test_weights_of_a_type_that_the_chip_lacks(chip, dtype, able):
+    with pytest.raises(npusim.ProgramError, match=f"161002. Products that have it: {able}, .* The host can convert"):
+        npusim.cast(np.ones(8, getattr(ml_dtypes, dtype)), "float16", chip=chip)
