@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from npusim.chips import Chip
 from npusim.program import Body, Copy, Group, Program, written_out
+from npusim.timing.l2 import Pool
 
 _CREWS = 8
 # In a short launch the start of each core matters. A long one has, per core, some copies of many bytes, or many copies.
@@ -12,13 +13,16 @@ _SOME_COPIES, _MANY_BYTES, _MANY_COPIES = 16, 2**20, 96
 
 
 class Crew(NamedTuple):
-    """`size` blocks from `first` on. `origins` holds the lowest offset that block 0 would touch in each tensor."""
+    """`size` blocks from `first` on. `slices` holds the part of each tensor that block 0 would keep to."""
 
     first: int
     size: int
     start_slot: float  # its place in the order of launching
     body: Body
-    origins: dict[str, int]
+    slices: dict[str, range]
+
+    def pools(self) -> list[Pool]:
+        return [Pool(name, own.start + self.first * len(own), len(own), self.size) for name, own in self.slices.items()]
 
 
 def crews_of(program: Program, chip: Chip, shortcuts: bool) -> list[Crew]:
@@ -28,14 +32,14 @@ def crews_of(program: Program, chip: Chip, shortcuts: bool) -> list[Crew]:
     crews = []
     for group in program.groups:
         blocks = group.blocks
-        origins = _disjoint_origins(group) if min(size, len(blocks)) > 1 else None
-        firsts = [block for block in blocks if origins is None or block in cuts or block == blocks.start]
+        slices = _own_slices(group) if min(size, len(blocks)) > 1 else None
+        firsts = [block for block in blocks if slices is None or block in cuts or block == blocks.start]
         for first, stop in pairwise([*firsts, blocks.stop]):
-            crews.append(Crew(first, stop - first, (first + stop - 1) / 2, group.body, origins or {}))
+            crews.append(Crew(first, stop - first, (first + stop - 1) / 2, group.body, slices or {}))
     return crews
 
 
-def _disjoint_origins(group: Group) -> dict[str, int] | None:
+def _own_slices(group: Group) -> dict[str, range] | None:
     """None unless the launch is long and each block keeps to its own slice of every tensor."""
     lows: dict[str, int] = {}
     highs: dict[str, int] = {}
@@ -54,4 +58,4 @@ def _disjoint_origins(group: Group) -> dict[str, int] | None:
                     return None
     disjoint = all(highs[name] - lows[name] <= step for name, step in core_steps.items())
     is_long = copies > _MANY_COPIES or (copies > _SOME_COPIES and moved > _MANY_BYTES)
-    return lows if disjoint and is_long else None
+    return {name: range(low, low + core_steps[name]) for name, low in lows.items()} if disjoint and is_long else None

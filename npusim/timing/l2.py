@@ -31,6 +31,21 @@ class Extent(NamedTuple):
         return self._replace(start=start, since=self.since + (start - self.start) * self.pace)
 
 
+class Pool(NamedTuple):
+    """The slices of a tensor that a crew's cores own, which L2 sees as one slice that fills `cores` times as fast."""
+
+    name: str
+    start: int
+    core_step: int
+    cores: int
+
+    def shares(self, extent: Extent) -> list[Extent]:
+        """Where the extent's bytes really lie: a part in each core's slice."""
+        start, stop = (self.start + (address - self.start) // self.cores for address in extent[:2])
+        shifts = range(0, self.cores * self.core_step, self.core_step)
+        return [Extent(start + by, stop + by, extent.since, extent.pace * self.cores, extent.dirty) for by in shifts]
+
+
 @dataclass
 class Generation:
     size: float = 0.0
@@ -59,9 +74,11 @@ class L2:
         self._starts: dict[str, list[int]] = {}
         self._extents: dict[str, list[Extent]] = {}
         self._warm_share: dict[str, float] = {}
+        self.pools: tuple[Pool, ...] = ()  # of the last launch; shared out only if another follows
 
     def begin_launch(self, read: Mapping[str, int], written: int) -> str:
         """Apply the assumed state, given the bytes that a launch reads of each tensor. Returns its name."""
+        self._share_out_pools()
         footprint = sum(read.values()) + written
         self.warmth = warmth = warmth_of(self.state, footprint, self._chip)
         unseen = [name for name in read if name not in self._extents]
@@ -77,6 +94,21 @@ class L2:
         if self.state != "auto":
             return self.state
         return "warm" if warmth > 0.9 else "dirty" if warmth < 0.1 else "partly warm"
+
+    def _share_out_pools(self) -> None:
+        pooled = []
+        for pool in self.pools:
+            first, last = self._overlapping(pool.name, pool.start, pool.start + pool.cores * pool.core_step)
+            pooled.append((pool, self._extents[pool.name][first:last]))
+            del self._extents[pool.name][first:last], self._starts[pool.name][first:last]
+        oldest, self.pools = self.allocated - self.capacity, ()
+        for pool, extents in pooled:
+            staying = [each for each in extents if each.from_address(each.stop).since > oldest]
+            for share in sorted(share for each in staying for share in pool.shares(each)):
+                self.insert(pool.name, share)
+
+    def holds_part_of(self, name: str, size: int) -> bool:
+        return name in self._extents and self.resident(name, 0, size) > 0
 
     def _merge_smallest_generations(self) -> None:
         generations = self.generations

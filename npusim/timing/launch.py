@@ -45,6 +45,7 @@ def time_launch(program: Program, chip: Chip, l2: L2, *, shortcuts: bool = True,
         return Timing(cycles, "launch" if cycles < 2 * chip.cycles_of(1000 * chip.aicpu_launch_us) else "scalar", cache)
     launch = _Launch(program, chip, l2, shortcuts, record)
     launch.shared.env.run()
+    l2.pools = tuple(pool for crew in launch.crews if crew.size > 1 for pool in crew.pools())
     return launch.timing(cache)
 
 
@@ -77,13 +78,15 @@ class _Launch:
         self.shared = Shared(chip, MemorySystem(chip, l2), record)
         self.steady = SteadyState(self.shared)
         self._each_turn = self.steady.after_turn if shortcuts else lambda core: None
-        self._crews = crews_of(program, chip, shortcuts)
+        self.crews = crews_of(program, chip, shortcuts)
+        if len(self.crews) < program.blocks and any(l2.holds_part_of(t.name, t.nbytes) for t in program.tensors):
+            self.crews = crews_of(program, chip, False)  # cores differ in what they find there
         self._cores = simpy.Resource(self.shared.env, chip.cores)
-        self._rendezvous = Rendezvous(self.shared, len(self._crews))
+        self._rendezvous = Rendezvous(self.shared, len(self.crews))
         self._ops: dict[int, list[tuple[Loop | None, list[Op]]]] = {}
         self._finished: list[tuple[ScalarUnit, float, float]] = []
-        self._unstarted = len(self._crews)
-        for crew in self._crews:
+        self._unstarted = len(self.crews)
+        for crew in self.crews:
             self.shared.env.process(self._run_block(crew))
 
     def _ops_of(self, body: Body) -> list[tuple[Loop | None, list[Op]]]:
@@ -114,7 +117,7 @@ class _Launch:
             self._each_turn(core)
 
     def timing(self, cache: str) -> Timing:
-        assert len(self._finished) == len(self._crews), "a deadlock reached the timing model"
+        assert len(self._finished) == len(self.crews), "a deadlock reached the timing model"
         chip, memory, blocks = self.chip, self.shared.memory, self.program.blocks
         cores = min(blocks, chip.cores)
 
@@ -143,7 +146,7 @@ class _Launch:
             demands=demands,
             memory_bytes=memory.memory_channel.moved,
             l2_bytes=memory.l2_channel.moved,
-            crews={crew.first: crew.size for crew in self._crews},
+            crews={crew.first: crew.size for crew in self.crews},
             skips=self.steady.skips,
             spans=self.shared.spans or [],
             warmth=memory.l2.warmth,

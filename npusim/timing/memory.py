@@ -49,7 +49,7 @@ class Transfer(NamedTuple):
         address = gm.offset + gm.step * turn
         if self.bursts > 1:
             address += (address + gm.core_step * crew.first) % self.pitch * (self.bursts - 1)
-        origin = crew.origins.get(gm.memory.name, 0)
+        origin = crew.slices[gm.memory.name].start if crew.size > 1 else 0
         return gm.core_step * crew.first + origin + (address - origin) * crew.size
 
 

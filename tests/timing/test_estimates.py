@@ -34,6 +34,22 @@ def test_short_cuts_stay_within_a_percent_of_the_full_simulation(chip, src, dst,
     assert quick.timing.memory_bytes == pytest.approx(full.timing.memory_bytes, rel=0.02)
 
 
+@pytest.mark.parametrize(
+    ("chip", "src", "dst", "size", "cache", "cores"),
+    [
+        ("atlas-a2", "float16", "float32", 11_245_096, "warm", (9, 48)),
+        ("Ascend910B4", "float32", "float16", 6_482_367, "dirty", (31, 40)),
+    ],
+)
+def test_short_cuts_leave_the_next_launch_the_right_bytes_in_l2(chip, src, dst, size, cache, cores):
+    chip = npusim.load_chip(chip, {"l2_bytes": 24 * 2**20})
+    programs = [npusim.estimate(src, dst, size, chip=chip, cores=count).program for count in cores]
+    devices = [npusim.device(chip, cache=cache, shortcuts=on) for on in (True, False)]
+    quick, full = ([device.launch(program, checked=False) for program in programs] for device in devices)
+    assert max(quick[0].timing.crews.values()) > 1
+    assert quick[1].cycles == pytest.approx(full[1].cycles, rel=0.01)
+
+
 @pytest.mark.parametrize("chip", ["atlas-a2", "atlas-350", "atlas-training", "atlas-inference"])
 @pytest.mark.parametrize("cache", ["auto", "warm", "cold", "dirty", "bypass"])
 def test_a_huge_estimate_simulates_few_instructions(chip, cache):
