@@ -48,7 +48,9 @@ class Replayed:
             limit = max(SLOW_RATIO * time_us, time_us + SLOW_MARGIN_US)
             return [launch for launch in launches if launch.duration_us > limit]
 
-        suspects = [] if self.result.rough else beyond(self.result.time_us, self.launches)
+        if self.result.rough or not self.case.elements:
+            return []
+        suspects = beyond(self.result.time_us, self.launches)
         return suspects and beyond(self.result.trust.dirty_us, suspects)
 
     def rows(self) -> list[dict[str, Any]]:
@@ -177,8 +179,9 @@ def way_round(case: Case, chip: Chip) -> Case | None:
     changes = [(dst, new, (src, new)) for new in TYPES.values()] + [(src, new, (new, dst)) for new in TYPES.values()]
 
     def distance(old: DType, new: DType) -> tuple[int, ...]:
-        related = old.kind == new.kind or (old.is_integer and new.is_integer)
-        return not related, kernels[old], new.bits < old.bits, abs(new.bits - old.bits), old.kind != new.kind
+        related = old.is_integer == new.is_integer and "bool" not in (old.kind, new.kind)
+        leaves_complex = old.kind == "complex" and new.kind != "complex"
+        return not related, kernels[old], leaves_complex, not _holds(new, old), abs(new.bits - old.bits)
 
     ways = [
         (distance(old, new), pair)
@@ -186,3 +189,9 @@ def way_round(case: Case, chip: Chip) -> Case | None:
         if new is not old and (pair in on_cores or pair[0] is pair[1])
     ]
     return Case(*min(ways, key=lambda way: way[0])[1], case.elements) if ways and (src, dst) not in on_cores else None
+
+
+def _holds(new: DType, old: DType) -> bool:
+    if old.is_integer and new.is_integer:
+        return new.limits[0] <= old.limits[0] and old.limits[1] <= new.limits[1]
+    return new.bits >= old.bits

@@ -148,11 +148,17 @@ def test_a_launch_is_slow_only_beyond_what_l2_explains(saved, cli):
     ]
 
 
+def test_an_empty_cast_is_not_called_slow(saved):
+    assert replay(saved([row(2, "0,4")])).slow == []
+
+
 @pytest.mark.parametrize(
     ("src", "dst", "advice"),
     [
         ("INT32", "UINT64", "use int64 for uint64"),
         ("DOUBLE", "FLOAT16", "use float32 for float64"),
+        ("UINT16", "FLOAT", "use int32 for uint16"),
+        ("COMPLEX128", "FLOAT16", "use float32 for complex128"),
         ("DOUBLE", "FLOAT", "no cast is needed"),
         ("FLOAT", "FLOAT16", "has a vector kernel"),
     ],
