@@ -16,6 +16,7 @@ from npusim.files import replacing, write_text
 
 Model = Callable[[Measurement], float]
 WITH_CASTS = {"2201": 0.08, "1001": 0.15, "2002": 0.2}  # and the median error to stay within
+LEAST_WITHIN_QUARTER = {"2201": 0.8}
 SIZES = {"under 100 kB": 1e5, "100 kB to 10 MB": 1e7, "10 to 200 MB": 2e8, "over 200 MB": np.inf}
 
 
@@ -78,7 +79,8 @@ def targets() -> list[Target]:
             Target(f"Casts on {FAMILIES[architecture]}: median error", len(rows), median(errors(rows)), most=most)
         )
     rows = select("cast", "2201")
-    found.insert(1, Target("Casts on A2 and A3: share within 25%", len(rows), within_quarter(errors(rows)), least=0.8))
+    share, least = within_quarter(errors(rows)), LEAST_WITHIN_QUARTER["2201"]
+    found.insert(1, Target("Casts on A2 and A3: share within 25%", len(rows), share, least))
     vector = [
         abs(predict(row).vector_us / row.vector_us - 1) for row in rows if row.vector_us and row.work.elements > 2**20
     ]
@@ -128,8 +130,10 @@ def _held_out() -> str:
         folds = {name: [abs(error) for error in signed] for name, signed in stored[architecture].items()}
         folds["**each in turn**"] = [size for sizes in folds.values() for size in sizes]
         lines += [[FAMILIES[architecture], name, len(sizes), _score(sizes), ""] for name, sizes in folds.items()]
-        most = WITH_CASTS[architecture]
-        lines[-1][-1] = f"{most:.0%}: {verdict(median(folds['**each in turn**']) <= most)}"
+        pooled, most = folds["**each in turn**"], WITH_CASTS[architecture]
+        lines[-1][-1] = f"{most:.0%}: {verdict(median(pooled) <= most)}"
+        if least := LEAST_WITHIN_QUARTER.get(architecture):
+            lines[-1][-1] += f"; {least:.0%} within 25%: {verdict(within_quarter(pooled) >= least)}"
     return table(["Family", "Left out", ">Rows", ">Median error (share within 25%)", "Target"], lines)
 
 
@@ -230,6 +234,10 @@ The 910 and the 310P have one source each, so every other size is left out inste
 form and its starting values were chosen with all sources in view. The pooled medians are the typical errors that
 reports quote for casts.
 
+On A2, two sources hold nearly all casts of 10 to 100 MB, and they disagree. In msinsight's training step those casts
+mostly run as if L2 were dirty, and in vTriton's benchmark as if it were warm. A fit to either misses the other, so
+`warm_limit` is the least certain figure. The shipped one follows the running model.
+
 {_held_out()}
 
 ## By family and size
@@ -249,8 +257,13 @@ mid-sized casts of cold data are slower than even the dirty end of it.
 
 ## Kernel experiments
 
-`benchmarks/kernels.py` rebuilds each as a program. `read_a2_7` and `read_a2_8` read 128-byte bursts past L2, which
-costs A2 more than the model charges.
+`benchmarks/kernels.py` rebuilds each as a program. Many parameters were set from these very kernels, so only the rows
+marked as never fitted to are a test; the targets leave those out. `bank_a2_*` were timed inside the kernel, so their
+predictions leave out dispatch and the core's start, as those for the vendor's simulator leave out dispatch.
+`read_a2_7` and `read_a2_8` read 128-byte bursts past L2, which costs A2 more than the model charges.
+
+Not rebuilt: empty kernels that call a SIMT function, two variants of GELU that differ only in their arithmetic, and
+experiments whose timers allow only ratios or differences.
 
 {_kernels()}
 
