@@ -4,16 +4,21 @@ import click
 
 from npusim.chips import load_chip
 from npusim.cli.artefacts import Artefacts, artefact_options, show_findings
-from npusim.cli.options import cast_options, chip_options, finding_options, json_option, tuning_options
+from npusim.cli.options import (
+    cast_options,
+    chip_options,
+    finding_options,
+    json_option,
+    pair_and_shape_options,
+    tuning_options,
+)
 from npusim.cli.output import show, show_json
 from npusim.frontends.operator import estimate
 from npusim.reports.summary import cast_report
 
 
 @click.command()
-@click.option("--from", "src", required=True, metavar="TYPE", help="The source type.")
-@click.option("--to", required=True, metavar="TYPE", help="The destination type.")
-@click.option("--shape", required=True, metavar="SHAPE", help="Such as 4096x4096, 4096,4096 or 16M.")
+@pair_and_shape_options(required=True)
 @chip_options()
 @cast_options
 @tuning_options

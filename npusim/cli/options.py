@@ -59,6 +59,14 @@ def chip_options(default: str | None = DEFAULT_CHIP, without: str = DEFAULT_CHIP
     )
 
 
+def pair_and_shape_options(required: bool) -> Decorator:
+    return together(
+        click.option("--from", "src", required=required, metavar="TYPE", help="The source type."),
+        click.option("--to", required=required, metavar="TYPE", help="The destination type."),
+        click.option("--shape", required=required, metavar="SHAPE", help="Such as 4096x4096, 4096,4096 or 16M."),
+    )
+
+
 json_option = click.option(
     "--json", "as_json", is_flag=True, is_eager=True, callback=_remember_json, help="Print one JSON object."
 )

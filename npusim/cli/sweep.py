@@ -8,7 +8,15 @@ import click
 
 from npusim.chips import DEFAULT_CHIP
 from npusim.cli.artefacts import tell_written
-from npusim.cli.options import cast_options, chip_options, finding_options, json_option, pairs_option, tuning_options
+from npusim.cli.options import (
+    cast_options,
+    chip_options,
+    finding_options,
+    json_option,
+    pair_and_shape_options,
+    pairs_option,
+    tuning_options,
+)
 from npusim.cli.output import INTERRUPTED, progress_bar, show, show_json, tell
 from npusim.errors import UsageError
 from npusim.files import refuse_overwriting
@@ -34,9 +42,7 @@ def _axes(context: click.Context, option: click.Parameter, pairs: tuple[str, ...
 @click.command()
 @click.argument("trace", required=False)
 @click.option("--vary", multiple=True, callback=_axes, metavar="KEY=VALUES", help="An axis. May be repeated.")
-@click.option("--from", "src", metavar="TYPE", help="The source type.")
-@click.option("--to", metavar="TYPE", help="The destination type.")
-@click.option("--shape", metavar="SHAPE", help="Such as 4096x4096, 4096,4096 or 16M.")
+@pair_and_shape_options(required=False)
 @pairs_option("--param", "parameters", metavar="NAME=VALUE", help="Set a trace's parameter.")
 @chip_options(default=None, without=f"a trace's own, or {DEFAULT_CHIP}")
 @cast_options

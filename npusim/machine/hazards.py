@@ -1,4 +1,4 @@
-"""Races and deadlocks: shows that any order the hardware picks gives the same bytes."""
+"""Races and deadlocks: could the pipes and cores, at other speeds, give other bytes or hang?"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator

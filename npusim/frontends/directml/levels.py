@@ -52,7 +52,7 @@ def tier_of(level: int) -> Tier:
 
 
 def type_refusal(chip: Chip, level: DML_FEATURE_LEVEL, dtype: DType) -> str | None:
-    """A type is supported if the feature level and the chip both have it."""
+    """Needs both a high enough feature level and a chip with the type."""
     if dtype not in tier_of(level).types:
         first = next((tier.level for tier in TIERS if dtype in tier.types), None)
         if first is None:

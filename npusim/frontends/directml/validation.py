@@ -130,7 +130,7 @@ def cast_tensors(chip: Chip, level: DML_FEATURE_LEVEL, desc: object) -> tuple[Te
     shapes = [list(each.layout.shape) for each in (source, out)]
     require(
         shapes[0] == shapes[1],
-        "InputTensor and OutputTensor must have the same DimensionCount and Sizes, not {} and {}.".format(*shapes),
+        "A cast keeps DimensionCount and Sizes, but InputTensor is {} and OutputTensor {}.".format(*shapes),
     )
     if refusal := cast_refusal(chip, level, source.dtype, out.dtype, len(shapes[0])):
         raise Misuse(refusal)
