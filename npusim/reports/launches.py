@@ -57,7 +57,8 @@ def total_headline(results: Sequence[Result]) -> Text:
 def total_trust(results: Sequence[Result]) -> str:
     longest = max(results, key=lambda result: result.time_us).trust
     warm, dirty = (sum(getattr(result.trust, name) for result in results) for name in ("warm_us", "dirty_us"))
-    basis = f"The longest launch rests on {longest.basis}, with a typical error of {longest.typical_error:.0%}."
+    basis = f"The longest launch rests on {longest.basis}: {longest.reason}."
+    basis += f" The typical error is {longest.typical_error:.1%}." * (longest.program.engine == "aicore")
     span = f" The total is {microseconds(warm)} if each launch finds L2 warm, and {microseconds(dirty)} if dirty."
     return basis + span * (warm != dirty)
 

@@ -58,7 +58,7 @@ def _trust_text(results: Sequence[tuple[Result, int]]) -> str:
     launches: Counter[str] = Counter()
     for result, count in results:
         trust = result.trust
-        launches[f"{trust.basis} ({'rough' if result.rough else f'typical error {trust.typical_error:.0%}'})"] += count
+        launches[f"{trust.basis} ({'rough' if result.rough else f'typical error {trust.typical_error:.1%}'})"] += count
     return ", ".join(f"{count:,} resting on {basis}" for basis, count in launches.most_common())
 
 

@@ -82,4 +82,5 @@ def statistics_text(statistics: Statistics) -> str:
         f"{statistics.became_zero:,} became zero, {statistics.became_nan:,} became NaN"
     )
     ratio = "" if statistics.snr_db is None else f", SNR {statistics.snr_db:.1f} dB"
-    return f"{counts}; largest error {statistics.max_error:.3g}{ratio}"
+    advice = ". A cast applies no scale, so scale the values first" * (2 * statistics.became_zero > statistics.elements)
+    return f"{counts}; largest error {statistics.max_error:.3g}{ratio}{advice}"

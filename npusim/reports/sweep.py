@@ -123,7 +123,7 @@ def _verdict(sweep: Sweep) -> str:
     error = max(first["typical_error"], best["typical_error"])
     verdict = f"Fastest{so_far}: {point_text(sweep.axes, best)}, in {time_text(best)}, at {_ratio(best['speedup'])}."
     within = "That gain is smaller than the model's typical error of"
-    return f"{verdict} {within if best['speedup'] - 1 < error else 'The typical error is'} {error:.0%}."
+    return f"{verdict} {within if best['speedup'] - 1 < error else 'The typical error is'} {error:.1%}."
 
 
 def _notes(sweep: Sweep) -> Iterator[str]:

@@ -51,7 +51,7 @@ def _verdict(tuning: Tuning) -> list[str]:
     answer = f"The best of {tried} is {options}, at {tuning.speedup:.2f}x."
     if gain <= 0:
         return [answer, "With what you held fixed, nothing beats the stock operator."]
-    error = f"the model's typical error of {tuning.typical_error:.0%}"
+    error = f"the model's typical error of {tuning.typical_error:.1%}"
     judged = f"larger than {error}" if tuning.significant else f"smaller than {error}, so it may not show on a card"
     return [answer, f"That gain of {gain:.1%} is {judged}."]
 

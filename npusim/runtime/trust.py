@@ -42,12 +42,16 @@ class Trust:
         return self._grounds[1]
 
     @property
+    def reason(self) -> str:
+        return self._grounds[2]
+
+    @property
     def summary(self) -> str:
         basis, error, reason = self._grounds
         if self.program.engine == "aicpu":
             return f"Rests on {basis}: {reason}."
         return (
-            f"Rests on {basis}: {reason}; the typical error is {error:.0%}, "
+            f"Rests on {basis}: {reason}; the typical error is {error:.1%}, "
             f"and L2 makes it {self.warm_us:,.2f} us when warm and {self.dirty_us:,.2f} us when dirty."
         )
 
@@ -77,7 +81,11 @@ class Trust:
             # Those kernels ran alone. One in a model meets the same unknown L2 and launch as a cast does.
             error = max(kernels, casts or 0.0, record.simulator_error or 0.0)
             if self.is_operator:
-                return "related kernels", error, "no cast has been timed on this architecture's silicon"
+                return (
+                    "related kernels",
+                    error,
+                    "no cast has been timed on this silicon, only on the vendor's simulator",
+                )
             return "related kernels", error, "add, copy and read kernels were timed on this architecture"
         if casts is None:
             return "assumptions", record.borrowed_error, "no timing of this architecture has been published"

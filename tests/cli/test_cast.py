@@ -147,6 +147,12 @@ def test_a_report_leads_with_the_time_and_ends_with_the_numbers(cli, files):
     assert np.loadtxt("y.txt").tolist() == [-56, -1, 0, 3]
 
 
+def test_a_report_says_when_the_values_needed_a_scale(cli, files):
+    np.save("small.npy", np.float32([0.1, -0.2, 3]))
+    assert "scale the values first" in cli("cast", "small.npy", "--to", "int8").stdout
+    assert "scale the values first" not in cli("cast", "x.npy", "--to", "int8").stdout
+
+
 def test_a_mode_selects_the_vector_api(cli, files):
     cli("cast", "x.npy", "--to", "int8", "--round", "ceil", "-o", "y.npy")
     assert np.load("y.npy").tolist() == [127, -1, 1, 3]

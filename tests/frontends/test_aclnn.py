@@ -223,7 +223,10 @@ class TestValues:
     def test_the_warning_counts_only_the_views_elements_and_names_the_call(self):
         x = np.array([5000, 9000, 1, 9000, 6000, 9000], "i4")
         _, launch = run(acl.from_numpy(x[::2]), acl.from_numpy(np.zeros(3, "i1")))
-        assert "2 of 3 inputs" in launch.findings[0].message and launch.findings[0].locations[0].file == __file__
+        assert (
+            "2 of 3 inputs" in launch.findings[0].message
+            and launch.findings[0].locations[0].file == run.__code__.co_filename
+        )
 
     def test_strict_stops_before_anything_is_written(self):
         y = np.full(2, 7, "i1")
@@ -249,6 +252,3 @@ class TestValues:
         target = described(acl.ACL_INT4, (4,), storage=4, address=address)
         run(acl.from_numpy(np.array([1, -2, 7, 24], "i4")), target, "ascend-950")
         assert downloaded(address, 2).tolist() == [0xE1, 0x87] and target.numpy().tolist() == [1, -2, 7, -8]
-
-
-NUMPY_TYPES = ["float64", "float32", "float16", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint64", "bool"]

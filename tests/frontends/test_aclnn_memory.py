@@ -16,6 +16,8 @@ from npusim.numerics import TYPES
 from tests.frontends.aclnn_calls import FAMILIES, ND, described, downloaded, planned, run, uploaded
 from tests.frontends.strided import faults_of, in_range_values, shapes, views
 
+NUMPY_TYPES = ["float64", "float32", "float16", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint64", "bool"]
+
 
 class TestViews:
     @settings(max_examples=150)

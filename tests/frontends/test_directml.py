@@ -188,8 +188,8 @@ def test_the_least_size(dtype, sizes, strides, size):
 @pytest.mark.parametrize(
     ("out", "cause"),
     [
-        (tensor("float16", (1, 2, 3)), "same DimensionCount and Sizes"),
-        (tensor("float16", (1, 1, 3, 2)), "not [1, 1, 2, 3] and [1, 1, 3, 2]"),
+        (tensor("float16", (1, 2, 3)), "keeps DimensionCount and Sizes"),
+        (tensor("float16", (1, 1, 3, 2)), "InputTensor is [1, 1, 2, 3] and OutputTensor [1, 1, 3, 2]"),
         (tensor("float16", (1, 0, 2, 3)), "no size may be 0"),
         (tensor("int8", TotalTensorSizeInBytes=6), "is 6, but its sizes and strides need 8"),
         (tensor("int8", Strides=(1, 1, 8, 1)), "need 12"),
