@@ -56,7 +56,7 @@ def _scaling() -> list[str]:
         for work, other, ratio, most in scaling.measure()
     ]
     return [
-        "What ten times the tiles cost in a user's program, with every check on.",
+        "What ten times the tiles cost in a user's program, with every check on. Times are totals over eight turns.",
         table(["Cost", "Against", ">Times as much", ">At most", ""], rows),
     ]
 

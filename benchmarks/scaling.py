@@ -18,6 +18,7 @@ from npusim.frontends.trace import run_trace, write_trace
 TRACE = Path(__file__).parents[1] / "traces" / "double_buffer.trace"
 TILE, CORES = 256, 4
 FEW_TILES = 400
+_ROUNDS = 8
 TARGET = 12.0  # for ten times the tiles
 
 
@@ -92,9 +93,9 @@ def growth() -> list[tuple[str, float, float]]:
         ):
             few, many = partial(run, FEW_TILES), partial(run, 10 * FEW_TILES)
             few()
-            # Both sides are timed for as long, or the best of the short one would be the luckier.
-            pairs = [(_seconds(few, runs=10), _seconds(many)) for _ in range(3)]
-            slower = min(pair[1] for pair in pairs) / min(pair[0] for pair in pairs)
+            # A shared machine's speed drifts by a third within seconds, so the sides take equally long turns.
+            pairs = [(_seconds(few, runs=10), _seconds(many)) for _ in range(_ROUNDS)]
+            slower = sum(pair[1] for pair in pairs) / sum(pair[0] for pair in pairs)
             rows.append((name, slower, _peak_bytes(many) / _peak_bytes(few)))
     return rows
 
