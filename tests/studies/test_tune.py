@@ -45,6 +45,12 @@ def test_it_is_within_one_percent_of_an_exhaustive_search(product, src, to, elem
     assert best.tiling.ub_bytes <= chip.ub_bytes
 
 
+def test_it_finds_that_one_buffer_on_more_cores_beats_two_on_fewer():
+    chip = npusim.load_chip("atlas-a2", {"cores": 16})
+    single = min(npusim.estimate("fp32", "fp16", "16M", chip=chip, cores=n, buffers=1).cycles for n in range(10, 17))
+    assert tune("fp32", "fp16", "16M", chip=chip).best.cycles <= 1.003 * single
+
+
 @pytest.fixture(scope="module")
 def tuning():
     # With cores this slow to start, the stock operator uses too many.

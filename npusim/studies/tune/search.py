@@ -45,7 +45,11 @@ class Search:
         self._core_step = max(4, len(self._cores) // 16)
 
     def run(self, start: Choice) -> Choice:
-        before, best = math.inf, start
+        # Fewer buffers allow larger tiles but need more cores, so no one line from the start leads there.
+        self._cycles(start)
+        self._scan_cores(start)
+        self._scan_cores(self._fitted(start.cores, self._elements, min(self._tilers)))
+        before, best = math.inf, self._best()
         while self._cycles(best) < before * (1 - _WORTH_A_ROUND):
             before = self._cycles(best)
             self._scan_cores(best)
