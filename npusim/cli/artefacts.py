@@ -1,12 +1,13 @@
 """The files that any run can leave beside its report: a trace, a timeline and a page."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import click
 
-from npusim.cli.options import together
+from npusim.cli.options import cast_options, chip_options, finding_options, json_option, together, tuning_options
 from npusim.cli.output import show, tell
 from npusim.files import refuse_overwriting
 from npusim.files.disk import check_writable
@@ -18,6 +19,10 @@ artefact_options = together(
     click.option("--emit", metavar="FILE", help="Write the program as a trace."),
     click.option("--timeline", metavar="FILE", help="Write Chrome trace JSON, for Perfetto or MindStudio Insight."),
     click.option("--html", metavar="FILE", help="Write the report as one self-contained page."),
+)
+# What every command that launches the cast operator takes.
+operator_options = together(
+    chip_options(), cast_options, tuning_options, finding_options, artefact_options, json_option
 )
 
 
@@ -31,14 +36,9 @@ class Artefacts:
     def take(
         cls, options: dict[str, Any], inputs: Iterable[str] = (), outputs: Iterable[str | None] = ()
     ) -> "Artefacts":
-        """Take them out of a command's options, and refuse now any output that could not be written later."""
+        """Take them out of a command's options, and check them with its other outputs."""
         paths = [options.pop(name) for name in ("emit", "timeline", "html")]
-        chip_files = [chip for chip in [options.get("chip")] if chip and chip.lower().endswith(".toml")]
-        outputs = [*outputs, *paths]
-        refuse_overwriting([*inputs, *chip_files], outputs)
-        for path in outputs:
-            if path is not None:
-                check_writable(path)
+        check_outputs([*outputs, *paths], inputs, [options.get("chip")])
         return cls(*paths)
 
     def write(self, results: Sequence[Result], names: list[str] | None = None, **page: Any) -> None:
@@ -55,6 +55,15 @@ class Artefacts:
 
             write_html(results, self.html, names=names, **page)
         tell_written(self.emit, self.timeline, self.html)
+
+
+def check_outputs(outputs: Sequence[str | None], inputs: Iterable[str | None], chips: Iterable[str | None]) -> None:
+    """Refuse now, before any work, an output that cannot be written or would replace an input or a chip file."""
+    chip_files = [chip for chip in chips if chip and (chip.lower().endswith(".toml") or os.path.isfile(chip))]
+    refuse_overwriting([*filter(None, inputs), *chip_files], outputs)
+    for path in outputs:
+        if path is not None:
+            check_writable(path)
 
 
 def tell_written(*paths: str | None) -> None:

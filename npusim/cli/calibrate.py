@@ -1,14 +1,12 @@
 """`npusim calibrate`"""
 
-from pathlib import Path
-
 import click
 
 from npusim.chips import load_chip
+from npusim.cli.artefacts import check_outputs
 from npusim.cli.options import chip_options, json_option
 from npusim.cli.output import progress_bar, show, show_json, tell
 from npusim.errors import UsageError
-from npusim.files import refuse_overwriting
 from npusim.reports.calibrate import calibration_report
 from npusim.studies.calibrate import calibrate
 
@@ -23,7 +21,7 @@ def command(profile: str, output: str, chip: str, overrides: dict[str, str], as_
 
     The file extends --chip. A third of the profile's casts are left out of the fit, to judge it by.
     """
-    refuse_overwriting([profile, *[chip] * Path(chip).is_file()], [output])
+    check_outputs([output], [profile], [chip])
     if not output.lower().endswith(".toml"):
         raise UsageError(f"A chip file's name ends in .toml, and {output} does not. Try --output my-chip.toml.")
     with progress_bar() as bar:

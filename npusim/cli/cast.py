@@ -4,8 +4,7 @@ from typing import Any
 import click
 
 from npusim.chips import load_chip
-from npusim.cli.artefacts import Artefacts, artefact_options, show_findings, tell_written
-from npusim.cli.options import cast_options, chip_options, finding_options, json_option, tuning_options
+from npusim.cli.artefacts import Artefacts, operator_options, show_findings, tell_written
 from npusim.cli.output import cleaning_up_if_killed, progress_bar, show, show_json
 from npusim.reports.checkpoint import checkpoint_report
 from npusim.reports.histogram import ErrorHistogram
@@ -20,12 +19,7 @@ from npusim.studies.checkpoint import cast_file
 @click.option("--to", required=True, metavar="TYPE", help="The destination type.")
 @click.option("--from", "src", metavar="TYPE", help="The type of a raw dump, of raw codes or of numbers in text.")
 @click.option("-o", "--output", metavar="FILE", help="Write the result, in the format that the suffix names.")
-@chip_options()
-@cast_options
-@tuning_options
-@finding_options
-@artefact_options
-@json_option
+@operator_options
 def command(file: str, to: str, output: str | None, as_json: bool, **options: Any) -> None:
     """Cast a tensor or a checkpoint: its bits, its cycles, and what it did to the numbers.
 

@@ -3,14 +3,9 @@ from typing import Any
 import click
 
 from npusim.chips import load_chip
-from npusim.cli.artefacts import Artefacts, artefact_options, show_findings
+from npusim.cli.artefacts import Artefacts, operator_options, show_findings
 from npusim.cli.options import (
-    cast_options,
-    chip_options,
-    finding_options,
-    json_option,
     pair_and_shape_options,
-    tuning_options,
 )
 from npusim.cli.output import show, show_json
 from npusim.frontends.operator import estimate
@@ -19,12 +14,7 @@ from npusim.reports.summary import cast_report
 
 @click.command()
 @pair_and_shape_options(required=True)
-@chip_options()
-@cast_options
-@tuning_options
-@finding_options
-@artefact_options
-@json_option
+@operator_options
 def command(src: str, to: str, shape: str, as_json: bool, **options: Any) -> None:
     """Time a cast of any size, without data."""
     artefacts = Artefacts.take(options)

@@ -6,8 +6,9 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from types import FrameType
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
@@ -92,18 +93,22 @@ def progress_bar() -> "Progress":
 
 
 @contextmanager
-def cleaning_up_if_killed() -> Iterator[None]:
-    """`kill` or a closed terminal unwinds as Ctrl-C does, so that no half-written file or hidden cursor is left."""
-    fatal = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+def handling(signals: Iterable[int], handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+    """Does nothing outside the main thread, which alone gets signals."""
     in_main_thread = threading.current_thread() is threading.main_thread()
-    fatal = [number for number in fatal if in_main_thread and signal.getsignal(number) is signal.SIG_DFL]
-    for number in fatal:
-        signal.signal(number, lambda number, frame: sys.exit(128 + number))
+    before = {number: signal.signal(number, handler) for number in signals if in_main_thread}
     try:
         yield
     finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
+
+
+def cleaning_up_if_killed() -> AbstractContextManager[None]:
+    """`kill` or a closed terminal unwinds as Ctrl-C does, so that no half-written file or hidden cursor is left."""
+    known = (getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name))
+    fatal = [number for number in known if signal.getsignal(number) is signal.SIG_DFL]
+    return handling(fatal, lambda number, frame: sys.exit(128 + number))
 
 
 def report_error(error: NpusimError) -> None:

@@ -1,13 +1,11 @@
 import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from typing import Any
 
 import click
 
 from npusim.chips import DEFAULT_CHIP
-from npusim.cli.artefacts import tell_written
+from npusim.cli.artefacts import check_outputs, tell_written
 from npusim.cli.options import (
     cast_options,
     chip_options,
@@ -17,10 +15,8 @@ from npusim.cli.options import (
     pairs_option,
     tuning_options,
 )
-from npusim.cli.output import INTERRUPTED, progress_bar, show, show_json, tell
+from npusim.cli.output import INTERRUPTED, handling, progress_bar, show, show_json, tell
 from npusim.errors import UsageError
-from npusim.files import refuse_overwriting
-from npusim.files.disk import check_writable
 from npusim.reports.plots import check_plot, write_plot
 from npusim.reports.sweep import sweep_report, write_csv
 from npusim.studies.sweep import SweepFailed, SweepInterrupted, dask_executor, sweep
@@ -69,8 +65,10 @@ def command(csv: str | None, plot: str | None, scheduler: str | None, as_json: b
     if scheduler and options["jobs"]:
         raise UsageError("--jobs counts local processes, and --scheduler runs elsewhere. Drop one.")
     stop = None
+    # `timeout` and batch schedulers end a job with SIGTERM, which should keep the rows as Ctrl-C does.
+    term_as_interrupt = handling([signal.SIGTERM], signal.default_int_handler)
     try:
-        with _term_as_interrupt(), dask_executor(scheduler) if scheduler else nullcontext() as executor:  # noqa: SIM117
+        with term_as_interrupt, dask_executor(scheduler) if scheduler else nullcontext() as executor:  # noqa: SIM117
             with progress_bar() as bar:
                 task = bar.add_task("Sweeping", total=None)
                 options["progress"] = lambda done, total: bar.update(task, completed=done, total=total)
@@ -97,22 +95,6 @@ def command(csv: str | None, plot: str | None, scheduler: str | None, as_json: b
 
 def _check_outputs(options: dict[str, Any], csv: str | None, plot: str | None) -> None:
     varied = (each for name, text in options["vary"].items() if name.lower() == "chip" for each in listed(name, text))
-    chip_files = [chip for chip in (options["chip"], *varied) if str(chip).lower().endswith(".toml")]
-    refuse_overwriting(filter(None, [options["trace"], *chip_files]), [csv, plot])
-    for path in filter(None, (csv, plot)):
-        check_writable(path)
+    check_outputs([csv or None, plot or None], [options["trace"]], [options["chip"], *varied])
     if plot:
         check_plot(plot)
-
-
-@contextmanager
-def _term_as_interrupt() -> Iterator[None]:
-    """`timeout` and batch schedulers end a job with SIGTERM, which should keep the rows as Ctrl-C does."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
