@@ -71,11 +71,6 @@ def run_trace(
     return TraceRun(results, {name: TypedArray.from_bytes(gm[name], t.dtype, t.shape) for name, t in last.items()})
 
 
-def trace_parameters(path: PathLike) -> dict[str, int | float]:
-    """The parameters that a trace declares, with their defaults."""
-    return read_trace(path).parameters
-
-
 def write_trace(results: Result | Sequence[Result], path: PathLike, names: Sequence[str] | None = None) -> None:
     """Write launches as a trace that gives the same bytes and cycles.
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from npusim import NpusimError, UsageError
-from npusim.frontends.trace import run_trace, trace_parameters
+from npusim.frontends.trace import run_trace
 from npusim.program import Loop, unrolled
 from npusim.program.trace import TraceError, read_trace
 
@@ -55,7 +55,7 @@ def test_a_loop_over_two_buffers_stays_one_loop_in_one_group():
 
 def test_parameters_chips_and_overrides(trace):
     path = trace("chip Ascend910B4\nset cores = 6\nparam a = 2K\nparam b = a / 4\nlaunch k, blocks=chip.cores\nend")
-    assert trace_parameters(path) == {"a": 2048, "b": 512}
+    assert read_trace(path).parameters == {"a": 2048, "b": 512}
     assert read_trace(path, parameters={"a": "1M"}).parameters == {"a": 2**20, "b": 2**18}
     assert program_of(path).blocks == 6
     assert program_of(path, overrides={"cores": 3}).blocks == 3

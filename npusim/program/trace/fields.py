@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from npusim.numerics import DType
 from npusim.program.copies import Padding
-from npusim.program.instruction import VENDOR_PIPE_NAMES, Pipe
+from npusim.program.instruction import VENDOR_PIPE_NAMES, Pipe, elements_per_block
 from npusim.program.lanes import Extent, Repeats, Stride, per_repeat
 from npusim.program.ordering import Flag
 from npusim.program.trace.affine import fixed
@@ -40,10 +40,6 @@ def one_of(what: str, choices: tuple[str, ...]) -> Codec:
         return word.lower()
 
     return Codec(read, spelled)
-
-
-def whole(least: int, most: int) -> Codec:
-    return Codec(lambda expression, variables: expression.integer(variables, least, most), str)
 
 
 def _read_scalar(expression: Expression, variables: Variables) -> complex:
@@ -122,7 +118,7 @@ def read_extent(arguments: Arguments, types: list[DType], variables: Variables) 
         mask = low, high
     else:
         mask = named["mask"].integer(variables, 0, 2**64 - 1)
-    strides = [Stride(1, per_repeat(*types) * dtype.bits // 256) for dtype in types]
+    strides = [Stride(1, per_repeat(*types) // elements_per_block(dtype)) for dtype in types]
     if "strides" in named:
         pairs = named["strides"].items(f"{len(types)} strides, the destination's first", len(types))
         strides = [

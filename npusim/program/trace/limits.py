@@ -10,6 +10,5 @@ MOST_BLOCKS = 65_535
 MOST_ISSUED = 10_000_000  # statements that a trace runs, over all its launches, blocks and turns
 MOST_TENSOR_BYTES = 1 << 36
 MOST_BUFFER_END = 1 << 26
-MOST_AXES = 64
 MOST_FIELD = 1 << 40  # an offset, a count or a length
 MOST_NUMBER = 1 << 128

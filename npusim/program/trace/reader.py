@@ -11,13 +11,14 @@ from npusim.chips import DEFAULT_CHIP, PARAMETERS, Chip, ChipSpec, load_chip
 from npusim.errors import FileError, Finding, UsageError, unknown_name
 from npusim.files import read_text
 from npusim.files.disk import PathLike, reading
+from npusim.files.shapes import MAX_AXES
 from npusim.numerics import parse_type
 from npusim.program import HostCopy, Program, Tensor
 from npusim.program.program import CACHE_STATES
 from npusim.program.trace.affine import fixed
 from npusim.program.trace.expressions import CONSTANTS, Name, parse_expression
 from npusim.program.trace.launches import LaunchBuilder, too_much_work
-from npusim.program.trace.limits import MOST_AXES, MOST_FILE_BYTES, MOST_ISSUED, MOST_TENSOR_BYTES
+from npusim.program.trace.limits import MOST_FILE_BYTES, MOST_ISSUED, MOST_TENSOR_BYTES
 from npusim.program.trace.scope import Arguments, Scope, parsed
 from npusim.program.trace.syntax import Statement, parse
 from npusim.program.trace.tokens import Mistake, Tokens, unknown
@@ -149,8 +150,8 @@ class _Reader:
         dtype = parsed(type_name.column, parse_type, type_name.word("a type"))
         shape = tuple(axis.integer(variables, 0, what="a size") for axis in size.items("a shape in brackets"))
         nbytes = dtype.nbytes(math.prod(shape))
-        if len(shape) > MOST_AXES or dtype.nbytes(math.prod(filter(None, shape))) > MOST_TENSOR_BYTES:
-            raise Mistake(size.column, f"A tensor has at most {MOST_AXES} axes and {MOST_TENSOR_BYTES >> 30} GiB.")
+        if len(shape) > MAX_AXES or dtype.nbytes(math.prod(filter(None, shape))) > MOST_TENSOR_BYTES:
+            raise Mistake(size.column, f"A tensor has at most {MAX_AXES} axes and {MOST_TENSOR_BYTES >> 30} GiB.")
         if "bytes" in arguments.named:
             nbytes = arguments.named["bytes"].integer(variables, nbytes, MOST_TENSOR_BYTES, "a size in bytes")
         self.scope.memories[name.name] = Tensor(name.name, dtype, shape, nbytes), dtype

@@ -47,7 +47,7 @@ MNEMONICS = dict(_forms())
 _NARROWER: dict[tuple[str, str], Codec] = {
     ("Cast", "mode"): Codec(lambda value, _: parsed(value.column, parse_mode, value.word("a rounding mode")), str),
     ("SetControl", "field"): fields.one_of("control field", Control._fields),
-    ("SetValue", "code"): Codec(fields.whole(0, 2**128 - 1).read, hex),
+    ("SetValue", "code"): Codec(lambda value, variables: value.integer(variables, 0, 2**128 - 1), hex),
     ("ScalarWork", "duration"): fields.CYCLES,
 }
 
@@ -123,7 +123,7 @@ def _read_field(
     if field.type == Extent:
         strided = [values["dst"], *values["sources"]] if "sources" in values else [values["src"]]
         return fields.read_extent(arguments, [operand.dtype for operand in strided], scope.variables)
-    if field.type == Operand | None:
+    if field.type == Operand | None:  # it may be left out even where the class has no default
         return scope.operand(arguments.named[field.name]) if field.name in arguments.named else None
     value = arguments.require(field.name)
     if field.name == "steps":
