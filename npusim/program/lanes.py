@@ -9,7 +9,7 @@ from msgspec import Struct
 from npusim.chips import REPEAT_BYTES
 from npusim.errors import Location
 from npusim.numerics import Array, DType, pack, unpack
-from npusim.program.operands import spans_of
+from npusim.program.operands import spans_at, spans_of
 
 MOST_REPEATS = 255
 # By now any repeat stride but 0 has left UB, so a runaway counter need not be followed further.
@@ -109,14 +109,5 @@ def lanes_of(extent: Extent, types: tuple[DType, ...]) -> tuple[Lanes, ...]:
     for dtype, stride in zip(types, extent.strides, strict=True):
         in_block = 256 // dtype.bits
         indices = (repeat * stride.repeat + lane // in_block * stride.block) * in_block + lane % in_block
-        operands.append(Lanes(dtype, indices.size, _spans(indices, dtype.bits), indices, repeat))
+        operands.append(Lanes(dtype, indices.size, spans_at(indices, dtype), indices, repeat))
     return tuple(operands)
-
-
-def _spans(indices: Array, bits: int) -> Array:
-    ordered = np.sort(indices)
-    if not ordered.size:
-        return spans_of(0)
-    breaks = np.flatnonzero(np.diff(ordered) > 1)
-    firsts, lasts = ordered[np.r_[0, breaks + 1]], ordered[np.r_[breaks, -1]]
-    return np.stack([firsts * bits // 8, ((lasts + 1) * bits + 7) // 8], axis=1)

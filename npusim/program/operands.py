@@ -94,6 +94,16 @@ def spans_of(length: int, count: int = 1, pitch: int = 0) -> Array:
     return np.stack([starts, starts + length], axis=1)
 
 
+def spans_at(indices: Array, dtype: DType) -> Array:
+    """The bytes that hold these elements, which may come in any order and more than once."""
+    if not indices.size:
+        return spans_of(0)
+    starts = np.sort(indices) * dtype.bits // 8
+    stops = starts + dtype.sizeof()
+    apart = starts[1:] > stops[:-1]
+    return np.stack([starts[np.r_[True, apart]], stops[np.r_[apart, True]]], axis=1)
+
+
 def ub_overflow(
     buffers: Iterable[Buffer], chip: Chip, advice: str = "", where: Location | None = None
 ) -> Finding | None:

@@ -13,7 +13,7 @@ from npusim.errors import Finding
 from npusim.numerics import Array, DType, pack, unpack
 from npusim.program.copies import Copy
 from npusim.program.instruction import Core
-from npusim.program.operands import Access, spans_of
+from npusim.program.operands import Access, spans_at, spans_of
 
 _MOST_AXES, _MOST_TILE_BYTES = 32, 1 << 24
 _MOST_SEARCHED = 1 << 22  # elements, when looking for two that coincide
@@ -188,7 +188,4 @@ def _bursts(shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType) -> _
 
 @lru_cache(maxsize=256)
 def _spans(layout: Layout, dtype: DType) -> Array:
-    starts = np.unique(layout.places() * dtype.bits // 8)
-    stops = starts + dtype.sizeof()
-    apart = starts[1:] > stops[:-1]
-    return np.stack([starts[np.r_[True, apart]], stops[np.r_[apart, True]]], axis=1)
+    return spans_at(layout.places(), dtype)
