@@ -6,6 +6,7 @@ import numpy as np
 
 from npusim.chips import BLOCK_BYTES, Chip
 from npusim.numerics import Array, DType
+from npusim.program.instruction import elements_per_block
 from npusim.program.lanes import Extent, per_repeat, repeat_count
 
 _MOST_SAMPLED = 1024  # repeats; all of UB at dense strides
@@ -21,7 +22,7 @@ def conflict_cycles(chip: Chip, extent: Extent, addresses: tuple[int, ...], type
     repeat = np.arange(min(repeats, _MOST_SAMPLED))[:, None]
     blocks = []
     for position, (address, dtype) in enumerate(zip(addresses, types, strict=True)):
-        used = max(1, width * dtype.bits // 256)
+        used = max(1, width // elements_per_block(dtype))
         block_stride, repeat_stride = (1, used) if isinstance(extent, int) else extent.strides[position]
         blocks.append(address // BLOCK_BYTES + repeat * repeat_stride + np.arange(used) * block_stride)
 

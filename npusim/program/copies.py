@@ -13,6 +13,7 @@ from npusim.numerics.arithmetic import calculate
 from npusim.program.instruction import POISON, UNSET, Core, Instruction, Pipe, offered_by
 from npusim.program.operands import Access, Operand, round_up, spans_of
 
+Atomic = Literal["add", "max", "min"] | None  # how a store combines with what GM holds
 MOST_BURSTS = 4095
 _MOST_BLOCKS = 65535
 
@@ -34,7 +35,7 @@ class Copy(Instruction, frozen=True):
     bursts: int = 1
     src_gap: int = 0
     dst_gap: int = 0
-    atomic: Literal["add", "max", "min"] | None = None  # a store that combines with what GM holds
+    atomic: Atomic = None
 
     @property
     def name(self) -> str:

@@ -9,11 +9,12 @@ from msgspec import Struct
 from npusim.chips import REPEAT_BYTES
 from npusim.errors import Location
 from npusim.numerics import Array, DType, pack, unpack
+from npusim.program.instruction import elements_per_block
 from npusim.program.operands import spans_at, spans_of
 
 MOST_REPEATS = 255
 # By now any repeat stride but 0 has left UB, so a runaway counter need not be followed further.
-_MOST_FOLLOWED = 1 << 14
+MOST_FOLLOWED = 1 << 14
 
 
 class Stride(NamedTuple):
@@ -101,13 +102,13 @@ def lanes_of(extent: Extent, types: tuple[DType, ...]) -> tuple[Lanes, ...]:
         return tuple(Lanes(dtype, count, spans_of(dtype.nbytes(count))) for dtype in types)
     width = per_repeat(*types)
     if extent.counter:
-        repeat, lane = np.divmod(np.arange(min(_counter(extent), _MOST_FOLLOWED * width)), width)
+        repeat, lane = np.divmod(np.arange(min(_counter(extent), MOST_FOLLOWED * width)), width)
     else:
-        enabled, times = enabled_in_repeat(extent.mask, width), min(max(extent.times, 0), _MOST_FOLLOWED)
+        enabled, times = enabled_in_repeat(extent.mask, width), min(max(extent.times, 0), MOST_FOLLOWED)
         repeat, lane = np.repeat(np.arange(times), enabled.size), np.tile(enabled, times)
     operands = []
     for dtype, stride in zip(types, extent.strides, strict=True):
-        in_block = 256 // dtype.bits
+        in_block = elements_per_block(dtype)
         indices = (repeat * stride.repeat + lane // in_block * stride.block) * in_block + lane % in_block
         operands.append(Lanes(dtype, indices.size, spans_at(indices, dtype), indices, repeat))
     return tuple(operands)

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from npusim.chips import Chip
+from npusim.chips import REPEAT_BYTES, Chip
 from npusim.errors import Finding
 from npusim.numerics import Array, DType
 from npusim.program.banks import conflict_cycles
-from npusim.program.instruction import Core, Instruction, Pipe
+from npusim.program.instruction import Core, Instruction, Pipe, elements_per_block
 from npusim.program.lanes import (
+    MOST_FOLLOWED,
     MOST_REPEATS,
     Extent,
     Lanes,
@@ -85,7 +86,7 @@ class VectorInstruction(Instruction, frozen=True):
             return []
         if isinstance(self.extent, int) or not self._sources_near_dst():
             return [lanes]
-        return [tuple(each.only_repeat(number) for each in lanes) for number in range(min(self.repeats, 1 << 14))]
+        return [tuple(each.only_repeat(number) for each in lanes) for number in range(min(self.repeats, MOST_FOLLOWED))]
 
     def conflict_cycles(self, chip: Chip) -> float:
         addresses = tuple([operand.address() for operand in self.operands])
@@ -143,7 +144,7 @@ class VectorInstruction(Instruction, frozen=True):
 
     def _writes_one_block_twice(self, repeats: Repeats) -> bool:
         enabled = enabled_in_repeat(repeats.mask, per_repeat(*self.types))
-        return np.unique(enabled * self.dst.dtype.bits // 256).size > 1
+        return np.unique(enabled // elements_per_block(self.dst.dtype)).size > 1
 
     def _takes_whole_bytes(self) -> bool:
         mask = self.extent if isinstance(self.extent, int) else self.extent.mask
@@ -171,7 +172,7 @@ class VectorInstruction(Instruction, frozen=True):
                 return not widens
             lower = min(dst, src, key=Operand.address)
             clear_of_source = src.address() >= round_up(dst.address() + src.dtype.nbytes(self.extent))
-            return (widens and clear_of_source) or lower.dtype.nbytes(self.extent) <= 256
+            return (widens and clear_of_source) or lower.dtype.nbytes(self.extent) <= REPEAT_BYTES
         earlier: set[int] = set()
         for lanes in self._passes():
             written, read = _bytes(dst, lanes[0]), _bytes(src, lanes[position])

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from npusim.chips import BLOCK_BYTES
 from npusim.frontends.asc.enums import DataCopyExtParams, DataCopyPadParams, DataCopyParams, PaddingMode, expect
 from npusim.frontends.asc.registers import registers
 from npusim.frontends.asc.tensors import operand_of
@@ -10,8 +11,6 @@ from npusim.frontends.kernels.errors import KernelTypeError
 from npusim.frontends.kernels.scalars import converted, whole
 from npusim.frontends.kernels.source import caller
 from npusim.program import Copy, CopyPad, Operand, Padding
-
-_BLOCK = 32
 
 
 def _fields(params: DataCopyParams | DataCopyExtParams) -> list[int]:
@@ -23,8 +22,9 @@ def data_copy(dst: Any, src: Any, count: Any = None, repeat_params: DataCopyPara
     target, source = operand_of(dst, "data_copy's dst"), operand_of(src, "data_copy's src")
     atomic, extent = registers().atomic if target.in_gm else None, count if repeat_params is None else repeat_params
     if isinstance(extent, DataCopyParams):
-        length, bursts, src_gap, dst_gap = _fields(extent)
-        copy = Copy(target, source, length * _BLOCK, bursts, src_gap * _BLOCK, dst_gap * _BLOCK, atomic, where=caller())
+        blocks, bursts, *gaps = _fields(extent)
+        src_gap, dst_gap = (gap * BLOCK_BYTES for gap in gaps)
+        copy = Copy(target, source, blocks * BLOCK_BYTES, bursts, src_gap, dst_gap, atomic, where=caller())
     else:
         length = source.dtype.nbytes(whole(extent, "data_copy's count, if not a DataCopyParams,"))
         copy = Copy(target, source, length, atomic=atomic, where=caller())
@@ -43,7 +43,9 @@ def data_copy_pad(
     if not isinstance(data_copy_params, DataCopyExtParams | DataCopyParams):
         raise KernelTypeError(f"data_copy_pad takes a DataCopyExtParams, not {data_copy_params!r}.")
     length, bursts, *gaps = _fields(data_copy_params)
-    src_gap, dst_gap = (gap if side.in_gm else gap * _BLOCK for gap, side in zip(gaps, (source, target), strict=True))
+    src_gap, dst_gap = (
+        gap if side.in_gm else gap * BLOCK_BYTES for gap, side in zip(gaps, (source, target), strict=True)
+    )
     atomic = registers().atomic if target.in_gm else None
     padding, compact = _padding(pad_params, target), expect(mode, PaddingMode, "mode") is PaddingMode.Compact
     copy = CopyPad(target, source, length, bursts, src_gap, dst_gap, atomic, padding, compact, where=caller())

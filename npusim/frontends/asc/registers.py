@@ -1,6 +1,6 @@
 """The core's registers: the vector mask, saturation, the dequantisation scale, padding and atomics."""
 
-from typing import Any, Literal
+from typing import Any
 
 from npusim.errors import Location
 from npusim.frontends.asc.enums import MaskMode, SaturationMode, expect
@@ -11,6 +11,7 @@ from npusim.frontends.kernels.source import caller
 from npusim.numerics import DType
 from npusim.numerics.formats import float16, int64
 from npusim.program import Control, Repeats, SetControl, SetDeqScale, Stride
+from npusim.program.copies import Atomic
 from npusim.program.lanes import per_repeat
 
 _WORD = 2**64 - 1
@@ -33,7 +34,7 @@ class Registers:
         self.counts = False
         self.mask_set_at: Location | None = None
         self.pad_value: Any = None
-        self.atomic: Literal["add", "max", "min"] | None = None
+        self.atomic: Atomic = None
 
     def counted(self, count: object) -> int:
         """The extent of a count form, which goes through the mask on cores that have one."""

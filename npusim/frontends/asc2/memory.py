@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
+from npusim.chips import BLOCK_BYTES
 from npusim.frontends.asc2.carried import note_copy
 from npusim.frontends.asc2.shapes import full, scalar_as
 from npusim.frontends.asc2.tile import LocalTensor, Shape, TensorLocation, constant_shape, listed
@@ -25,10 +26,8 @@ from npusim.frontends.kernels.scalars import PlainValue, number_of, whole
 from npusim.frontends.kernels.source import caller
 from npusim.numerics import DType
 from npusim.program import Copy, CopyPad, Operand, Padding, round_up
-from npusim.program.copies import MOST_BURSTS
+from npusim.program.copies import MOST_BURSTS, Atomic
 from npusim.program.instruction import elements_per_block
-
-Atomic = Literal["add", "max", "min"] | None
 
 
 @dataclass(frozen=True)
@@ -115,7 +114,7 @@ class _Bursts(NamedTuple):
 
 
 def _has_ragged_rows(shape: Shape, dtype: DType) -> bool:
-    return len(shape) > 1 and math.prod(shape) > 1 and dtype.nbytes(shape[-1]) % 32 != 0
+    return len(shape) > 1 and math.prod(shape) > 1 and dtype.nbytes(shape[-1]) % BLOCK_BYTES != 0
 
 
 def _bursts(tensor: GlobalTensor, indices: list[int], shape: Shape, real_shape: Any) -> Iterator[_Bursts]:
@@ -149,7 +148,7 @@ def _issue(dst: Operand, src: Operand, bursts: _Bursts, padding: Padding, atomic
     block = current_block()
     src_gap, dst_gap = (bursts.gm_gap, bursts.ub_gap) if src.in_gm else (bursts.ub_gap, bursts.gm_gap)
     fields = dst, src, bursts.length, bursts.rows, src_gap, dst_gap, atomic
-    pads = block.chip.can_pad(src.dtype) or bursts.length % 32 or bursts.gm_gap % 32
+    pads = block.chip.can_pad(src.dtype) or bursts.length % BLOCK_BYTES or bursts.gm_gap % BLOCK_BYTES
     copy = CopyPad(*fields, padding, where=caller()) if pads else Copy(*fields, where=caller())
     note_copy(block, copy)
     block.issue(copy)
