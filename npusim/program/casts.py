@@ -101,7 +101,7 @@ def step_cycles(chip: Chip, step: Step, count: int) -> float:
         return _INSTRUCTIONS[step.op] * (chip.vector_startup_cycles + repeats)
     if step.op != "emul" and (step.op == "deq" or chip.cast_modes(step.src, step.dst)):
         return chip.cast_startup_cycles + repeats * convert_cycles(chip, step.src, step.dst)
-    resizes = step.op in ("low", "ext", "wrap")
+    resizes = step.op in ("low", "ext")
     if resizes and step.dst.bits < step.src.bits:
         return chip.emulated_startup_cycles + -(-count // 128) * chip.packing_repeat_cycles
     startup = chip.extension_startup_cycles if resizes else chip.emulated_startup_cycles
