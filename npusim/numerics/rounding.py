@@ -20,7 +20,6 @@ from npusim.numerics.formats import (
 )
 from npusim.numerics.modes import overflows_to_largest, steps_away
 
-_E1M2_VALUES = np.concatenate([np.arange(8) / 4, -(np.arange(8) / 4)])
 # The hardware passes infinity and NaN through these widening casts, whatever its flag says.
 _KEEP_SPECIALS = {(float16, bfloat16), (hifloat8, float16)}
 
@@ -41,11 +40,16 @@ def decode(codes: Array, dtype: DType) -> Array:
 
 @cache
 def _all_values(dtype: DType) -> Array:
-    if dtype.scalar is None:
-        return tapered.VALUES if dtype.tapered else _E1M2_VALUES
-    with np.errstate(invalid="ignore"):
-        values = np.arange(2**dtype.bits, dtype=dtype.storage).view(dtype.numpy).astype(np.float64)
-    return np.where(np.isnan(values), np.copysign(np.nan, values), values)  # none signals
+    """Worked out from the format's fields, so that an estimate does not wait for ml_dtypes to load."""
+    if dtype.tapered:
+        return tapered.VALUES
+    field, mantissa = np.divmod(np.arange(2 ** (dtype.bits - 1), dtype=np.int32), 2**dtype.mantissa_bits)
+    significand = np.where(field > 0, mantissa + 2**dtype.mantissa_bits, mantissa)
+    magnitudes = np.ldexp(significand.astype(np.float64), np.maximum(field, 1) - dtype.bias - dtype.mantissa_bits)
+    magnitudes[dtype.max_code + 1 :] = np.nan
+    if dtype.inf_code is not None:
+        magnitudes[dtype.inf_code] = np.inf
+    return np.concatenate([magnitudes, -magnitudes])
 
 
 @cache

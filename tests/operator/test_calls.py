@@ -1,5 +1,6 @@
 """What `cast` and `estimate` take, and what they say when they cannot."""
 
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -115,6 +116,15 @@ def test_one_clear_message(to, options, error, wording):
         npusim.cast(GRID, to, **options)
     with pytest.raises(error, match=wording):
         npusim.estimate("float32", to, GRID.shape, **options)
+
+
+def test_an_estimate_does_not_wait_for_ml_dtypes():
+    script = (
+        "import sys, npusim\n"
+        "for to in ('bfloat16', 'e4m3', 'e5m2', 'e2m1'): npusim.estimate('float32', to, 8, chip='950')\n"
+        "print('ml_dtypes' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
 
 
 def test_a_tensor_too_big_for_gm():
