@@ -29,6 +29,10 @@ def shown(cell: str) -> str:
     return repr(cell if len(cell) <= 40 else cell[:40] + "...")
 
 
+def doubtful_comma(path: Path, line: int, cell: str, fix: str) -> FileError:
+    return fault(path, line, f"the comma in {shown(cell)} may mark decimals or thousands. {fix}")
+
+
 def find_rows(path: Path, text: str) -> list[Row]:
     """The rows of numbers, all of one length, with points for decimal commas."""
     text = text.replace("\N{MINUS SIGN}", "-").rstrip("\x1a")
@@ -132,11 +136,5 @@ def _with_decimal_points(path: Path, rows: list[Row], delimiter: str | None) -> 
         return rows
     has_points = any("." in cell for row in rows for cell in row.cells)
     if has_points or (delimiter != ";" and all(_THOUSANDS.fullmatch(cell) for _, cell in commas)):
-        line, cell = commas[0]
-        raise fault(
-            path,
-            line,
-            f"the comma in {shown(cell)} may mark decimals or thousands. "
-            "Write every number with a decimal point and no thousands separator.",
-        )
+        raise doubtful_comma(path, *commas[0], "Write every number with a decimal point and no thousands separator.")
     return [Row(row.line, [cell.replace(",", ".") for cell in row.cells]) for row in rows]

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from npusim.errors import FileError, UsageError
+from npusim.files.cells import doubtful_comma
 from npusim.files.disk import PathLike, read_text
 from npusim.numerics import DType, parse_type
 
@@ -143,19 +144,19 @@ def _cast_rows(lines: list[str], first: int, delimiter: str, skipped: Counter[st
 def _refuse_ambiguous_commas(path: Path, rows: list[tuple[int, Cells]], delimiter: str) -> None:
     """The profiler writes points. A spreadsheet may have saved 2,125, which is a decimal only if others are too."""
     times = [(line, cells.get(field, "")) for line, cells in rows for field in _TIMES]
-    commas = [(line, cell) for line, cell in times if cell.rfind(",") > cell.rfind(".")]
+    commas = [(line, cell) for line, cell in times if _last_mark(cell) == ","]
     if commas and delimiter != ";" and all(_GROUPED.fullmatch(cell) for _, cell in commas):
-        line, cell = commas[0]
-        raise FileError(
-            f"{path}, line {line}: the comma in {cell!r} may mark decimals or thousands. "
-            "Use the file as the profiler wrote it, or save it with decimal points."
-        )
+        raise doubtful_comma(path, *commas[0], "Use the file as the profiler wrote it, or save it with decimal points.")
+
+
+def _last_mark(cell: str) -> str:
+    return "," if cell.rfind(",") > cell.rfind(".") else "."
 
 
 @lru_cache(maxsize=2**16)
 def _time(cell: str) -> float | None:
     """The last point or comma marks the decimals."""
-    whole, mark, fraction = cell.rpartition("," if cell.rfind(",") > cell.rfind(".") else ".")
+    whole, mark, fraction = cell.rpartition(_last_mark(cell))
     return _positive(whole, f".{fraction}") if mark else _positive(cell)
 
 
