@@ -15,7 +15,7 @@ from npusim.frontends.aclnn.moving import move_program
 from npusim.frontends.kernels.errors import KernelWarning
 from npusim.frontends.kernels.platform import announce
 from npusim.frontends.operator.kernel import cast_program
-from npusim.frontends.operator.overflow import overflow_rule
+from npusim.frontends.operator.launch import describe_cast
 from npusim.frontends.operator.stock import range_findings, stock_plan
 from npusim.frontends.operator.tiling import Tiler
 from npusim.machine import Ledger
@@ -119,8 +119,7 @@ class Lowering:
         result = device.launch(program, gm, ledger, checked=False)
         if gm[y.name] is not dst.allocation.data:
             dst.allocation.data[dst.bytes.start : dst.bytes.stop] = gm[y.name][dst.bytes.start : dst.bytes.stop]
-        result.chain, result.overflow = self.plan.chain, overflow_rule(self.plan)
-        result.tiling = split.summary() if self.plan.engine == "aicore" else None
+        describe_cast(result, self.plan, split)
         result.data = CastData(before, dst.read())
         return result
 

@@ -14,7 +14,7 @@ from npusim.frontends.operator.links import Plan
 from npusim.frontends.operator.overflow import overflow_rule
 from npusim.frontends.operator.planner import vector_plan
 from npusim.frontends.operator.stock import range_findings, shape_findings, stock_plan
-from npusim.frontends.operator.tiling import Tiler
+from npusim.frontends.operator.tiling import Split, Tiler
 from npusim.numerics import DType, Saturation, TypedArray, parse_mode, parse_type, typed
 from npusim.runtime import CastData, Device, Result
 
@@ -138,8 +138,13 @@ def run_plan(
         padded = data if data.size == x.nbytes else np.pad(data, (0, x.nbytes - data.size))
         gm = {x.name: padded, y.name: np.zeros(y.nbytes, np.uint8)}
     result = device.launch(program, gm, ledger, checked)
-    result.chain, result.overflow = plan.chain, overflow_rule(plan)
-    result.tiling = split.summary() if plan.engine == "aicore" else None
+    describe_cast(result, plan, split)
     if source is not None and gm is not None:
         result.data = CastData(source, TypedArray.from_bytes(gm[y.name], y.dtype, shape))
     return result
+
+
+def describe_cast(result: Result, plan: Plan, split: Split) -> None:
+    """Fills in what only a cast operator's result has."""
+    result.chain, result.overflow = plan.chain, overflow_rule(plan)
+    result.tiling = split.summary() if plan.engine == "aicore" else None
