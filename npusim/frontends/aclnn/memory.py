@@ -1,6 +1,5 @@
 """Device memory: allocations, pointers into them, and strided views of their bytes."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
@@ -105,7 +104,7 @@ class View(NamedTuple):
     def read(self) -> TypedArray:
         """A copy of the elements."""
         codes = np.empty(0, self.dtype.storage)
-        if math.prod(self.layout.shape):
+        if self.layout.size:
             per_byte = 2 if self.dtype.bits == 4 else 1
             skipped = self.layout.start // per_byte * per_byte
             layout = self.layout._replace(offset=self.layout.offset - skipped)

@@ -6,6 +6,7 @@ from itertools import product
 
 from npusim.chips import BLOCK_BYTES, Chip
 from npusim.frontends.aclnn.memory import View
+from npusim.frontends.operator.tiling import BYTES_WORTH_A_CORE
 from npusim.program import (
     Buffer,
     CopyView,
@@ -22,8 +23,6 @@ from npusim.program import (
 )
 from npusim.program.views import Layout
 
-_BYTES_WORTH_A_CORE = 4096
-
 Box = tuple[tuple[int, ...], tuple[int, ...]]  # a tile's first index and its shape
 
 
@@ -32,7 +31,7 @@ def move_program(name: str, chip: Chip, src: View, x: Tensor, dst: View, y: Tens
     # Stores that may share a byte must go one after another.
     in_turn = dst.dtype.bits == 4 or dst.layout.overlaps_itself
     cores, buffers = (1, 1) if in_turn else (chip.cores, min(2, chip.event_ids))
-    share = max(_BYTES_WORTH_A_CORE, dst.dtype.nbytes(dst.layout.size) // cores)
+    share = max(BYTES_WORTH_A_CORE, dst.dtype.nbytes(dst.layout.size) // cores)
     room = min(share, chip.ub_bytes // buffers // BLOCK_BYTES * BLOCK_BYTES)
     tile = _tile_shape(src.layout, dst.layout, room * 8 // dst.dtype.bits)
     size = round_up(dst.dtype.nbytes(math.prod(tile)))

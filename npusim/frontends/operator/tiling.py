@@ -14,7 +14,7 @@ from npusim.program.instruction import elements_per_block
 from npusim.program.operands import ub_overflow
 from npusim.runtime import Tiling
 
-_BYTES_WORTH_A_CORE = 4096
+BYTES_WORTH_A_CORE = 4096
 _MOST_OVERFLOW_BYTES = 1 << 25  # past this, an overflow of UB is not simulated even if it is allowed
 
 
@@ -142,7 +142,7 @@ class Tiler:
     def _shares(self, elements: int, cores: int | None) -> list[Share]:
         chip = self.chip
         bits = self.plan.src.bits if chip.register_based else max(dtype.bits for dtype in self._types)
-        cores = cores or min(chip.cores, -(-elements * bits // (8 * _BYTES_WORTH_A_CORE)))
+        cores = cores or min(chip.cores, -(-elements * bits // (8 * BYTES_WORTH_A_CORE)))
         if chip.register_based:
             each = round_up(-(-elements // cores), max(8, self.granule))
             sizes = [(each, (elements - 1) // each)]
