@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import groupby
 
 import simpy
 
@@ -23,7 +22,6 @@ class Timing:
     cycles: float
     bottleneck: str
     cache: str  # the L2 state that was assumed
-    core_cycles: float = 0.0
     busy: dict[Pipe, float] = field(default_factory=lambda: dict.fromkeys(PIPES, 0.0))
     stalls: dict[Pipe, dict[str, float]] = field(default_factory=dict)  # on each pipe's flags, and on `memory`
     demands: dict[str, float] = field(default_factory=dict)  # what each possible bottleneck needs by itself
@@ -77,25 +75,29 @@ class _Launch:
         self.program, self.chip = program, chip
         self.shared = Shared(chip, MemorySystem(chip, l2), record)
         self.steady = SteadyState(self.shared)
-        self._each_turn = self.steady.after_turn if shortcuts else lambda core: None
+        self._shortcuts = shortcuts
         self.crews = crews_of(program, chip, shortcuts)
         if len(self.crews) < program.blocks and any(l2.holds_part_of(t.name, t.nbytes) for t in program.tensors):
             self.crews = crews_of(program, chip, False)  # cores differ in what they find there
         self._cores = simpy.Resource(self.shared.env, chip.cores)
         self._rendezvous = Rendezvous(self.shared, len(self.crews))
         self._ops: dict[int, list[tuple[Loop | None, list[Op]]]] = {}
-        self._finished: list[tuple[ScalarUnit, float, float]] = []
+        self._finished: list[tuple[ScalarUnit, float]] = []  # each with its time
         self._unstarted = len(self.crews)
         for crew in self.crews:
             self.shared.env.process(self._run_block(crew))
 
     def _ops_of(self, body: Body) -> list[tuple[Loop | None, list[Op]]]:
+        """Each loop with its ops, and each run of ops between loops."""
         if id(body) not in self._ops:
             ops = self._ops[id(body)] = []
-            for loop, items in groupby(body, key=lambda item: id(item) if isinstance(item, Loop) else None):
-                for part in [(item,) for item in items] if loop else [tuple(items)]:
-                    priced = [Op.of(instruction, self.chip) for instruction, _ in written_out(part)]
-                    ops.append((part[0] if isinstance(part[0], Loop) else None, priced))
+            for item in body:
+                if isinstance(item, Loop):
+                    ops.append((item, [Op.of(instruction, self.chip) for instruction in item.body]))
+                elif ops and ops[-1][0] is None:
+                    ops[-1][1].append(Op.of(item, self.chip))
+                else:
+                    ops.append((None, [Op.of(item, self.chip)]))
         return self._ops[id(body)]
 
     def _run_block(self, crew: Crew) -> Process:
@@ -104,17 +106,16 @@ class _Launch:
         self._unstarted -= 1
         with self._cores.request() as free_core:
             yield free_core
-            started = env.now + shared.skipped
             core = ScalarUnit(shared, crew, env.now + chip.kernel_start_cycles, self._rendezvous)
             self.steady.running.append(core)
             yield from core.run(self._ops_of(crew.body), self._after_turn)
             yield env.timeout(max(0.0, core.clock - env.now))
             self.steady.running.remove(core)
-            self._finished.append((core, started, env.now + shared.skipped))
+            self._finished.append((core, env.now + shared.skipped))
 
     def _after_turn(self, core: ScalarUnit) -> None:
-        if not self._unstarted:
-            self._each_turn(core)
+        if self._shortcuts and not self._unstarted:
+            self.steady.after_turn(core)
 
     def timing(self, cache: str) -> Timing:
         assert len(self._finished) == len(self.crews), "a deadlock reached the timing model"
@@ -122,7 +123,7 @@ class _Launch:
         cores = min(blocks, chip.cores)
 
         def mean(pipe: Pipe, tally: int) -> float:
-            return sum(core.peers[pipe].tallies[tally] * core.crew.size for core, *_ in self._finished) / cores
+            return sum(core.peers[pipe].tallies[tally] * core.crew.size for core, _ in self._finished) / cores
 
         busy = {pipe: mean(pipe, BUSY) for pipe in PIPES}
         stalls: dict[Pipe, dict[str, float]] = {
@@ -137,10 +138,9 @@ class _Launch:
         demands["memory"] = max(channel.busy for channel in memory.channels)
         demands["launch"] = start_cycles(chip, blocks - 1, blocks) + chip.kernel_start_cycles + set_up
         return Timing(
-            cycles=max(memory.last_done + self.shared.skipped, *(stop for *_, stop in self._finished)),
+            cycles=max(memory.last_done + self.shared.skipped, *(stop for _, stop in self._finished)),
             bottleneck=max(demands, key=demands.__getitem__),
             cache=cache,
-            core_cycles=sum((stop - start) * core.crew.size for core, start, stop in self._finished) / cores,
             busy=busy,
             stalls=stalls,
             demands=demands,
