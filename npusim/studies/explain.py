@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -149,13 +150,16 @@ class _Search:
         self.inputs, self.src, self.dst, self.chips = source.flat_codes(), source.dtype, dst, chips
         self.likely = likely_rules(self.src, dst, chips)
 
+    @cached_property
+    def unlikely(self) -> list[Rule]:
+        return unlikely_rules(self.src, self.dst, self.chips, self.likely)
+
     def fit(self, outputs: Array) -> Fit:
         """An unlikely rule counts only if it halves the errors, since one of so many is a little closer by chance."""
         fit = self._closest(self.likely, outputs, outputs.size)
         if fit.exact:
             return fit
-        unlikely = unlikely_rules(self.src, self.dst, self.chips, self.likely)
-        better = self._closest(unlikely, outputs, fit.mismatches // 2)
+        better = self._closest(self.unlikely, outputs, fit.mismatches // 2)
         return better if better.rules else fit
 
     def _closest(self, rules: list[Rule], outputs: Array, most: int) -> Fit:
