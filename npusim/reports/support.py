@@ -60,11 +60,11 @@ def _remarks(answers: Mapping[str, Support]) -> list[str]:
 
 
 def grouped(answers: Iterable[tuple[str, Answer]]) -> dict[Answer, list[str]]:
-    """The chips that give each answer."""
-    chips: dict[Answer, list[str]] = {}
-    for chip, answer in answers:
-        chips.setdefault(answer, []).append(chip)
-    return chips
+    """The names, such as those of chips, that go with each answer."""
+    names: dict[Answer, list[str]] = {}
+    for name, answer in answers:
+        names.setdefault(answer, []).append(name)
+    return names
 
 
 def matrix_text(matrix: Matrix) -> str:
@@ -105,9 +105,7 @@ def differences_report(
 ) -> Group:
     """Destinations that differ in the same way share a row."""
     heading = f"{title}: {' and '.join(chips)} differ in {counted(len(differences), 'pair')}"
-    destinations: dict[tuple[str, ...], list[str]] = {}
-    for (src, dst), answers in differences.items():
-        destinations.setdefault((src.name, *_contrast(*answers)), []).append(dst.name)
+    destinations = grouped((dst.name, (src.name, *_contrast(*answers))) for (src, dst), answers in differences.items())
     rows = [(src, " ".join(names), *cells) for (src, *cells), names in destinations.items()]
     return Group(Text(printable(heading), "bold"), *[table(("From", "To", *map(printable, chips)), rows)] * bool(rows))
 
