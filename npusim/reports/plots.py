@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from npusim.errors import UsageError
 from npusim.files import parse_shape, replacing
 from npusim.files.disk import PathLike
-from npusim.reports.sweep import compares_sizes, full_scale, limit_text, point_text, time_text, value_text
+from npusim.reports.sweep import compares_sizes, full_scale, limit_text, point_text, taking_time, time_text, value_text
 from npusim.reports.text import microseconds, printable
 from npusim.studies.sweep import Sweep
 from npusim.studies.sweep.points import Row
@@ -60,7 +60,7 @@ def draw(sweep: Sweep, axes: "Axes") -> None:
     varied.sort(key=lambda name: (name not in places, -len(sweep.axes[name])))
     across, others, named = varied[0], varied[1:], [name for name in sweep.axes if name in varied]
     series = math.prod(len(sweep.axes[name]) for name in others)
-    timed, best = [row for row in sweep.rows if row["time_us"]], _marked(sweep)
+    timed, best = taking_time(sweep), _marked(sweep)
     notes = [printable(f"Fastest: {point_text(named, best)}, in {time_text(best)}")] if best else []
     if not timed:
         axes.set_axis_off()
@@ -113,7 +113,7 @@ def _lines(sweep: Sweep, axes: "Axes", across: str, places: dict[Any, float], ot
         axes.plot(*zip(*each, strict=True), marker="o" * (len(places) <= 64), ms=3.5)[0] for each in series.values()
     ]
     if others:
-        drawn = {point_text(others, row) for row in sweep.rows if row["time_us"]}
+        drawn = {point_text(others, row) for row in taking_time(sweep)}
         names = [printable(name) + " (no time)" * (name not in drawn) for name in series]
         axes.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1))
     if best := _marked(sweep):
@@ -127,7 +127,7 @@ def _lines(sweep: Sweep, axes: "Axes", across: str, places: dict[Any, float], ot
     ticks = _spaced(ordered, [math.log(places[each]) if grows_by_factors else places[each] for each in ordered])
     axes.set_xticks([places[value] for value in ticks], map(_tick, ticks))
 
-    times = [row["time_us"] for row in sweep.rows if row["time_us"]]
+    times = [row["time_us"] for row in taking_time(sweep)]
     if max(times) > 20 * min(times):
         axes.set_yscale("log")
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if max(times) < 1000 * min(times) else (1,)))
@@ -178,7 +178,7 @@ def _heat_map(sweep: Sweep, axes: "Axes", across: str, down: str) -> None:
 
     columns, lines = ({value: index for index, value in enumerate(sweep.axes[name])} for name in (across, down))
     cells = [[math.nan] * len(columns) for _ in lines]
-    timed = sorted((row for row in sweep.rows if row["time_us"]), key=lambda row: -row["time_us"])
+    timed = sorted(taking_time(sweep), key=lambda row: -row["time_us"])
     for row in timed:
         cells[lines[row[down]]][columns[row[across]]] = row["time_us"]
     image = axes.imshow(cells, aspect="auto", origin="lower", norm=LogNorm(), cmap="viridis_r", interpolation="nearest")

@@ -48,6 +48,11 @@ def _table(sweep: Sweep, rows: list[Row], reasons: list[str], measures: tuple[st
     return table(headers, lines)
 
 
+def taking_time(sweep: Sweep) -> list[Row]:
+    """The rows that can be compared: `sweep.timed` without the empty tensors."""
+    return [row for row in sweep.rows if row["time_us"]]
+
+
 def full_scale(rows: list[Row]) -> float:
     """The time that fills a bar. One on the AI CPU would flatten all the others, so it runs off the scale."""
     times = [(not row["rough"], row["time_us"]) for row in rows if row["time_us"]]
@@ -109,7 +114,7 @@ def compares_sizes(sweep: Sweep) -> bool:
 
 
 def _verdict(sweep: Sweep) -> str:
-    timed, so_far = [row for row in sweep.rows if row["time_us"]], " so far" * (not sweep.complete)
+    timed, so_far = taking_time(sweep), " so far" * (not sweep.complete)
     if not timed:
         return "Every tensor is empty." if sweep.timed else f"No point {'could run' if sweep.rows else 'was finished'}."
     first, best = timed[0], min(timed, key=lambda row: row["time_us"])
@@ -127,7 +132,7 @@ def _verdict(sweep: Sweep) -> str:
 
 
 def _notes(sweep: Sweep) -> Iterator[str]:
-    timed = [row for row in sweep.rows if row["time_us"]]
+    timed = taking_time(sweep)
     if len(timed) > 1 and timed[0] is not sweep.rows[0]:
         yield f"Speed-ups are over the first point with a time: {point_text(sweep.axes, timed[0])}."
     if any(row["rough"] for row in timed):
