@@ -100,13 +100,15 @@ def refusal(kind: str, message: str, *locations: Location | None) -> ProgramErro
     return ProgramError([Finding.of(kind, message, *locations)])
 
 
-def unknown_name(what: str, name: object, choices: Iterable[str]) -> UsageError:
-    """The error for a misspelt name: it offers the nearest valid one, and all of them if they are few."""
+def unknown_name(what: str, name: object, choices: Iterable[str], advice: str = "") -> UsageError:
+    """The error for a misspelt name: it offers the nearest valid one, then `advice` or, if it helps, all of them."""
     known = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(str(name).lower(), known, n=1, cutoff=0.4)
     message = f"Unknown {what} {str(name)!r}."
     if nearest:
         message += f" Did you mean {known[nearest[0]]!r}?"
-    if not nearest or len(known) <= 10:
+    if advice:
+        message += f" {advice}"
+    elif not nearest or len(known) <= 10:
         message += f" Choose from: {', '.join(known.values())}."
     return UsageError(message)

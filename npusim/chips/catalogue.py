@@ -68,6 +68,5 @@ def find(name: str) -> Listing:
             f"The chip {name!r} could be {others[0].product} (such as {others[0].soc}), "
             f"or {listing.soc} of {listing.product}. Name one."
         )
-    error = unknown_name("chip", name, (listing.name for listing in listings.values()))
     advice = "`npusim chips` lists the chips; a chip file's name ends in .toml."
-    raise UsageError(f"{str(error).partition(' Choose from')[0]} {advice}")
+    raise unknown_name("chip", name, (listing.name for listing in listings.values()), advice)

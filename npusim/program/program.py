@@ -11,6 +11,7 @@ from npusim.program.copies import Copy
 from npusim.program.instruction import Instruction
 from npusim.program.operands import Tensor
 
+MOST_BLOCKS = 65_535  # in one launch
 CACHE_STATES = ("auto", "warm", "cold", "dirty", "bypass")  # what L2 may hold when a first launch starts
 
 

@@ -27,9 +27,9 @@ from npusim.frontends.kernels.turns import run_blocks
 from npusim.frontends.kernels.types import ConstExpr, unwrapped
 from npusim.machine import Machine
 from npusim.program import Group, Program
+from npusim.program.program import MOST_BLOCKS
 from npusim.runtime import Device, Result, active_device
 
-MOST_BLOCKS = 65535
 KERNEL_BUILTINS: dict[str, Any] = {"range": Range, "min": scalar_min, "max": scalar_max}
 _DEFAULTS = {"insert_sync": None, "auto_sync": True, "reuse_alloc": 0, "reuse_ub": False, "reuse_ub_in_out": False}
 _WITHOUT_EFFECT = """always_compile auto_sync_log bisheng_options capture_exceptions core_num custom_builtins cv_ratio

@@ -11,8 +11,9 @@ from npusim.errors import Finding
 from npusim.numerics import parse_type
 from npusim.program import Buffer, Group, Instruction, Loop, Program, Tensor, round_up
 from npusim.program.operands import ub_overflow
+from npusim.program.program import MOST_BLOCKS
 from npusim.program.trace.affine import Affine, Varies, fixed
-from npusim.program.trace.limits import MOST_BLOCKS, MOST_BUFFER_END, MOST_FIELD, MOST_ISSUED, MOST_TURNS
+from npusim.program.trace.limits import MOST_BUFFER_END, MOST_FIELD, MOST_ISSUED, MOST_TURNS
 from npusim.program.trace.scope import Scope, parsed
 from npusim.program.trace.spelling import read_instruction
 from npusim.program.trace.syntax import Statement

@@ -6,7 +6,6 @@ MOST_FILE_BYTES = 1 << 28
 MOST_TOKENS = 400  # in a line
 MOST_DEPTH = 16  # of blocks in blocks, and of brackets in brackets
 MOST_TURNS = 1_000_000  # of one loop
-MOST_BLOCKS = 65_535
 MOST_ISSUED = 10_000_000  # statements that a trace runs, over all its launches, blocks and turns
 MOST_TENSOR_BYTES = 1 << 36
 MOST_BUFFER_END = 1 << 26

@@ -125,10 +125,9 @@ def _meaning(name: str, trace_parameters: Collection[str] | None) -> tuple[str, 
     if key in SETTINGS:
         offered = ", ".join(trace_parameters or ()) or "none"
         raise UsageError(f"{name} belongs to the cast operator. This trace's own parameters are: {offered}.")
-    error = unknown_name("axis", name, [*(trace_parameters or ()), *settings, *_OPTION_NAMES, *PARAMETERS])
     offered = ", ".join([*(trace_parameters or ()), *(OPTIONS.get(key, key) for key in settings)])
     advice = f"Vary {offered}, or a parameter that `npusim chips NAME` lists."
-    raise UsageError(f"{str(error).partition(' Choose from')[0]} {advice}")
+    raise unknown_name("axis", name, [*(trace_parameters or ()), *settings, *_OPTION_NAMES, *PARAMETERS], advice)
 
 
 def _check_override(key: str, values: list[Any], chip: Chip) -> None:
