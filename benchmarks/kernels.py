@@ -2,25 +2,23 @@
 
 from collections.abc import Sequence
 
-from npusim.numerics import TYPES
-from npusim.program import (
+from npusim.isa import (
     Barrier,
     Buffer,
     Copy,
     CopyPad,
     Elementwise,
     Flag,
-    Group,
     Instruction,
-    Loop,
     Operand,
-    Program,
     Repeats,
     SetFlag,
     Stride,
     Tensor,
     WaitFlag,
 )
+from npusim.numerics import TYPES
+from npusim.program import Group, Loop, Program
 
 HALF, FLOAT = TYPES["float16"], TYPES["float32"]
 SIDE = 8192  # of the elementwise kernels' square matrices

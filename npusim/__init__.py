@@ -1,12 +1,14 @@
 """A simulator of casts on the Ascend NPU's vector unit: exact bits, estimated cycles, and faults."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from npusim.chips import Chip, load_chip
 from npusim.errors import FileError, Finding, Location, NpusimError, ProgramError, UsageError
-from npusim.frontends.operator import cast, estimate
+from npusim.moved import MovedModules
 from npusim.numerics import codes, convert
+from npusim.operators import cast, estimate
 from npusim.runtime import Device, Result, device
 
 if TYPE_CHECKING:
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from npusim.studies.tune import tune
 
 __version__ = "0.1.0"
+
+sys.meta_path.append(MovedModules())
 
 # Imported on first use, so that each command loads only what it needs.
 _LAZY = {

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from npusim.program import Barrier, SetFlag, WaitFlag
+from npusim.isa import Barrier, SetFlag, WaitFlag
 
 
 def touched(instruction):

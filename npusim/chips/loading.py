@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from npusim.chips import catalogue
-from npusim.chips.record import Chip
+from npusim.chips.record import REGISTER_CAPABILITIES, Chip
 from npusim.chips.validation import PARAMETERS, TABLES, check_keys, validated
 from npusim.errors import FileError, UsageError
 from npusim.files import parse_size, read_text
@@ -91,6 +91,8 @@ def _extend(chip: Chip, changes: Mapping[str, Any], source: str) -> Chip:
         name = re.sub(r"[\s-]+", "_", name)
         _merge(layer, {name: _lower_case(value, texts=name in TABLES)})
     check_keys(layer)
+    if "register_based" in layer:
+        layer = dict.fromkeys(REGISTER_CAPABILITIES, layer["register_based"]) | layer
     fields = msgspec.to_builtins(chip)
     fields["evidence"] |= {key: {"basis": "assumed", "source": source} for key in layer if key in PARAMETERS}
     _overlay(fields, layer)

@@ -13,6 +13,17 @@ Basis = Literal["documented", "measured", "fitted", "assumed"]
 
 BLOCK_BYTES = 32
 REPEAT_BYTES = 256
+# What `register_based` stands for. The simulator reads only these.
+REGISTER_CAPABILITIES = (
+    "vector_registers",
+    "count_form_keeps_mask",
+    "extended_copy_pad",
+    "extended_control",
+    "pipe_resets_control",
+    "mutex_queues",
+    "loop_gm_barrier",
+    "stock_tiles_by_source",
+)
 
 
 class Evidence(Struct, frozen=True, forbid_unknown_fields=True):
@@ -51,6 +62,10 @@ def _size(meaning: str, least: int, most: int, **limits: Any) -> Meta:
 
 def _count(meaning: str, most: int) -> Meta:
     return _figure("count", meaning, 1, most)
+
+
+def _switch(meaning: str) -> Meta:
+    return Meta(title="yes/no", description=meaning)
 
 
 class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknown_fields=True):
@@ -119,11 +134,19 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
 
     event_ids: Annotated[int, _count("Flags for each ordered pair of pipes", 64)]
     copy_pad_bits: Annotated[int, _figure("bits", "Widest element of DataCopyPad; 0 if it is absent", 0, 128)]
-    switchable_saturation: Annotated[bool, Meta(title="yes/no", description="If not, casts always saturate")]
-    deq_scale_preset: Annotated[bool, Meta(title="yes/no", description="Whether the deq scale starts at 1")]
-    reinterprets_global: Annotated[bool, Meta(title="yes/no", description="Whether a GM tensor can be retyped")]
-    ub_to_ub_copy: Annotated[bool, Meta(title="yes/no", description="Whether DataCopy works within UB")]
-    register_based: Annotated[bool, Meta(title="yes/no", description="Whether vector code loops over registers")]
+    switchable_saturation: Annotated[bool, _switch("If not, casts always saturate")]
+    deq_scale_preset: Annotated[bool, _switch("Whether the deq scale starts at 1")]
+    reinterprets_global: Annotated[bool, _switch("Whether a GM tensor can be retyped")]
+    ub_to_ub_copy: Annotated[bool, _switch("Whether DataCopy works within UB")]
+    register_based: Annotated[bool, _switch("Setting it sets the eight capabilities below at once")]
+    vector_registers: Annotated[bool, _switch("Whether vector code keeps values in registers between its steps")]
+    count_form_keeps_mask: Annotated[bool, _switch("Whether a call with a count leaves the vector mask as it was")]
+    extended_copy_pad: Annotated[bool, _switch("Whether DataCopyPad has compact mode and negative gaps")]
+    extended_control: Annotated[bool, _switch("Whether CTRL has the bits for NaN and per-instruction saturation")]
+    pipe_resets_control: Annotated[bool, _switch("Whether making or resetting a TPipe resets CTRL")]
+    mutex_queues: Annotated[bool, _switch("Whether queues use mutexes, and so leave the low event ids alone")]
+    loop_gm_barrier: Annotated[bool, _switch("Whether a Python loop's gm_barrier adds a flag")]
+    stock_tiles_by_source: Annotated[bool, _switch("Whether the stock cast tiles by source bytes")]
 
     casts: dict[str, dict[str, str]]  # source, destination: modes
     cast_routines: dict[str, dict[str, CastRoutine]] = {}  # pairs that are not one plain rounding

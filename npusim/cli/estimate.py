@@ -8,7 +8,7 @@ from npusim.cli.options import (
     pair_and_shape_options,
 )
 from npusim.cli.output import show, show_json
-from npusim.frontends.operator import estimate
+from npusim.operators import estimate
 from npusim.reports.summary import cast_report
 
 

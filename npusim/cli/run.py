@@ -82,8 +82,8 @@ def _run_trace(path: str, outputs: dict[str, str], timing_only: bool, **options:
 
 def _run_script(path: str, arguments: tuple[str, ...], options: dict[str, Any]) -> tuple[list[Result], int]:
     """Its launches and its exit status. If it fails, their warnings may well say why."""
-    from npusim.frontends.kernels.platform import listening
     from npusim.frontends.scripts import run_script
+    from npusim.jit.platform import listening
 
     for name, flag in _FOR_TRACES.items():
         if options[name]:

@@ -14,8 +14,8 @@ from typing import Any
 
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec
 from npusim.files.disk import reading
-from npusim.frontends.kernels.platform import Backend, Host, hosts
-from npusim.frontends.kernels.torch_devices import npu_as_cpu
+from npusim.jit.platform import Backend, Host, hosts
+from npusim.jit.torch_devices import npu_as_cpu
 from npusim.runtime import Device, Result, active_device
 
 _SAME_PATH = """asc asc.codegen asc.codegen.errors asc.experimental asc.lib asc.lib.profiling asc.lib.runtime

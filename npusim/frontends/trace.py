@@ -15,10 +15,11 @@ from npusim.chips import ChipSpec
 from npusim.errors import UsageError, unknown_name
 from npusim.files import read_tensor, write_text
 from npusim.files.disk import PathLike
+from npusim.isa import SetValue, Tensor
 from npusim.numerics import Array, DType, TypedArray, convert, typed
-from npusim.program import Program, SetValue, Tensor, written_out
-from npusim.program.trace import Recording, read_trace, trace_text
+from npusim.program import Program, written_out
 from npusim.runtime import Device, Result
+from npusim.trace import Recording, read_trace, trace_text
 
 MOST_DATA_BYTES = 1 << 33  # of all tensors, in a run with values
 _GENERATED_AT_ONCE = 1 << 22

@@ -8,14 +8,14 @@ import numpy as np
 
 from npusim.chips import Chip
 from npusim.errors import Finding, Location
+from npusim.isa import Access, Buffer, GetValue, Instruction, Operand, Repeats
+from npusim.isa.instruction import POISON, UNSET, elements_per_block
+from npusim.isa.lanes import per_repeat
+from npusim.isa.operands import ub_overflow
+from npusim.isa.vector import VectorInstruction
 from npusim.machine.core import Core
 from npusim.machine.ledger import Ledger
 from npusim.numerics import Array
-from npusim.program import Access, Buffer, GetValue, Instruction, Operand, Repeats
-from npusim.program.instruction import POISON, UNSET, elements_per_block
-from npusim.program.lanes import per_repeat
-from npusim.program.operands import ub_overflow
-from npusim.program.vector import VectorInstruction
 
 _MOST_OUTSIDE = 1 << 26  # an allowed access that strays further than this is dropped whole
 

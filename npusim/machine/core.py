@@ -6,11 +6,11 @@ import numpy as np
 
 from npusim.chips import Chip
 from npusim.errors import Finding
+from npusim.isa import Buffer, Control, Instruction, Operand
+from npusim.isa.instruction import POISON
 from npusim.machine.ledger import Ledger
 from npusim.numerics import Array
 from npusim.numerics.formats import uint8
-from npusim.program import Buffer, Control, Instruction, Operand
-from npusim.program.instruction import POISON
 
 
 class Core:

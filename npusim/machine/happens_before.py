@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from npusim.chips import Chip
 from npusim.errors import Finding
-from npusim.program import PIPES, Barrier, Body, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag, unrolled
-from npusim.program.instruction import SELF_ORDERED
+from npusim.isa import PIPES, Barrier, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag
+from npusim.isa.instruction import SELF_ORDERED
+from npusim.program import Body, unrolled
 
 # For each pipe, the position up to which its instructions are known to be complete.
 Clock = tuple[int, ...]

@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator
 
 from npusim.chips import Chip
 from npusim.errors import Finding
+from npusim.isa import PIPES, Flag, SetValue, SyncAll
+from npusim.isa.instruction import VENDOR_PIPE_NAMES
 from npusim.machine.happens_before import BlockOrder, Event
 from npusim.machine.ledger import Ledger
-from npusim.program import PIPES, Flag, Program, SetValue, SyncAll
+from npusim.program import Program
 from npusim.program.conflicts import Conflict, Touch, conflicts, kind_of, space_of
-from npusim.program.instruction import VENDOR_PIPE_NAMES
 
 _SCALAR_CACHE_LINE = 64
 _VERBS = {"read": "reads", "write": "writes", "atomic": "updates"}

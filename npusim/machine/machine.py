@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from functools import lru_cache, partial
 
 from npusim.chips import Chip
+from npusim.isa import SyncAll
 from npusim.machine.checked_core import CheckedCore, Facts, StoreLog
 from npusim.machine.core import Core
 from npusim.machine.ledger import Ledger
 from npusim.numerics import Array
-from npusim.program import Body, Program, SyncAll, unrolled
+from npusim.program import Body, Program, unrolled
 
 
 class Machine:

@@ -5,6 +5,7 @@ from npusim.numerics.conversion import convert, convert_codes, encode_scalar
 from npusim.numerics.formats import TYPES, Array, DType, parse_type
 from npusim.numerics.modes import MODES, Saturation, effective_mode, parse_mode
 from npusim.numerics.rounding import decode, largest
+from npusim.numerics.sizes import ceil_div
 
 __all__ = [
     "MODES",
@@ -13,6 +14,7 @@ __all__ = [
     "DType",
     "Saturation",
     "TypedArray",
+    "ceil_div",
     "codes",
     "convert",
     "convert_codes",

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from npusim.program.instruction import Instruction
-from npusim.program.operands import Access
+from npusim.isa.instruction import Instruction
+from npusim.isa.operands import Access
 
 Who = TypeVar("Who")
 

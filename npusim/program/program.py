@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from npusim.errors import Location
-from npusim.program.casts import CpuCast
-from npusim.program.copies import Copy
-from npusim.program.instruction import Instruction
-from npusim.program.operands import Tensor
+from npusim.isa.casts import CpuCast
+from npusim.isa.copies import Copy
+from npusim.isa.instruction import Instruction
+from npusim.isa.operands import Tensor
 
 MOST_BLOCKS = 65_535  # in one launch
 CACHE_STATES = ("auto", "warm", "cold", "dirty", "bypass")  # what L2 may hold when a first launch starts

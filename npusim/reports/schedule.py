@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 from npusim.chips import Chip
-from npusim.program import PIPES, Barrier, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag
+from npusim.isa import PIPES, Barrier, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag
 from npusim.reports.text import counted, microseconds
 from npusim.runtime import Result
 from npusim.timing import Skip, Span

@@ -4,8 +4,8 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from npusim.chips import Chip
+from npusim.isa import PIPES
 from npusim.numerics.statistics import Statistics
-from npusim.program import PIPES
 from npusim.reports.pipeline import pipeline_chart
 from npusim.reports.text import byte_size, counted, labelled, microseconds, printable, shape_text
 from npusim.runtime import Result, Tiling

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from npusim.files import write_text
 from npusim.files.disk import PathLike
-from npusim.program import PIPES, Copy, Instruction, SetFlag, WaitFlag
+from npusim.isa import PIPES, Copy, Instruction, SetFlag, WaitFlag
 from npusim.reports.schedule import DRAWING_ORDER, Bar, Lane, Schedule, schedule_of
 from npusim.reports.text import counted
 from npusim.runtime import Result

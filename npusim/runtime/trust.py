@@ -5,7 +5,8 @@ from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from npusim.chips import Chip
-from npusim.program import Copy, CopyView, Program, written_out
+from npusim.isa import Copy, CopyView
+from npusim.program import Program, written_out
 from npusim.timing import L2, time_launch
 
 TrustBasis = Literal["silicon", "related kernels", "assumptions"]

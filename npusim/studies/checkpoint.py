@@ -9,10 +9,10 @@ from npusim.chips import DEFAULT_CHIP, ChipSpec, load_chip
 from npusim.errors import Finding, ProgramError
 from npusim.files import Entry, open_tensors, refuse_overwriting, write_tensors
 from npusim.files.disk import PathLike
-from npusim.frontends.operator import cast
-from npusim.frontends.operator.launch import plan_cast
 from npusim.numerics import DType, parse_type
 from npusim.numerics.statistics import Statistics
+from npusim.operators import cast
+from npusim.operators.launch import plan_cast
 from npusim.runtime import Result
 from npusim.studies.overflow import OtherWay, other_way
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npusim.frontends.operator.probes import differing, show
 from npusim.numerics import Array, DType, decode
+from npusim.operators.probes import differing, show
 
 _MOST_EXACT_CHARACTERS = 13
 

@@ -7,10 +7,6 @@ from typing import Any, Literal
 
 from npusim.chips import Chip
 from npusim.errors import NpusimError
-from npusim.frontends.operator.links import Link, Plan, apply_links
-from npusim.frontends.operator.planner import vector_plan
-from npusim.frontends.operator.probes import probes
-from npusim.frontends.operator.stock import stock_plan
 from npusim.numerics import MODES, Array, DType, Saturation, convert_codes, effective_mode
 from npusim.numerics.chains import Step
 from npusim.numerics.formats import (
@@ -25,6 +21,10 @@ from npusim.numerics.formats import (
     int64,
     uint16,
 )
+from npusim.operators.links import Link, Plan, apply_links
+from npusim.operators.planner import vector_plan
+from npusim.operators.probes import probes
+from npusim.operators.stock import stock_plan
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from npusim.chips import Chip
-from npusim.frontends.operator import estimate
-from npusim.frontends.operator.stock import stock_plan
 from npusim.numerics import Array, DType, effective_mode
+from npusim.operators import estimate
+from npusim.operators.stock import stock_plan
 from npusim.studies.explain_elements import Element, unequal
 from npusim.studies.explain_rules import Rule, stock, vector
 from npusim.studies.support import route_mode

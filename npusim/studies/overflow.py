@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from npusim.errors import NpusimError
-from npusim.frontends.operator import cast
-from npusim.frontends.operator.launch import chosen_api
-from npusim.frontends.operator.probes import show
 from npusim.numerics import decode
+from npusim.operators import cast
+from npusim.operators.launch import chosen_api
+from npusim.operators.probes import show
 from npusim.runtime import Result
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from npusim.chips import Chip, load_chip, products, socs
 from npusim.errors import FileError, NpusimError, ProgramError, UsageError
 from npusim.files.profiles import Launch, Profile
-from npusim.frontends.operator.launch import plan_cast, run_plan
 from npusim.numerics import DType
+from npusim.operators.launch import plan_cast, run_plan
 from npusim.runtime import Device, Result
 
 _CLOCK_TOLERANCE = 0.01

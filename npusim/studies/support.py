@@ -10,13 +10,13 @@ from typing import Any, Literal, NamedTuple
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec, load_chip
 from npusim.errors import NpusimError, ProgramError, UsageError, unknown_name
 from npusim.files import parse_shape
-from npusim.frontends.operator.links import Plan
-from npusim.frontends.operator.planner import vector_plan
-from npusim.frontends.operator.search import reachable
-from npusim.frontends.operator.stock import stock_plan
+from npusim.isa.casts import cast_refusal
 from npusim.numerics import MODES, TYPES, DType, parse_mode, parse_type
 from npusim.numerics.formats import int4
-from npusim.program.casts import cast_refusal
+from npusim.operators.links import Plan
+from npusim.operators.planner import vector_plan
+from npusim.operators.search import reachable
+from npusim.operators.stock import stock_plan
 
 Verdict = Literal["native", "chain", "aicpu", "unsupported"]
 _MOST_RANK = 64  # NumPy's
@@ -221,7 +221,7 @@ def _vector(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
 def _asc2(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
     """`native` is what the vendor's compiler does too. The rest runs here with a portability warning."""
     from npusim.frontends.asc2.casting import COMPILED_MODES, plan_tile_cast, type_refusal
-    from npusim.frontends.kernels.platform import COMPILER_TARGETS
+    from npusim.jit.platform import COMPILER_TARGETS
 
     modes = [mode for mode in MODES if mode != "hybrid"]
     if reason := type_refusal(src, dst):

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import simpy
 
-from npusim.program import PIPES, Loop, Pipe
+from npusim.isa import PIPES, Pipe
+from npusim.program import Loop
 from npusim.timing.groups import Crew
 from npusim.timing.pipes import BARRIER, BUSY, SET, WAIT, WORK, Lap, Op, Process, QueuedPipe, Shared, Site, Unit
 

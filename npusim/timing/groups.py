@@ -4,7 +4,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from npusim.chips import Chip
-from npusim.program import Body, Copy, Group, Program, written_out
+from npusim.isa import Copy
+from npusim.numerics import ceil_div
+from npusim.program import Body, Group, Program, written_out
 from npusim.timing.l2 import Pool
 
 _CREWS = 8
@@ -26,7 +28,7 @@ class Crew(NamedTuple):
 
 
 def crews_of(program: Program, chip: Chip, shortcuts: bool) -> list[Crew]:
-    size = -(-program.blocks // _CREWS) if shortcuts and program.blocks <= chip.cores else 1
+    size = ceil_div(program.blocks, _CREWS) if shortcuts and program.blocks <= chip.cores else 1
     # The first cores set how soon memory fills up, and the last one when the launch ends, so those crews are small.
     cuts = {1, 3, *range(size, program.blocks, size), program.blocks - 1}
     crews = []

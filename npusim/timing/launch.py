@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import simpy
 
 from npusim.chips import Chip
-from npusim.program import PIPES, Body, Copy, Loop, Pipe, Program, ScalarWork, written_out
+from npusim.isa import PIPES, Copy, Pipe, ScalarWork
+from npusim.program import Body, Loop, Program, written_out
 from npusim.timing.core import Rendezvous, ScalarUnit
 from npusim.timing.groups import Crew, crews_of
 from npusim.timing.l2 import L2

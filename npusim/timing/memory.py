@@ -4,7 +4,7 @@ from math import gcd
 from typing import NamedTuple
 
 from npusim.chips import Chip
-from npusim.program import Copy, CopyView, Operand, round_up
+from npusim.isa import Copy, CopyView, Operand, round_up
 from npusim.timing.groups import Crew
 from npusim.timing.l2 import L2
 

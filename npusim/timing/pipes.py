@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import simpy
 
 from npusim.chips import Chip
-from npusim.program import PIPES, Barrier, Copy, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag
+from npusim.isa import PIPES, Barrier, Copy, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag
 from npusim.timing.groups import Crew
 from npusim.timing.memory import MemorySystem, Transfer
 

@@ -8,6 +8,7 @@ import pytest
 
 import npusim
 from npusim import FileError, UsageError, load_chip
+from npusim.chips.record import REGISTER_CAPABILITIES
 
 VERSION_1 = Path(__file__).with_name("version-1.toml")
 BASE = 'extends = "atlas-a2"\n'
@@ -129,3 +130,17 @@ def test_bad_overrides(key, value, wording):
 def test_bad_files(saved, text, error, wording):
     with pytest.raises(error, match=wording):
         load_chip(saved(text))
+
+
+@pytest.mark.parametrize(
+    ("base", "value", "like"), [("atlas-a2", True, "ascend-950"), ("ascend-950", "no", "atlas-a2")]
+)
+def test_register_based_sets_the_capabilities_that_it_stands_for(base, value, like):
+    changed, model = load_chip(base, {"register_based": value}), load_chip(like)
+    for capability in REGISTER_CAPABILITIES:
+        assert getattr(changed, capability) == getattr(model, capability) != getattr(load_chip(base), capability)
+
+
+def test_a_capability_of_its_own_wins_over_register_based():
+    chip = load_chip("atlas-a2", {"mutex_queues": False, "register_based": True})
+    assert chip.vector_registers and not chip.mutex_queues

@@ -8,7 +8,7 @@ import pytest
 import npusim
 from npusim.frontends import asc, asc2
 from npusim.frontends.trace import run_trace, write_trace
-from npusim.program import Buffer
+from npusim.isa import Buffer
 
 PRODUCTS = ["atlas-a2", "atlas-a3", "atlas-350", "ascend-950", "atlas-inference", "atlas-training", "atlas-200i-a2"]
 

@@ -12,7 +12,7 @@ import npusim
 from npusim.frontends import asc, asc2
 from npusim.frontends.asc2 import RoundMode
 from npusim.frontends.asc2.casting import CAST_TYPES, COMPILED_MODES, plan_tile_cast
-from npusim.program import Cast, Routine
+from npusim.isa import Cast, Routine
 from tests.kernels.helpers import assert_replays, inside, instructions, kinds, launch, lines, on_tiles
 
 X = np.random.default_rng(0).standard_normal(128, np.float32) * 100

@@ -11,7 +11,8 @@ from msgspec import structs
 
 import npusim
 from npusim.frontends import asc2
-from npusim.program import Program, SetFlag, WaitFlag
+from npusim.isa import SetFlag, WaitFlag
+from npusim.program import Program
 from tests.kernels.helpers import assert_replays, failure, instructions, kinds, launch, lines, on_tiles, ub_used
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from npusim.frontends import asc
 from npusim.frontends.asc import HardEvent, TPosition
-from npusim.program import SetFlag
+from npusim.isa import SetFlag
 from tests.kernels.helpers import assert_replays, failure, gm, inside, instructions, kinds, launch, lines, loaded
 
 X = np.arange(1, 129, dtype=np.float16)

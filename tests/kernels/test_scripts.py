@@ -10,9 +10,9 @@ import pytest
 
 import npusim
 from npusim.frontends import asc, asc2, asctile
-from npusim.frontends.kernels.errors import KernelWarning
 from npusim.frontends.scripts import run_script, vendor_imports
 from npusim.frontends.trace import run_trace, write_trace
+from npusim.jit.errors import KernelWarning
 
 SCRIPT = """
     import argparse

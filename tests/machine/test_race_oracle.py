@@ -7,9 +7,7 @@ import pytest
 from msgspec import structs
 
 import npusim
-from npusim.machine import Ledger, check_hazards
-from npusim.numerics.formats import float32
-from npusim.program import (
+from npusim.isa import (
     PIPES,
     Barrier,
     Buffer,
@@ -17,16 +15,16 @@ from npusim.program import (
     Elementwise,
     Flag,
     GetValue,
-    Group,
     Operand,
-    Program,
     SetFlag,
     SetValue,
     Tensor,
     WaitFlag,
-    unrolled,
 )
-from npusim.program.trace import read_trace
+from npusim.machine import Ledger, check_hazards
+from npusim.numerics.formats import float32
+from npusim.program import Group, Program, unrolled
+from npusim.trace import read_trace
 from tests.ordering_oracle import has_race
 
 TRACES = sorted((Path(__file__).parents[2] / "traces").glob("*.trace"))

@@ -3,9 +3,9 @@
 import numpy as np
 
 import npusim
+from npusim.isa import Buffer, Operand, Tensor, round_up
 from npusim.machine import Ledger, Machine
 from npusim.numerics import TYPES, pack, typed, unpack
-from npusim.program import Buffer, Operand, Tensor, round_up
 
 FILL = 0xEE
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-from npusim.program import Elementwise, ReduceMax, Repeats, SetControl, Stride
+from npusim.isa import Elementwise, ReduceMax, Repeats, SetControl, Stride
 from tests.program.bench import Bench
 from tests.samples import mismatches
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from npusim.isa import Cast, Repeats, Stride
 from npusim.numerics import TYPES
-from npusim.program import Cast, Repeats, Stride
 from tests.chain_oracle import converted
 from tests.oracle import BITS
 from tests.program.bench import FILL, Bench

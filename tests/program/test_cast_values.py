@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import npusim
+from npusim.isa import Cast, SetControl, SetDeqScale
 from npusim.numerics import TYPES
-from npusim.program import Cast, SetControl, SetDeqScale
 from tests.chain_oracle import ALWAYS_SATURATING, ARCHITECTURES, converted, software
 from tests.oracle import INTEGERS
 from tests.program.bench import Bench

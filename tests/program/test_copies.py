@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from npusim.program import Copy, CopyPad, Padding
+from npusim.isa import Copy, CopyPad, Padding
 from tests.program.bench import FILL, Bench
 
 RAMP = np.arange(1, 257, dtype=np.int16)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import npusim
-from npusim.program import PIPES, WaitFlag, unrolled
+from npusim.isa import PIPES, WaitFlag
+from npusim.program import unrolled
 from npusim.reports import timeline
 from npusim.reports.timeline import write_timeline
 

@@ -14,7 +14,7 @@ from docs.support_tables import PAGE, updated
 from npusim.chips import products
 from npusim.frontends import aclnn, asc, asc2, directml
 from npusim.frontends.directml.levels import ELEMENT_TYPES
-from npusim.frontends.kernels.block import current_block
+from npusim.jit.block import current_block
 from npusim.numerics import MODES, TYPES
 from npusim.studies.support import APIS, matrix
 from tests.frontends.test_aclnn import described

@@ -3,24 +3,22 @@
 import pytest
 
 import npusim
-from npusim.numerics import TYPES
-from npusim.program import (
+from npusim.isa import (
     Barrier,
     Buffer,
     Cast,
     Copy,
     Elementwise,
     Flag,
-    Group,
-    Loop,
     Operand,
-    Program,
     ScalarWork,
     SetFlag,
     SyncAll,
     Tensor,
     WaitFlag,
 )
+from npusim.numerics import TYPES
+from npusim.program import Group, Loop, Program
 from npusim.timing import L2, time_launch
 
 HALF, FLOAT = TYPES["float16"], TYPES["float32"]

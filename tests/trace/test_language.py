@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from npusim import NpusimError, UsageError
 from npusim.frontends.trace import run_trace
 from npusim.program import Loop, unrolled
-from npusim.program.trace import TraceError, read_trace
+from npusim.trace import TraceError, read_trace
 
 ROOT = Path(__file__).parents[2]
 HEAD = "tensor x float32 [64]\nlaunch k\nbuffer a float32 [64]\n"  # the next line is line 5

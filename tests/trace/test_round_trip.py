@@ -11,8 +11,8 @@ import npusim
 from npusim.chips import products
 from npusim.frontends.trace import run_trace, write_trace
 from npusim.numerics import TYPES, TypedArray
-from npusim.program.trace import read_trace
-from npusim.program.trace.spelling import MNEMONICS
+from npusim.trace import read_trace
+from npusim.trace.spelling import MNEMONICS
 
 HERE = Path(__file__).parent
 STORED = HERE / "version_1.trace"

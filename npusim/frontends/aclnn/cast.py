@@ -20,8 +20,8 @@ from npusim.frontends.aclnn.rules import cast_failures
 from npusim.frontends.aclnn.runtime import aclrtStream, stream_fault
 from npusim.frontends.aclnn.status import Failure, failed, name_in
 from npusim.frontends.aclnn.tensors import aclTensor, data_type_of
-from npusim.frontends.kernels.platform import launch_device
-from npusim.frontends.kernels.source import caller
+from npusim.jit.platform import launch_device
+from npusim.jit.source import caller
 from npusim.runtime import Device, Result, active_device
 
 _NULL = Pointer(Allocation(0))  # the first phase plans for a null address too, since it reads no data

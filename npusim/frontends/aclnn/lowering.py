@@ -12,15 +12,16 @@ from npusim.chips import Chip
 from npusim.errors import Finding, Location
 from npusim.frontends.aclnn.memory import Pointer, View, meet
 from npusim.frontends.aclnn.moving import move_program
-from npusim.frontends.kernels.errors import KernelWarning
-from npusim.frontends.kernels.platform import announce
-from npusim.frontends.operator.kernel import cast_program
-from npusim.frontends.operator.launch import describe_cast
-from npusim.frontends.operator.stock import range_findings, stock_plan
-from npusim.frontends.operator.tiling import Tiler
+from npusim.isa import Instruction, Operand, Tensor, round_up
+from npusim.isa.views import Layout
+from npusim.jit.errors import KernelWarning
+from npusim.jit.platform import announce
 from npusim.machine import Ledger
-from npusim.program import Group, Instruction, Loop, Operand, Program, Tensor, round_up
-from npusim.program.views import Layout
+from npusim.operators.cast_program import cast_program
+from npusim.operators.launch import describe_cast
+from npusim.operators.stock import range_findings, stock_plan
+from npusim.operators.tiling import Tiler
+from npusim.program import Group, Loop, Program
 from npusim.runtime import CastData, Device, Result, active_device
 
 Item = TypeVar("Item", bound=Instruction | Loop)

@@ -8,11 +8,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from npusim.isa import Tensor, round_up
+from npusim.isa.instruction import POISON
+from npusim.isa.views import Layout
 from npusim.numerics import Array, DType, TypedArray
 from npusim.numerics.formats import uint8
-from npusim.program import Tensor, round_up
-from npusim.program.instruction import POISON
-from npusim.program.views import Layout
 from npusim.runtime import Device
 
 # A kernel that moves whole blocks of its narrowest type runs at most this far past the end of a tensor.

@@ -6,22 +6,10 @@ from itertools import product
 
 from npusim.chips import BLOCK_BYTES, Chip
 from npusim.frontends.aclnn.memory import View
-from npusim.frontends.operator.tiling import BYTES_WORTH_A_CORE
-from npusim.program import (
-    Buffer,
-    CopyView,
-    Flag,
-    Group,
-    Instruction,
-    Operand,
-    Program,
-    ScalarWork,
-    SetFlag,
-    Tensor,
-    WaitFlag,
-    round_up,
-)
-from npusim.program.views import Layout
+from npusim.isa import Buffer, CopyView, Flag, Instruction, Operand, ScalarWork, SetFlag, Tensor, WaitFlag, round_up
+from npusim.isa.views import Layout
+from npusim.operators.tiling import BYTES_WORTH_A_CORE
+from npusim.program import Group, Program
 
 Box = tuple[tuple[int, ...], tuple[int, ...]]  # a tile's first index and its shape
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from npusim.chips import Chip
 from npusim.frontends.aclnn.constants import ACLNN_ERR_INNER_TILING_ERROR, ACLNN_ERR_PARAM_INVALID
 from npusim.frontends.aclnn.status import Failure
-from npusim.frontends.operator.stock import MOST_DIMENSIONS, stock_refusal
 from npusim.numerics import DType
 from npusim.numerics.formats import int4
+from npusim.operators.stock import MOST_DIMENSIONS, stock_refusal
 
 
 def needs_contiguous_input(src: DType, dst: DType) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from npusim.frontends.aclnn.constants import ACL_ERROR_BAD_ALLOC, ACL_ERROR_INVALID_PARAM, ACL_SUCCESS, aclrtMemcpyKind
 from npusim.frontends.aclnn.memory import Allocation, Pointer, access_fault
 from npusim.frontends.aclnn.status import failed, name_in
-from npusim.frontends.kernels.platform import launch_device
+from npusim.jit.platform import launch_device
 from npusim.numerics import Array
 
 

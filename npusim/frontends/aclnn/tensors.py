@@ -21,8 +21,8 @@ from npusim.frontends.aclnn.constants import (
 )
 from npusim.frontends.aclnn.memory import Allocation, Names, Pointer, View, access_fault
 from npusim.frontends.aclnn.status import failed, name_in
+from npusim.isa.views import Layout
 from npusim.numerics import Array, DType, pack, parse_type, typed
-from npusim.program.views import Layout
 
 # Views of one array are views of one allocation, so that L2 and the overlap check know them as such.
 # Both go by the array's id. An allocation keeps its array alive, so it lasts only while tensors use it.

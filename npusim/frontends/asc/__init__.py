@@ -57,17 +57,17 @@ from npusim.frontends.asc.vector import (
     sqrt,
     sub,
 )
-from npusim.frontends.kernels.arguments import GlobalAddress
-from npusim.frontends.kernels.block import block_idx as get_block_idx
-from npusim.frontends.kernels.block import block_num as get_block_num
-from npusim.frontends.kernels.errors import CodegenError
-from npusim.frontends.kernels.jit import KERNEL_BUILTINS, jit_decorator
-from npusim.frontends.kernels.loops import Range as range
-from npusim.frontends.kernels.loops import StaticRange as static_range
-from npusim.frontends.kernels.platform import Backend, KernelType, Platform, set_platform
-from npusim.frontends.kernels.scalars import PlainValue, ceildiv
-from npusim.frontends.kernels.types import ConstExpr, DataType
-from npusim.frontends.kernels.unmodelled import stand_ins
+from npusim.jit.arguments import GlobalAddress
+from npusim.jit.block import block_idx as get_block_idx
+from npusim.jit.block import block_num as get_block_num
+from npusim.jit.errors import CodegenError
+from npusim.jit.launcher import KERNEL_BUILTINS, jit_decorator
+from npusim.jit.loops import Range as range
+from npusim.jit.loops import StaticRange as static_range
+from npusim.jit.platform import Backend, KernelType, Platform, set_platform
+from npusim.jit.scalars import PlainValue, ceildiv
+from npusim.jit.types import ConstExpr, DataType
+from npusim.jit.unmodelled import stand_ins
 from npusim.numerics.formats import (
     bfloat16,
     bool_,

@@ -6,11 +6,11 @@ from npusim.chips import BLOCK_BYTES
 from npusim.frontends.asc.enums import DataCopyExtParams, DataCopyPadParams, DataCopyParams, PaddingMode, expect
 from npusim.frontends.asc.registers import registers
 from npusim.frontends.asc.tensors import operand_of
-from npusim.frontends.kernels.block import current_block
-from npusim.frontends.kernels.errors import KernelTypeError
-from npusim.frontends.kernels.scalars import converted, whole
-from npusim.frontends.kernels.source import caller
-from npusim.program import Copy, CopyPad, Operand, Padding
+from npusim.isa import Copy, CopyPad, Operand, Padding
+from npusim.jit.block import current_block
+from npusim.jit.errors import KernelTypeError
+from npusim.jit.scalars import converted, whole
+from npusim.jit.source import caller
 
 
 def _fields(params: DataCopyParams | DataCopyExtParams) -> list[int]:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from enum import Enum, IntEnum
 from typing import Any, TypeVar
 
-from npusim.frontends.kernels.errors import KernelTypeError
-from npusim.frontends.kernels.scalars import number_of, whole
-from npusim.program import PIPES, Stride
-from npusim.program.instruction import VENDOR_PIPE_NAMES
+from npusim.isa import PIPES, Stride
+from npusim.isa.instruction import VENDOR_PIPE_NAMES
+from npusim.jit.errors import KernelTypeError
+from npusim.jit.scalars import number_of, whole
 
 Kind = TypeVar("Kind")
 

@@ -4,11 +4,11 @@ from functools import lru_cache
 from typing import Any
 
 from npusim.frontends.asc.enums import PIPE_OF, HardEvent, PipeID, expect
-from npusim.frontends.kernels.block import current_block
-from npusim.frontends.kernels.errors import NotModelledError
-from npusim.frontends.kernels.scalars import whole
-from npusim.frontends.kernels.source import caller
-from npusim.program import Barrier, Flag, SetFlag, WaitFlag
+from npusim.isa import Barrier, Flag, SetFlag, WaitFlag
+from npusim.jit.block import current_block
+from npusim.jit.errors import NotModelledError
+from npusim.jit.scalars import whole
+from npusim.jit.source import caller
 
 
 def flag_of(event: HardEvent, event_id: Any) -> Flag:

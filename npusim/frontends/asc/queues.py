@@ -9,14 +9,14 @@ from npusim.frontends.asc.enums import HardEvent, PipeID, TPosition, expect
 from npusim.frontends.asc.ordering import flag_of, pipe_barrier
 from npusim.frontends.asc.registers import reset_control
 from npusim.frontends.asc.tensors import LocalTensor, amount, ub_position
-from npusim.frontends.kernels.block import Block, current_block
-from npusim.frontends.kernels.errors import KernelTypeError, KernelValueError
-from npusim.frontends.kernels.scalars import PlainValue, whole
-from npusim.frontends.kernels.source import assigned_name, caller
-from npusim.frontends.kernels.unmodelled import PartlyModelled
+from npusim.isa import Buffer, SetFlag, WaitFlag, round_up
+from npusim.jit.block import Block, current_block
+from npusim.jit.errors import KernelTypeError, KernelValueError
+from npusim.jit.scalars import PlainValue, whole
+from npusim.jit.source import assigned_name, caller
+from npusim.jit.unmodelled import PartlyModelled
 from npusim.numerics import DType
 from npusim.numerics.formats import int32
-from npusim.program import Buffer, SetFlag, WaitFlag, round_up
 
 _MOST_BUFFERS = 64
 # For a queue's two ends: the event that enque sets, and the one that free_tensor sets.
@@ -49,7 +49,7 @@ class TPipe(PartlyModelled):
             self._block.report("queue-misuse", message, owner.pipe._made_at)
             owner.pipe._drain()
         owner.pipe = self
-        if self._block.chip.register_based:
+        if self._block.chip.pipe_resets_control:
             reset_control()
 
     def init_buffer(self, que: Any = None, num: Any = None, len: Any = None, *, buf: Any = None) -> None:
@@ -97,7 +97,7 @@ class TPipe(PartlyModelled):
     def signal(self, event: HardEvent, where: Location) -> int:
         """Sets a flag for a queue. Register-based cores use mutexes, so theirs keep clear of the kernel's low ids."""
         ids = range(self._block.chip.event_ids)
-        number = self._first_free(event, ids[::-1] if self._block.chip.register_based else ids)
+        number = self._first_free(event, ids[::-1] if self._block.chip.mutex_queues else ids)
         self._held.add((event, number))
         self._block.issue(SetFlag(flag_of(event, number), where=where))
         return number
@@ -119,7 +119,7 @@ class TPipe(PartlyModelled):
         self._held.clear()
         self._counts.clear()
         self._block.layout.top = self._base
-        if self._block.chip.register_based:
+        if self._block.chip.pipe_resets_control:
             reset_control()
 
     def destroy(self) -> None:

@@ -1,8 +1,8 @@
 """Why a chip cannot do a scalar Cast or a ReinterpretCast. `npusim check` gives the same answers."""
 
 from npusim.chips import Chip, products_where
+from npusim.isa.instruction import offered_by
 from npusim.numerics import DType
-from npusim.program.instruction import offered_by
 
 
 def scalar_cast_modes(chip: Chip, src: DType, dst: DType) -> tuple[str, ...]:

@@ -4,15 +4,15 @@ from typing import Any
 
 from npusim.errors import Location
 from npusim.frontends.asc.enums import MaskMode, SaturationMode, expect
-from npusim.frontends.kernels.block import Block, current_block
-from npusim.frontends.kernels.errors import KernelTypeError, KernelValueError
-from npusim.frontends.kernels.scalars import PlainValue, converted, number_of, whole
-from npusim.frontends.kernels.source import caller
+from npusim.isa import Control, Repeats, SetControl, SetDeqScale, Stride
+from npusim.isa.copies import Atomic
+from npusim.isa.lanes import per_repeat
+from npusim.jit.block import Block, current_block
+from npusim.jit.errors import KernelTypeError, KernelValueError
+from npusim.jit.scalars import PlainValue, converted, number_of, whole
+from npusim.jit.source import caller
 from npusim.numerics import DType
 from npusim.numerics.formats import float16, int64
-from npusim.program import Control, Repeats, SetControl, SetDeqScale, Stride
-from npusim.program.copies import Atomic
-from npusim.program.lanes import per_repeat
 
 _WORD = 2**64 - 1
 # Each modelled bit of CTRL: its field, and the bit's value that turns the field on.
@@ -38,7 +38,7 @@ class Registers:
 
     def counted(self, count: object) -> int:
         """The extent of a count form, which goes through the mask on cores that have one."""
-        if not self._block.chip.register_based:
+        if not self._block.chip.count_form_keeps_mask:
             self.mask, self.counts = (_WORD, _WORD), False
         return whole(count, "count")
 

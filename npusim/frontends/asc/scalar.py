@@ -7,10 +7,10 @@ import numpy as np
 
 from npusim.frontends.asc.enums import RoundMode, expect
 from npusim.frontends.asc.refusals import scalar_cast_modes, scalar_cast_refusal
-from npusim.frontends.kernels.block import current_block
-from npusim.frontends.kernels.errors import KernelValueError
-from npusim.frontends.kernels.scalars import PlainValue, converted, number_of
-from npusim.frontends.kernels.types import data_type
+from npusim.jit.block import current_block
+from npusim.jit.errors import KernelValueError
+from npusim.jit.scalars import PlainValue, converted, number_of
+from npusim.jit.types import data_type
 from npusim.numerics import DType, convert_codes, effective_mode, parse_mode
 from npusim.numerics.formats import bfloat16, float32
 

@@ -8,17 +8,17 @@ from msgspec import structs
 
 from npusim.frontends.asc.enums import CacheMode, Hardware, TPosition, expect
 from npusim.frontends.asc.refusals import reinterpret_refusal
-from npusim.frontends.kernels.arguments import GlobalAddress, whole_bytes
-from npusim.frontends.kernels.block import current_block, running_block
-from npusim.frontends.kernels.buffers import Claim, claim
-from npusim.frontends.kernels.errors import KernelRuntimeError, KernelTypeError, KernelValueError, NotModelledError
-from npusim.frontends.kernels.scalars import PlainValue, converted, whole
-from npusim.frontends.kernels.source import assigned_name, caller
-from npusim.frontends.kernels.types import data_type, unwrapped
-from npusim.frontends.kernels.unmodelled import PartlyModelled
+from npusim.isa import Buffer, Operand
+from npusim.jit.arguments import GlobalAddress, whole_bytes
+from npusim.jit.block import current_block, running_block
+from npusim.jit.buffers import Claim, claim
+from npusim.jit.errors import KernelRuntimeError, KernelTypeError, KernelValueError, NotModelledError
+from npusim.jit.scalars import PlainValue, converted, whole
+from npusim.jit.source import assigned_name, caller
+from npusim.jit.types import data_type, unwrapped
+from npusim.jit.unmodelled import PartlyModelled
 from npusim.numerics import Array, DType, TypedArray
 from npusim.numerics.formats import int64, uint64
-from npusim.program import Buffer, Operand
 
 
 def ub_position(position: object) -> TPosition:

@@ -6,13 +6,13 @@ from typing import Any
 from npusim.frontends.asc.enums import BinaryRepeatParams, RoundMode, UnaryRepeatParams, expect, strides
 from npusim.frontends.asc.registers import registers
 from npusim.frontends.asc.tensors import operand_of
-from npusim.frontends.kernels.block import current_block
-from npusim.frontends.kernels.errors import KernelTypeError
-from npusim.frontends.kernels.scalars import converted
-from npusim.frontends.kernels.source import caller
+from npusim.isa import Cast, Elementwise, Extent, Operand, ReduceMax
+from npusim.isa.lanes import per_repeat
+from npusim.jit.block import current_block
+from npusim.jit.errors import KernelTypeError
+from npusim.jit.scalars import converted
+from npusim.jit.source import caller
 from npusim.numerics import parse_mode
-from npusim.program import Cast, Elementwise, Extent, Operand, ReduceMax
-from npusim.program.lanes import per_repeat
 
 Named = dict[str, Any]
 _MASK_FORM = ("mask", "repeat_times", "repeat_params")
@@ -116,5 +116,5 @@ def reduce_max(dst: Any, src: Any, shared_tmp_buffer: Any, *args: Any, **named: 
         each = strides((1, given["src_rep_stride"]))
         extent = registers().repeats(given["mask"], given["repeat_times"], each, True, per_repeat(source.dtype))
     block = current_block()
-    scratch = None if block.chip.register_based else scratch
+    scratch = None if block.chip.vector_registers else scratch
     block.issue(ReduceMax(target, source, scratch, extent, bool(given.get("cal_index")), where=caller()))

@@ -59,15 +59,15 @@ from npusim.frontends.asc2.shapes import (
     zeros_like,
 )
 from npusim.frontends.asc2.tile import LocalTensor, TensorLocation, int1
-from npusim.frontends.kernels.arguments import GlobalAddress
-from npusim.frontends.kernels.block import block_idx, block_num, sync_all
-from npusim.frontends.kernels.jit import KERNEL_BUILTINS, jit_decorator
-from npusim.frontends.kernels.loops import Range as range
-from npusim.frontends.kernels.loops import StaticRange as static_range
-from npusim.frontends.kernels.platform import Backend, KernelType, Platform, set_platform
-from npusim.frontends.kernels.scalars import PlainValue, ceildiv
-from npusim.frontends.kernels.types import ConstExpr, DataType
-from npusim.frontends.kernels.unmodelled import stand_ins
+from npusim.jit.arguments import GlobalAddress
+from npusim.jit.block import block_idx, block_num, sync_all
+from npusim.jit.launcher import KERNEL_BUILTINS, jit_decorator
+from npusim.jit.loops import Range as range
+from npusim.jit.loops import StaticRange as static_range
+from npusim.jit.platform import Backend, KernelType, Platform, set_platform
+from npusim.jit.scalars import PlainValue, ceildiv
+from npusim.jit.types import ConstExpr, DataType
+from npusim.jit.unmodelled import stand_ins
 from npusim.numerics.formats import (
     bfloat16,
     bool_,

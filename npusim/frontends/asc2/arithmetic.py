@@ -13,15 +13,15 @@ from npusim.frontends.asc2.casting import CAST_TYPES
 from npusim.frontends.asc2.conversions import cast
 from npusim.frontends.asc2.shapes import axes_of, broadcast_to, full, reshape, scalar_as, select
 from npusim.frontends.asc2.tile import LocalTensor, Shape, check_type, int1, tile_of
-from npusim.frontends.kernels.block import current_block
-from npusim.frontends.kernels.errors import KernelRuntimeError, KernelTypeError, described
-from npusim.frontends.kernels.scalars import PlainValue, number_of, scalar_max, scalar_min
-from npusim.frontends.kernels.source import caller
-from npusim.frontends.kernels.types import unwrapped
+from npusim.isa import Compare, Elementwise, Reduce
+from npusim.isa.instruction import offered_by
+from npusim.jit.block import current_block
+from npusim.jit.errors import KernelRuntimeError, KernelTypeError, described
+from npusim.jit.scalars import PlainValue, number_of, scalar_max, scalar_min
+from npusim.jit.source import caller
+from npusim.jit.types import unwrapped
 from npusim.numerics import DType
 from npusim.numerics.formats import bfloat16, float16, float32, int8, int16, int32, int64
-from npusim.program import Compare, Elementwise, Reduce
-from npusim.program.instruction import offered_by
 
 Types = tuple[DType, ...]
 _FLOATS = (float16, float32)

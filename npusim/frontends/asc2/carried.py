@@ -1,10 +1,10 @@
 """Warns of a loop that loads what an earlier iteration stored, which the vendor's compiler leaves unordered."""
 
 from npusim.errors import Finding
-from npusim.frontends.kernels.block import Block
-from npusim.frontends.kernels.flags import block_conflicts
-from npusim.frontends.kernels.loops import RunningLoop
-from npusim.program import Copy
+from npusim.isa import Copy
+from npusim.jit.block import Block
+from npusim.jit.flags import block_conflicts
+from npusim.jit.loops import RunningLoop
 
 _MESSAGE = (
     "This load reads what an earlier iteration stored. npusim orders the two, but the vendor's compiler overlaps "

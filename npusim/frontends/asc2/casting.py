@@ -8,12 +8,13 @@ import numpy as np
 
 from npusim.chips import Chip, products_where
 from npusim.errors import ProgramError, refusal
-from npusim.frontends.operator.links import Link, Plan
-from npusim.frontends.operator.planner import vector_plan
-from npusim.frontends.operator.probes import differing, probes, show
+from npusim.jit.platform import COMPILER_TARGETS
 from npusim.numerics import Array, DType, Saturation, convert_codes, parse_mode
 from npusim.numerics.chains import Step
 from npusim.numerics.formats import bfloat16, float16, float32, int8, int16, int32, int64
+from npusim.operators.links import Link, Plan
+from npusim.operators.planner import vector_plan
+from npusim.operators.probes import differing, probes, show
 
 CAST_TYPES = (int8, int16, int32, int64, float16, bfloat16, float32)
 
@@ -106,7 +107,9 @@ def _objection(chip: Chip, src: DType, dst: DType, mode: RoundMode) -> str:
         names = ", ".join(each.name for each in accepted)
         return f"The vendor's compiler refuses RoundMode.{mode.name} for {pair}; it takes Default, {names}."
     if not _works(chip, src, dst):
-        able = ", ".join(products_where(lambda other: _works(other, src, dst) and other.register_based))
+        able = ", ".join(
+            products_where(lambda other: _works(other, src, dst) and other.architecture in COMPILER_TARGETS)
+        )
         why = "never sets the scale that it needs" if chip.cast_modes(src, dst) else "has no instruction for it"
         return f"The vendor's compiler takes {pair}, but on {chip.name} it {why}; it works on {able}."
     if chip.cast_routine(src, dst) == "dequantise" and mode is not RoundMode.Rint:

@@ -5,15 +5,15 @@ from typing import Any
 from npusim.errors import Finding
 from npusim.frontends.asc2.casting import RoundMode, folding_warning, plan_tile_cast, type_refusal
 from npusim.frontends.asc2.tile import CastOrigin, LocalTensor, int1
-from npusim.frontends.kernels.block import current_block
-from npusim.frontends.kernels.errors import KernelRuntimeError, KernelTypeError, described
-from npusim.frontends.kernels.scalars import number_of
-from npusim.frontends.kernels.source import caller
-from npusim.frontends.kernels.static_cast import cast_scalar
-from npusim.frontends.kernels.types import data_type
-from npusim.frontends.operator.links import Link
+from npusim.isa import SetControl, SetDeqScale
+from npusim.jit.block import current_block
+from npusim.jit.errors import KernelRuntimeError, KernelTypeError, described
+from npusim.jit.scalars import number_of
+from npusim.jit.source import caller
+from npusim.jit.static_cast import cast_scalar
+from npusim.jit.types import data_type
 from npusim.numerics import DType
-from npusim.program import SetControl, SetDeqScale
+from npusim.operators.links import Link
 
 _FIXPIPE = (
     "zeros_acc lives in the matrix unit, where this cast is a Fixpipe store that takes no mode and no integer type. "

@@ -12,22 +12,22 @@ from npusim.chips import BLOCK_BYTES
 from npusim.frontends.asc2.carried import note_copy
 from npusim.frontends.asc2.shapes import full, scalar_as
 from npusim.frontends.asc2.tile import LocalTensor, Shape, TensorLocation, constant_shape, listed
-from npusim.frontends.kernels.arguments import GlobalAddress, whole_bytes
-from npusim.frontends.kernels.block import Block, current_block
-from npusim.frontends.kernels.errors import (
+from npusim.isa import Copy, CopyPad, Operand, Padding, round_up
+from npusim.isa.copies import MOST_BURSTS, Atomic
+from npusim.isa.instruction import elements_per_block
+from npusim.jit.arguments import GlobalAddress, whole_bytes
+from npusim.jit.block import Block, current_block
+from npusim.jit.errors import (
     KernelRuntimeError,
     KernelTypeError,
     KernelValueError,
     NotModelledError,
     described,
 )
-from npusim.frontends.kernels.platform import COMPILER_TARGETS
-from npusim.frontends.kernels.scalars import PlainValue, number_of, whole
-from npusim.frontends.kernels.source import caller
+from npusim.jit.platform import COMPILER_TARGETS
+from npusim.jit.scalars import PlainValue, number_of, whole
+from npusim.jit.source import caller
 from npusim.numerics import DType
-from npusim.program import Copy, CopyPad, Operand, Padding, round_up
-from npusim.program.copies import MOST_BURSTS, Atomic
-from npusim.program.instruction import elements_per_block
 
 
 @dataclass(frozen=True)

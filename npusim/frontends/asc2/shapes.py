@@ -6,15 +6,15 @@ from typing import Any
 
 from npusim.frontends.asc2.conversions import cast
 from npusim.frontends.asc2.tile import LocalTensor, Shape, constant_shape, int1, tile_of
-from npusim.frontends.kernels.block import current_block
-from npusim.frontends.kernels.errors import KernelRuntimeError
-from npusim.frontends.kernels.scalars import PlainValue, converted, whole
-from npusim.frontends.kernels.source import caller
-from npusim.frontends.kernels.static_cast import literal
-from npusim.frontends.kernels.types import data_type, unwrapped
+from npusim.isa import Broadcast, Compare, Elementwise, Select
+from npusim.jit.block import current_block
+from npusim.jit.errors import KernelRuntimeError
+from npusim.jit.scalars import PlainValue, converted, whole
+from npusim.jit.source import caller
+from npusim.jit.static_cast import literal
+from npusim.jit.types import data_type, unwrapped
 from npusim.numerics import DType
 from npusim.numerics.formats import float32, int16, int32
-from npusim.program import Broadcast, Compare, Elementwise, Select
 
 
 def scalar_as(value: Any, dtype: DType) -> Any:

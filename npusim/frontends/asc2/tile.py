@@ -11,14 +11,14 @@ import numpy as np
 
 from npusim.errors import Location
 from npusim.frontends.asc2.casting import RoundMode
-from npusim.frontends.kernels.buffers import Claim, claim
-from npusim.frontends.kernels.errors import KernelRuntimeError, KernelTypeError, KernelValueError, described
-from npusim.frontends.kernels.scalars import PlainValue, whole
-from npusim.frontends.kernels.types import unwrapped
-from npusim.frontends.kernels.unmodelled import PartlyModelled
+from npusim.isa import Operand
+from npusim.jit.buffers import Claim, claim
+from npusim.jit.errors import KernelRuntimeError, KernelTypeError, KernelValueError, described
+from npusim.jit.scalars import PlainValue, whole
+from npusim.jit.types import unwrapped
+from npusim.jit.unmodelled import PartlyModelled
 from npusim.numerics import DType, TypedArray
 from npusim.numerics.formats import uint8
-from npusim.program import Operand
 
 Shape = tuple[int, ...]
 int1 = DType("int1", "bool", 1)  # what a comparison gives

@@ -26,9 +26,9 @@ from npusim.frontends.directml.levels import ELEMENT_TYPES, parse_level, type_re
 from npusim.frontends.directml.operators import Addresses, IDMLCompiledOperator, IDMLOperator, IDMLOperatorInitializer
 from npusim.frontends.directml.resources import CommandList
 from npusim.frontends.directml.validation import Misuse, cast_tensors, counted_items, require, require_type, unsigned
-from npusim.frontends.kernels.errors import KernelWarning
-from npusim.frontends.kernels.platform import launch_device
-from npusim.frontends.kernels.source import caller
+from npusim.jit.errors import KernelWarning
+from npusim.jit.platform import launch_device
+from npusim.jit.source import caller
 from npusim.runtime import Device, Result
 
 Made = TypeVar("Made")

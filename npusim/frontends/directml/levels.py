@@ -5,8 +5,8 @@ from typing import NamedTuple
 from npusim.chips import Chip, products_where
 from npusim.errors import unknown_name
 from npusim.frontends.directml.constants import DML_FEATURE_LEVEL, DML_TENSOR_DATA_TYPE
+from npusim.isa.instruction import offered_by
 from npusim.numerics import DType, parse_type
-from npusim.program.instruction import offered_by
 
 LATEST = max(DML_FEATURE_LEVEL)
 ELEMENT_TYPES: dict[int, DType] = {

@@ -7,8 +7,8 @@ import numpy as np
 
 from npusim.errors import UsageError
 from npusim.frontends.aclnn.memory import Allocation
+from npusim.isa import round_up
 from npusim.numerics import Array, typed
-from npusim.program import round_up
 from npusim.runtime import Result
 
 

@@ -21,9 +21,9 @@ from npusim.frontends.directml.descriptors import (
     DML_TENSOR_DESC,
 )
 from npusim.frontends.directml.levels import ELEMENT_TYPES, cast_refusal
+from npusim.isa import round_up
+from npusim.isa.views import Layout
 from npusim.numerics import DType
-from npusim.program import round_up
-from npusim.program.views import Layout
 
 _MOST_ELEMENTS = 2**32 - 1
 

@@ -2,7 +2,8 @@
 
 from xml.etree.ElementTree import Element
 
-from npusim.program import Buffer, Pipe, Program, written_out
+from npusim.isa import Buffer, Pipe
+from npusim.program import Program, written_out
 from npusim.reports.html.markup import PANEL_WIDTH, box, label, legend, note, panel, svg
 from npusim.reports.schedule import DRAWING_ORDER
 from npusim.reports.text import byte_size, counted, microseconds

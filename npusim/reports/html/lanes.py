@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import PurePath
 from xml.etree.ElementTree import Element
 
-from npusim.program import WaitFlag
+from npusim.isa import WaitFlag
 from npusim.reports.html.markup import box, label, legend, line, note, panel, svg, tag
 from npusim.reports.schedule import DRAWING_ORDER, Bar, Kind, Lane, Schedule, nothing_to_draw, schedule_of
 from npusim.reports.text import counted, microseconds

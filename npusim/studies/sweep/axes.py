@@ -9,8 +9,8 @@ from npusim.chips import PARAMETERS, Chip, load_chip, products
 from npusim.chips.validation import TABLES
 from npusim.errors import UsageError, unknown_name
 from npusim.files import parse_shape
-from npusim.frontends.operator.launch import chosen_api
 from npusim.numerics import parse_mode, parse_type
+from npusim.operators.launch import chosen_api
 from npusim.studies.sweep.values import as_multiple, as_number, scaled, shape_label
 from npusim.timing import CACHE_STATES
 

@@ -13,8 +13,8 @@ from npusim.chips import DEFAULT_CHIP, load_chip
 from npusim.errors import NpusimError, UsageError, unknown_name
 from npusim.files import read_text
 from npusim.files.disk import PathLike
-from npusim.frontends.operator.launch import chosen_api
 from npusim.machine import Ledger
+from npusim.operators.launch import chosen_api
 from npusim.studies.sweep.axes import OPTIONS, SETTINGS, TRACE_SETTINGS, Axis, axis_of
 from npusim.studies.sweep.executors import WorkerLost, run_locally, run_on
 from npusim.studies.sweep.points import Row, Workload

@@ -10,7 +10,7 @@ from typing import Any
 
 from npusim.chips import DEFAULT_CHIP, Chip, load_chip
 from npusim.errors import NpusimError, ProgramError
-from npusim.frontends.operator import estimate
+from npusim.operators import estimate
 from npusim.runtime import Result
 from npusim.studies.sweep.axes import MEASURES, Target
 from npusim.studies.sweep.traces import TraceFile

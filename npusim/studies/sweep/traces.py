@@ -12,7 +12,7 @@ from npusim.files import read_text
 from npusim.files.disk import PathLike
 
 if TYPE_CHECKING:
-    from npusim.program.trace import Trace
+    from npusim.trace import Trace
 
 _MOST_TRIES = 200
 
@@ -41,8 +41,8 @@ def first_reading(
     vary: Mapping[str, list[Any]],
 ) -> "Trace":
     """A varied parameter's default may not suit the fixed ones, so a trace is refused only if its points fail too."""
-    from npusim.program.trace import TraceError, read_trace
-    from npusim.program.trace.syntax import parse
+    from npusim.trace import TraceError, read_trace
+    from npusim.trace.syntax import parse
 
     try:
         return read_trace(path, chip, overrides, parameters)

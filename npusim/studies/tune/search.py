@@ -8,9 +8,9 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from npusim.frontends.operator.tiling import Tiler
-from npusim.program import round_up
-from npusim.program.instruction import elements_per_block
+from npusim.isa import round_up
+from npusim.isa.instruction import elements_per_block
+from npusim.operators.tiling import Tiler
 
 _LEADERS = 3  # core counts that get a scan of their own
 _FEW_CORES, _FEW_TILES = 12, 4

@@ -9,10 +9,10 @@ from typing import Any
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec, load_chip
 from npusim.errors import ProgramError
 from npusim.files import parse_shape
-from npusim.frontends.operator import estimate, plan_cast
-from npusim.frontends.operator.links import Plan
-from npusim.frontends.operator.tiling import Tiler
 from npusim.numerics import parse_type
+from npusim.operators import estimate, plan_cast
+from npusim.operators.links import Plan
+from npusim.operators.tiling import Tiler
 from npusim.runtime import Result
 from npusim.studies.tune.levers import Lever, levers
 from npusim.studies.tune.search import Choice, Search

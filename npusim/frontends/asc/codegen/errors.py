@@ -1,6 +1,6 @@
 """The vendor's `asc.codegen.errors`."""
 
-from npusim.frontends.kernels.errors import CodegenError
+from npusim.jit.errors import CodegenError
 
 __all__ = ["CodegenError", "UnsupportedSyntaxError"]
 

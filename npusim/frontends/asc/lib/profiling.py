@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from npusim.errors import UsageError
-from npusim.frontends.kernels.platform import listening
-from npusim.frontends.kernels.unmodelled import stand_ins
+from npusim.jit.platform import listening
+from npusim.jit.unmodelled import stand_ins
 from npusim.runtime import Result
 
 __all__ = ["Profiler", "task_time_median"]

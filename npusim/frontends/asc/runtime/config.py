@@ -1,6 +1,6 @@
 """The vendor's `asc.runtime.config`: choosing the chip."""
 
-from npusim.frontends.kernels.platform import (
+from npusim.jit.platform import (
     Backend,
     CompilationArch,
     KernelType,
@@ -8,7 +8,7 @@ from npusim.frontends.kernels.platform import (
     platform_to_arch,
     set_platform,
 )
-from npusim.frontends.kernels.unmodelled import stand_ins
+from npusim.jit.unmodelled import stand_ins
 
 __all__ = ["Backend", "CompilationArch", "KernelType", "Platform", "platform_to_arch", "set_platform"]
 __getattr__ = stand_ins("asc.runtime.config", __all__)

@@ -1,0 +1,106 @@
+"""What every instruction declares: its legality, its effect, the bytes it touches and its cost."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple, Protocol
+
+from msgspec import Struct
+
+from npusim.chips import BLOCK_BYTES, Chip
+from npusim.errors import Finding, Location
+from npusim.isa.operands import Access, Operand
+from npusim.numerics import Array, DType, Saturation
+
+Pipe = Literal["scalar", "vector", "mte2", "mte3"]
+PIPES: tuple[Pipe, ...] = ("scalar", "vector", "mte2", "mte3")
+VENDOR_PIPE_NAMES: dict[Pipe, str] = {"scalar": "S", "vector": "V", "mte2": "MTE2", "mte3": "MTE3"}
+SELF_ORDERED: tuple[Pipe, ...] = ("scalar", "vector")  # by the hardware, or by barriers that the compiler adds
+
+POISON = 0xCD  # what fresh UB, and memory outside a tensor, reads as
+UNSET = 0xFF  # marks an uninitialised byte in the shadow of UB
+
+
+class Control(NamedTuple):
+    """The bits of the CTRL register that affect values."""
+
+    floats: bool  # bit 48 clear: narrow floats saturate
+    integers: bool  # bit 59 clear: casts to integers saturate
+    arithmetic: bool = False  # bit 53: integer arithmetic saturates
+    keep_nan: bool = False  # bit 50: NaN survives a saturating cast to float8
+    per_instruction: bool = False  # bit 60 clear: Cast ignores the first two
+
+    @property
+    def saturation(self) -> Saturation:
+        return Saturation(self.floats, self.integers)
+
+
+class Core(Protocol):
+    """The state that an instruction runs against."""
+
+    chip: Chip
+    control: Control
+    deq_scale: float | None
+
+    def view(self, operand: Operand) -> Array:
+        """The bytes from the operand's address on."""
+
+    def report(self, finding: Finding) -> None: ...
+
+
+class Instruction(Struct, frozen=True, kw_only=True, gc=False):  # launches hold millions, and none is in a cycle
+    where: Location | None = None
+
+    @property
+    def pipe(self) -> Pipe:
+        return "scalar"
+
+    @property
+    def name(self) -> str:
+        """What to call it in a message."""
+        return type(self).__name__
+
+    def faults(self, chip: Chip) -> Iterator[Finding]:
+        """What is illegal about it, wherever and whenever it runs."""
+        yield from ()
+
+    def accesses(self) -> Sequence[Access]:
+        return ()
+
+    def execute(self, core: Core) -> Array | None:
+        """Change the core's bytes or registers. A scalar load returns the code that it read."""
+        return None
+
+    def taint(self, shadow: Core) -> None:
+        """Update a shadow of UB whose nonzero bytes are the uninitialised ones."""
+        for operand, writes, spans in self.accesses():
+            if writes and not operand.in_gm:
+                view = shadow.view(operand)
+                for start, stop in spans.tolist():
+                    view[start:stop] = 0
+
+    def cycles(self, chip: Chip) -> float:
+        """How long it holds its pipe. Copies to and from GM are priced by the memory model."""
+        return 0.0
+
+    def issue_cycles(self, chip: Chip) -> float:
+        """How long the scalar unit takes to hand it over."""
+        return chip.issue_cycles
+
+    def fault(self, kind: str, message: str) -> Finding:
+        return Finding.of(kind, message, self.where)
+
+    def alignment_faults(self, *operands: Operand) -> Iterator[Finding]:
+        for operand in operands:
+            if not operand.in_gm and operand.address() % BLOCK_BYTES:
+                yield self.fault(
+                    "misaligned",
+                    f"{self.name} uses {operand.memory.name} at UB address {operand.address():,}, which is not a "
+                    f"multiple of 32 bytes. Start at a multiple of {elements_per_block(operand.dtype)} elements.",
+                )
+
+
+def elements_per_block(dtype: DType) -> int:
+    return BLOCK_BYTES * 8 // dtype.bits
+
+
+def offered_by(products: Sequence[str]) -> str:
+    return f"Products that have it: {', '.join(products)}." if products else "No product has it."

@@ -1,0 +1,159 @@
+"""`@jit` and `kernel[cores](...)`. Nothing is compiled: each block calls the function."""
+
+import builtins
+import inspect
+import warnings
+from collections.abc import Callable, Mapping
+from functools import partial, update_wrapper
+from types import FunctionType
+from typing import Any
+
+from npusim.errors import ProgramError, unknown_name
+from npusim.jit.arguments import GlobalMemory, is_array, run_time_scalar
+from npusim.jit.block import Block, Launch, running_block
+from npusim.jit.errors import (
+    CodegenError,
+    KernelRuntimeError,
+    KernelTypeError,
+    KernelValueError,
+    KernelWarning,
+    LaunchError,
+)
+from npusim.jit.loops import Range
+from npusim.jit.platform import announce, hosts, launch_device
+from npusim.jit.scalars import scalar_max, scalar_min, whole
+from npusim.jit.source import raised_at
+from npusim.jit.turns import run_blocks
+from npusim.jit.types import ConstExpr, unwrapped
+from npusim.machine import Machine
+from npusim.program import Group, Program
+from npusim.program.program import MOST_BLOCKS
+from npusim.runtime import Device, Result, active_device
+
+KERNEL_BUILTINS: dict[str, Any] = {"range": Range, "min": scalar_min, "max": scalar_max}
+_DEFAULTS = {"insert_sync": None, "auto_sync": True, "reuse_alloc": 0, "reuse_ub": False, "reuse_ub_in_out": False}
+_WITHOUT_EFFECT = """always_compile auto_sync_log bisheng_options capture_exceptions core_num custom_builtins cv_ratio
+    debug densify_load_store ir_multithreading kernel_type matmul_cube_only opt_level print_ir_before_all
+    run_asc2_passes run_passes static_alloc stream strip_loc verify_sync vf_fusion vf_vec_len"""
+_OPTIONS = (*_DEFAULTS, *_WITHOUT_EFFECT.split())
+
+
+def _with_builtins(function: FunctionType, replacements: Mapping[str, Any]) -> FunctionType:
+    """A twin with the same code and live globals. A function takes its built-ins from its globals when it is made."""
+    namespace = function.__globals__
+    usual = namespace.get("__builtins__", builtins)
+    namespace["__builtins__"] = vars(builtins) | dict(replacements)
+    try:
+        twin = FunctionType(function.__code__, namespace, None, function.__defaults__, function.__closure__)
+    finally:
+        namespace["__builtins__"] = usual
+    twin.__kwdefaults__ = function.__kwdefaults__
+    return twin
+
+
+class Kernel:
+    """A `@jit` function. Launch it as `kernel[cores](...)`, or call it from another kernel."""
+
+    def __init__(self, function: Any, options: Mapping[str, Any], replacements: Mapping[str, Any]) -> None:
+        if not isinstance(function, FunctionType):
+            raise KernelTypeError(f"@jit takes a function, not {function!r}. Give options by keyword.")
+        self._signature = inspect.signature(function)
+        for name in options.keys() - set(_OPTIONS):
+            raise KernelRuntimeError(str(unknown_name("jit option", name, _OPTIONS)))
+        for name in self._signature.parameters.keys() & set(_OPTIONS):
+            raise KernelRuntimeError(f"The parameter {name} has the name of a jit option. Rename it.")
+        self.fn, self._options = function, _DEFAULTS | dict(options)
+        self._body = _with_builtins(function, {**replacements, **(options.get("custom_builtins") or {})})
+        update_wrapper(self, function)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        function = self._body if running_block() else self.fn
+        return function(*map(unwrapped, args), **{name: unwrapped(value) for name, value in kwargs.items()})
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else partial(self, instance)
+
+    def __getitem__(self, configuration: Any) -> Callable[..., Result]:
+        """Takes the number of blocks, and a stream, which is ignored."""
+        blocks = whole(configuration[0] if isinstance(configuration, tuple) else configuration, "The core count")
+        if not 1 <= blocks <= MOST_BLOCKS:
+            raise KernelValueError(f"A kernel runs on 1 to {MOST_BLOCKS:,} blocks, not {blocks:,}.")
+        return partial(self._launch, blocks)
+
+    def _launch(self, blocks: int, /, *args: Any, **kwargs: Any) -> Result:
+        if running_block():
+            raise KernelRuntimeError(f"A kernel cannot launch another. Call it as {self.fn.__name__}(...).")
+        options = self._options | {name: kwargs.pop(name) for name in _OPTIONS if name in kwargs}
+        options["reuse_alloc"] = options["reuse_alloc"] or options["reuse_ub"] or options["reuse_ub_in_out"]
+        device = launch_device()
+        memory, call = self._bound(args, kwargs, device)
+        try:
+            result = _run(self.fn.__name__, call, blocks, options, memory, device)
+        except ProgramError as error:
+            raise LaunchError(error.findings).with_traceback(error.__traceback__) from None
+        announce(result)
+        if active_device() is None:
+            for finding in result.findings:
+                warnings.warn(str(finding), KernelWarning, stacklevel=2)
+        return result
+
+    def _bound(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], device: Device
+    ) -> tuple[GlobalMemory, Callable[[], object]]:
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise KernelTypeError(f"{self.fn.__name__}: {error}.") from None
+        bound.apply_defaults()
+        names = [name for name, each in self._signature.parameters.items() if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        names += [f"argument{position}" for position in range(len(names), len(bound.args))]
+        given = dict(zip(names, bound.args, strict=True)) | bound.kwargs
+        run_time = {name: value for name, value in given.items() if not self._is_constant(name, value)}
+        arrays = {name: value for name, value in run_time.items() if is_array(value)}
+        memory = GlobalMemory(arrays, hosts[-1].namespace(device))
+        values = {name: unwrapped(value) for name, value in given.items()} | memory.addresses
+        values |= {name: run_time_scalar(name, value) for name, value in run_time.items() if not is_array(value)}
+        return memory, partial(self._body, *(values.pop(name) for name in names), **values)
+
+    def _is_constant(self, name: str, value: object) -> bool:
+        parameter = self._signature.parameters.get(name)
+        return isinstance(value, ConstExpr) or bool(parameter and "ConstExpr" in str(parameter.annotation))
+
+
+def _run(
+    name: str, call: Callable[[], object], blocks: int, options: dict[str, Any], memory: GlobalMemory, device: Device
+) -> Result:
+    device.check_fits(sum(tensor.nbytes for tensor in memory.tensors))
+    machine = Machine(device.chip, memory.bytes, device.ledger())
+    launch = Launch(machine, blocks, options, set(memory.bytes))
+    groups: dict[int, Group] = {}
+
+    def run_block(index: int, wait_for_others: Callable[[], None]) -> None:
+        groups[index] = Group(range(index, index + 1), Block(launch, index, wait_for_others).run(call))
+
+    try:
+        run_blocks(blocks, run_block)
+    except ProgramError as error:
+        for finding in error.findings:
+            if not any(finding.message == known.message for known in machine.ledger.findings):
+                machine.ledger.note(finding, fatal=True)
+        raise ProgramError(machine.ledger.findings).with_traceback(error.__traceback__) from None
+    except Exception as error:
+        if machine.ledger.failed:  # the kernel went on past that error, and tripped over what it left
+            machine.ledger.raise_errors()
+        if isinstance(error, CodegenError):
+            error.args = (f"{raised_at(error)}: {error}",)
+        raise
+    if not machine.ledger.failed:
+        memory.copy_back()
+    return device.finish(Program(name, tuple(memory.tensors), tuple(groups[i] for i in range(blocks))), machine)
+
+
+def jit_decorator(defaults: Mapping[str, Any], replacements: Mapping[str, Any]) -> Callable[..., Any]:
+    def jit(fn: Any = None, **options: Any) -> Any:
+        """Makes a function a kernel: `@jit`, or `@jit(**options)`."""
+        if fn is None:
+            return partial(jit, **options)
+        return Kernel(fn, {**defaults, **options}, replacements)
+
+    return jit

@@ -1,0 +1,238 @@
+"""Run-time scalars, which have a type and follow C."""
+
+import math
+import operator
+from collections.abc import Callable
+from ctypes import c_float
+from functools import lru_cache
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from npusim.jit.errors import KernelTypeError, described
+from npusim.jit.types import ConstExpr, unwrapped
+from npusim.numerics import Array, DType, convert_codes, decode, encode_scalar, parse_type
+from npusim.numerics.formats import float32, float64, int8, int32
+
+Number = Any  # a Python int, float or complex
+Operation = Callable[[Number, Number], Number]
+
+
+def number_of(value: object) -> Number | None:
+    """The Python number in any kind of scalar, or None for anything else."""
+    if isinstance(value, PlainValue):
+        return value.value
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, int | float | complex):
+        return value
+    return number_of(value.value) if isinstance(value, ConstExpr) else None
+
+
+def whole(value: Any, what: str) -> int:
+    """An argument that must be an integer."""
+    if type(value) is int:
+        return value
+    try:
+        return operator.index(unwrapped(value))
+    except TypeError:
+        raise KernelTypeError(f"{what} must be an integer, not {value!r}.") from None
+
+
+def fitted(number: Number, dtype: DType) -> Number:
+    """`number` as C converts it: integers wrap, floats truncate to integers and round to floats."""
+    if dtype.is_integer and isinstance(number, int):
+        low, high = dtype.limits
+        return int(number) if low <= number <= high else (number - low) % (high - low + 1) + low
+    if dtype.is_integer:
+        source = np.array([number.real], np.float64).view(np.uint64)
+        return decode(convert_codes(source, float64, dtype, "trunc", True), dtype).item()
+    if dtype is float32 and isinstance(number, float):
+        return c_float(number).value
+    return _rounded(number, repr(number), dtype)
+
+
+@lru_cache(maxsize=1024)
+def _rounded(number: Number, spelling: str, dtype: DType) -> Number:
+    """The spelling is part of the key because -0.0 equals 0."""
+    return decode(encode_scalar(number, dtype), dtype).item()
+
+
+def converted(value: object, dtype: DType) -> Number:
+    """Any scalar as a number of `dtype`. A Python float is a float32 first, as in the vendor's compiler."""
+    number = number_of(value)
+    if number is None:
+        raise KernelTypeError(f"Expected a number, not {described(value)}.")
+    if isinstance(unwrapped(value), float) and dtype.is_float and dtype.bits < 32:
+        number = fitted(number, float32)
+    return fitted(number, dtype)
+
+
+def _divide(a: Number, b: Number) -> Number:
+    if isinstance(a, int):
+        return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+    with np.errstate(all="ignore"):
+        return np.divide(a, b).item()
+
+
+def _remainder(a: Number, b: Number) -> Number:
+    if isinstance(a, int):
+        return a - b * _divide(a, b)
+    return math.fmod(a, b) if b and math.isfinite(a) else math.nan
+
+
+def _arithmetic(operation: Operation) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """An operator and its reflection. The left-most run-time operand sets the type."""
+
+    def forward(self: "PlainValue", other: object) -> Any:
+        if number_of(other) is None:
+            return NotImplemented
+        return PlainValue(operation(self.value, converted(other, self.dtype)), self.dtype)
+
+    def reflected(self: "PlainValue", other: object) -> Any:
+        if number_of(other) is None:
+            return NotImplemented
+        return PlainValue(operation(converted(other, self.dtype), self.value), self.dtype)
+
+    return forward, reflected
+
+
+def _comparison(operation: Operation) -> Callable[..., Any]:
+    def compare(self: "PlainValue", other: object) -> Any:
+        if (number := number_of(other)) is None:
+            return NotImplemented
+        both_whole = self.dtype.is_integer and isinstance(number, int)
+        return operation(self.value, number if both_whole else converted(other, self.dtype))
+
+    return compare
+
+
+class PlainValue:
+    """A scalar in a register. Integer `/` and `//` truncate, `%` takes the dividend's sign, and results wrap."""
+
+    __slots__ = ("_code", "dtype", "value")
+    __array_priority__ = 100  # so that a NumPy scalar on the left defers to us
+
+    def __init__(self, value: Number, dtype: DType) -> None:
+        self.value, self.dtype = fitted(value, dtype), dtype
+        self._code: int | None = None
+
+    @classmethod
+    def of(cls, value: object) -> "PlainValue":
+        """A kernel's argument: int is int32, float is float32, bool is int8, and NumPy scalars keep their type."""
+        if isinstance(value, PlainValue):
+            return value
+        if isinstance(value, bool | np.bool_):
+            return cls(int(value), int8)
+        if isinstance(value, np.generic):
+            return cls(value.item(), parse_type(value.dtype))
+        dtype = int32 if isinstance(unwrapped(value), int) else float32
+        return cls(converted(value, dtype), dtype)
+
+    @classmethod
+    def from_code(cls, code: int, dtype: DType) -> "PlainValue":
+        """A value read from memory. A four-bit one is a byte, whose low half counts."""
+        scalar = cls(0, int32)
+        codes = np.array([code & 2**dtype.bits - 1], dtype.storage)
+        scalar.value, scalar.dtype, scalar._code = decode(codes, dtype).item(), dtype, code
+        return scalar
+
+    @property
+    def code(self) -> int:
+        """The bit pattern."""
+        return int(encode_scalar(self.value, self.dtype)[0]) if self._code is None else self._code
+
+    def to(self, dtype: DType, round_mode: Any = None) -> "PlainValue":
+        """The same as `asc2.cast(self, dtype)`."""
+        from npusim.jit.static_cast import cast_scalar
+
+        return cast_scalar(self, dtype, round_mode)
+
+    cast = to
+
+    __add__, __radd__ = _arithmetic(operator.add)
+    __sub__, __rsub__ = _arithmetic(operator.sub)
+    __mul__, __rmul__ = _arithmetic(operator.mul)
+    __truediv__, __rtruediv__ = __floordiv__, __rfloordiv__ = _arithmetic(_divide)
+    __mod__, __rmod__ = _arithmetic(_remainder)
+    __pow__, __rpow__ = _arithmetic(operator.pow)
+    __and__, __rand__ = _arithmetic(operator.and_)
+    __or__, __ror__ = _arithmetic(operator.or_)
+    __xor__, __rxor__ = _arithmetic(operator.xor)
+    __lshift__, __rlshift__ = _arithmetic(lambda a, b: a << min(b, 64))
+    __rshift__, __rrshift__ = _arithmetic(operator.rshift)
+    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+
+    def __divmod__(self, other: object) -> tuple["PlainValue", "PlainValue"]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple["PlainValue", "PlainValue"]:
+        return other // self, other % self
+
+    def __round__(self, digits: int | None = None) -> Number:
+        return round(self.value, digits)
+
+    def __trunc__(self) -> int:
+        return int(self.value)
+
+    def __neg__(self) -> "PlainValue":
+        return PlainValue(-self.value, self.dtype)
+
+    def __pos__(self) -> "PlainValue":
+        return self
+
+    def __abs__(self) -> "PlainValue":
+        return PlainValue(abs(self.value), self.dtype)
+
+    def __invert__(self) -> "PlainValue":
+        return PlainValue(~self.value, self.dtype)
+
+    def __index__(self) -> int:
+        if not isinstance(self.value, int):
+            raise KernelTypeError(f"Expected an integer, not the {self.dtype} {self.value}.")
+        return self.value
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.value, dtype or self.dtype.scalar)
+
+    def __int__(self) -> int:
+        return int(self.value)
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec)
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+Real.register(PlainValue)  # for the likes of pytest.approx
+
+
+def ceildiv(x: Any, y: Any) -> Any:
+    """`x / y` rounded up, for positive numbers. It works on the host too."""
+    return (x + y - 1) // y
+
+
+def _keeping_type(pick: Callable[..., Any]) -> Callable[..., Any]:
+    def choose(*values: Any, **options: Any) -> Any:
+        first = next((value for value in values if isinstance(value, PlainValue)), None)
+        if first is None:
+            return pick(*values, **options)
+        return pick([PlainValue(converted(value, first.dtype), first.dtype) for value in values], **options)
+
+    return choose
+
+
+scalar_min, scalar_max = _keeping_type(min), _keeping_type(max)

@@ -1,0 +1,41 @@
+"""Type objects and compile-time constants, as kernels spell them."""
+
+from typing import Any
+
+from npusim.jit.errors import KernelTypeError
+from npusim.numerics import DType, parse_type
+
+
+class _DataTypeClass(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, DType)
+
+    def __call__(cls, name: object) -> DType:
+        return parse_type(name)
+
+
+class DataType(metaclass=_DataTypeClass):
+    """`DataType("int32")` is `int32`, and every type object is an instance."""
+
+
+def data_type(dtype: object) -> DType:
+    if not isinstance(dtype, DType):
+        raise KernelTypeError(f"dtype must be a DataType such as asc.float16, not {dtype!r}.")
+    return dtype
+
+
+class ConstExpr:
+    """Marks an argument as a compile-time constant: as an annotation, or wrapped round the value."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = unwrapped(value)
+
+    def __class_getitem__(cls, item: object) -> type["ConstExpr"]:
+        return cls
+
+    def __repr__(self) -> str:
+        return f"ConstExpr({self.value!r})"
+
+
+def unwrapped(value: Any) -> Any:
+    return value.value if isinstance(value, ConstExpr) else value

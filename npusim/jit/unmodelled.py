@@ -1,0 +1,54 @@
+"""Stand-ins for the vendor's other names, so that a script which imports them still loads."""
+
+import difflib
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from npusim.jit.errors import NotModelledError
+
+
+class _StandIn(type):
+    """A class, so that it can also annotate a parameter or be derived from."""
+
+    _spelling: str
+    _hint: str
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotModelledError(
+            f"npusim does not model {cls._spelling}: it simulates casts, copies and basic arithmetic on the vector "
+            f"unit.{cls._hint}"
+        )
+
+    def __getattr__(cls, name: str) -> Any:
+        return stand_ins(cls._spelling)(name)
+
+    def __getitem__(cls, item: object) -> Any:
+        return cls
+
+
+class _NoSuchMember(NotModelledError, AttributeError):
+    pass
+
+
+class PartlyModelled:
+    """A class of the vendor's, some of whose members npusim lacks."""
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            raise _NoSuchMember(f"npusim does not model {type(self).__name__}.{name}.{_hint(name, dir(type(self)))}")
+
+
+def _hint(name: str, modelled: Collection[str]) -> str:
+    return "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, modelled, 1, 0.8))
+
+
+def stand_ins(module: str, modelled: Collection[str] = ()) -> Callable[[str], Any]:
+    """A module's `__getattr__`."""
+
+    def missing(name: str) -> Any:
+        if name.startswith(("_", "pytest")):
+            raise AttributeError(f"{module} has no attribute {name!r}")
+        return _StandIn(name, (), {"_spelling": f"{module}.{name}", "_hint": _hint(name, modelled)})
+
+    return missing

@@ -1,0 +1,1 @@
+"""What a running kernel has in any language: blocks, buffers, queues, flags and masks."""

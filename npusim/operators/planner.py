@@ -1,0 +1,59 @@
+"""`api="vector"`: the Cast instruction, or the cheapest chain of instructions that gives what `convert` gives."""
+
+from functools import lru_cache
+
+from npusim.chips import Chip, products_where
+from npusim.errors import ProgramError, UsageError, refusal
+from npusim.isa.casts import cast_refusal
+from npusim.isa.instruction import offered_by
+from npusim.numerics import DType, effective_mode
+from npusim.numerics.chains import Step
+from npusim.operators.goal import Goal
+from npusim.operators.links import Link, Plan
+from npusim.operators.search import ChainSearch, reachable
+
+
+@lru_cache(maxsize=1024)
+def vector_plan(chip: Chip, src: DType, dst: DType, mode: str | None = None, saturate: bool | None = None) -> Plan:
+    """Raises if no chain joins the types, or if none can round in the mode."""
+    try:
+        effective_mode(mode, src, dst)
+    except UsageError as error:  # hybrid, on a pair that no chip rounds so
+        raise refusal("unsupported", str(error)) from None
+    goal = Goal(src, dst, mode, saturate)
+    if src is dst and (mode in (None, "none") or not chip.cast_modes(src, dst)):
+        return Plan("aicore", (Link((Step("copy", src, dst),), chip.default_saturation),))
+    if dst not in reachable(chip, src):
+        raise _no_chain(chip, src, dst)
+
+    search = ChainSearch(chip, goal)
+    if chain := search.instruction():
+        lead = "rounds to whole numbers" if src is dst else "departs from one rounding"
+        lead = f"The Cast instruction on {chip.name} {lead}"
+    elif src is not dst and (chain := search.exact() or search.closest()):
+        lead = f"No chain of instructions on {chip.name} is exact, so this is the closest"
+    elif src is not dst and goal.mode == effective_mode(None, src, dst):
+        raise _no_chain(chip, src, dst)
+    else:
+        raise _no_mode(chip, src, dst, goal.mode)
+    change = goal.changed_value(chain)
+    return Plan("aicore", chain, change and f"{lead}: {change}.")
+
+
+def _no_chain(chip: Chip, src: DType, dst: DType) -> ProgramError:
+    others = offered_by(
+        products_where(lambda other: other.architecture != chip.architecture and dst in reachable(other, src))
+    )
+    stock = " --api aclnn can do it here." if chip.aclnn.route(src, dst) else ""
+    return refusal(
+        "unsupported", f"No chain of Cast instructions on {chip.name} leads from {src} to {dst}. {others}{stock}"
+    )
+
+
+def _no_mode(chip: Chip, src: DType, dst: DType, mode: str) -> ProgramError:
+    direct = cast_refusal(chip, src, dst, mode) if chip.cast_modes(src, dst) else None
+    no_chain = (
+        f"No chain of instructions on {chip.name} rounds {src} to {dst} in the mode {mode}. "
+        "Use another mode, or npusim.convert on the host."
+    )
+    return refusal("unsupported", " ".join(filter(None, [direct, no_chain * (src is not dst or not direct)])))

@@ -1,0 +1,63 @@
+"""`api="aclnn"`: the route of the vendor's operator, and what it refuses or does not promise."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from npusim.chips import Chip, products_where
+from npusim.errors import Finding, refusal
+from npusim.isa.instruction import offered_by
+from npusim.numerics import DType, TypedArray, decode
+from npusim.numerics.formats import int4
+from npusim.operators.links import Link, Plan
+from npusim.operators.search import reachable
+
+MOST_DIMENSIONS = 8
+
+
+def stock_plan(chip: Chip, src: DType, dst: DType) -> Plan:
+    route = chip.aclnn.route(src, dst)
+    if route is None:
+        raise refusal("unsupported", stock_refusal(chip, src, dst))
+    passes = route.passes if chip.vector_registers else tuple((step,) for step in route.steps)
+    return Plan(route.engine, tuple(Link(steps, chip.default_saturation) for steps in passes))
+
+
+def stock_refusal(chip: Chip, src: DType, dst: DType) -> str:
+    """Why aclnnCast has no route for a pair, and the ways out."""
+    if not chip.aclnn.types:
+        return f'{chip.name} has no aclnnCast. Use its Cast instruction with --api vector (api="vector").'
+    if not chip.aclnn.takes(src, as_output=False):
+        cause = f"does not take {src} as input"
+    elif not chip.aclnn.takes(dst, as_output=True):
+        cause = f"does not take {dst}"
+    else:
+        cause = f"has no kernel from {src} to {dst}"
+    others = offered_by(products_where(lambda other: other.aclnn.route(src, dst)))
+    if dst in reachable(chip, src):
+        way_out = 'Use Cast instructions instead, with --api vector (api="vector").'
+    else:
+        way_out = "The host can convert instead (npusim.convert)."
+    return f"aclnnCast on {chip.name} {cause}, and returns 161002. {others} {way_out}"
+
+
+def shape_findings(dst: DType, shape: tuple[int, ...]) -> Iterator[Finding]:
+    """Shapes that the simulated operator tiles, but the vendor's entry point turns away."""
+    if len(shape) > MOST_DIMENSIONS:
+        yield Finding.of("portability", "On the device aclnnCast returns 161002 past 8 dimensions. Reshape first.")
+    if dst is int4 and 0 not in shape and (shape[-1] if shape else 1) % 2:
+        message = "On the device aclnnCast returns 561002 for int4 with an odd last axis. Pad it to an even length."
+        yield Finding.of("portability", message)
+
+
+def range_findings(chip: Chip, source: TypedArray, dst: DType) -> Iterator[Finding]:
+    """Inputs for which the vendor does not promise the right value."""
+    if limits := chip.aclnn.exact_ranges.get((source.dtype, dst)):
+        values = decode(source.flat_codes(), source.dtype).real
+        if count := int(np.count_nonzero((values < limits[0]) | (values > limits[1]))):
+            message = (
+                f"{count:,} of {values.size:,} inputs lie outside {limits[0]:.0f} to {limits[1]:.0f}, where "
+                f"aclnnCast from {source.dtype} to {dst} on {chip.name} is guaranteed. They get the chain's value, "
+                "which may be neither clamped nor wrapped. Clamp them first."
+            )
+            yield Finding.of("inexact-range", message)

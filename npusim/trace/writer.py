@@ -1,0 +1,116 @@
+"""Programs as trace text that reads back to the same programs."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from npusim.chips import Chip
+from npusim.isa import Buffer, Instruction, Operand, Tensor, round_up
+from npusim.numerics import DType
+from npusim.program import Body, Loop, Program
+from npusim.trace.fields import spelled
+from npusim.trace.limits import VERSION
+from npusim.trace.reader import Recording
+from npusim.trace.spelling import write_instruction
+
+
+def trace_text(recordings: Iterable[Recording]) -> str:
+    lines = [f"npusim-trace {VERSION}"]
+    declared: dict[str, Tensor] = {}
+    for recording in recordings:
+        lines += ["", *_chip_lines(recording.chip), f"cache {recording.cache}"]
+        lines += ["shortcuts off"] * (not recording.shortcuts)
+        for program in recording.programs:
+            tensors = {recording.prefix + tensor.name: tensor for tensor in program.tensors}
+            new = [_tensor_line(name, tensor) for name, tensor in tensors.items() if declared.get(name) != tensor]
+            declared |= tensors
+            new += _host_copy_lines(program, declared, recording.prefix)
+            lines += [""] * bool(new) + new + ["", *_LaunchWriter(program, declared, recording.prefix).lines()]
+    return "\n".join(lines) + "\n"
+
+
+def _chip_lines(chip: Chip) -> Iterator[str]:
+    yield f"chip {chip.name if chip.name == chip.product else chip.soc}"
+    # aclnnCast's routes are already spent on the instructions.
+    for key, value in _flattened({key: value for key, value in chip.overrides.items() if key != "aclnn"}):
+        yield f"set {key} = {json.dumps(value)}"
+
+
+def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        yield from _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+
+
+def _tensor_line(name: str, tensor: Tensor) -> str:
+    line = f"tensor {spelled(name)} {tensor.dtype} {list(map(int, tensor.shape))}"
+    return line if tensor.nbytes == tensor.dtype.nbytes(math.prod(tensor.shape)) else f"{line}, bytes={tensor.nbytes}"
+
+
+def _host_copy_lines(program: Program, declared: Mapping[str, Tensor], prefix: str) -> Iterator[str]:
+    for copy in program.host_copies:
+        dst, src = prefix + copy.dst, prefix + copy.src
+        if src in declared:  # or else its launch is not part of this trace
+            yield f"host_copy {spelled(dst)}@{copy.dst_offset}, {spelled(src)}@{copy.src_offset}, length={copy.length}"
+
+
+class _LaunchWriter:
+    def __init__(self, program: Program, tensors: Mapping[str, Tensor], prefix: str) -> None:
+        self.program, self.tensors, self.prefix = program, tensors, prefix
+        self.taken = set(tensors)
+        self.buffers: dict[Buffer, tuple[str, DType]] = {}  # each has the type that it is first used with
+
+    def lines(self) -> Iterator[str]:
+        groups = self.program.groups
+        body: list[str] = []
+        for group in groups:
+            if len(groups) == 1:
+                body += self._body(group.body, "    ")
+            else:
+                heading = f"    cores {group.blocks.start}..{group.blocks.stop}"
+                body += ["", heading, *self._body(group.body, "        "), "    end"]
+        yield f"launch {spelled(self.program.name)}, blocks={self.program.blocks}"
+        for buffer, (name, dtype) in sorted(self.buffers.items(), key=lambda item: item[0].address):
+            count = buffer.nbytes * 8 // dtype.bits
+            size = "" if round_up(dtype.nbytes(count)) == buffer.nbytes else f", bytes={buffer.nbytes}"
+            yield f"    buffer {spelled(name)} {dtype} [{count}], at={buffer.address}{size}"
+        yield from [*body, "end"]
+
+    def _body(self, body: Body, indent: str) -> Iterator[str]:
+        for item in body:
+            if isinstance(item, Loop):
+                yield f"{indent}for i in 0..{item.count}"
+                yield from (self._line(each, indent + "    ", in_loop=True) for each in item.body)
+                yield f"{indent}end"
+            else:
+                yield self._line(item, indent, in_loop=False)
+
+    def _line(self, instruction: Instruction, indent: str, in_loop: bool) -> str:
+        return indent + write_instruction(instruction, lambda operand: self._operand(operand, in_loop))
+
+    def _operand(self, operand: Operand, in_loop: bool) -> str:
+        memory = operand.memory
+        if isinstance(memory, Tensor):
+            name = self.prefix + memory.name
+            dtype = self.tensors[name].dtype
+        else:
+            name, dtype = self.buffers.get(memory) or self._name(memory, operand.dtype)
+        terms = {"core": operand.core_step, "i": operand.step * in_loop, "": operand.offset}
+        in_elements = all(nbytes * 8 % dtype.bits == 0 for nbytes in terms.values())
+        offset = " + ".join(
+            f"{variable}{' * ' * bool(variable)}{nbytes * 8 // dtype.bits if in_elements else nbytes}"
+            for variable, nbytes in terms.items()
+            if nbytes
+        )
+        text = spelled(name) + ("" if not offset else f"[{offset}]" if in_elements else f"@({offset})")
+        text += f" as {operand.dtype}" * (operand.dtype is not dtype)
+        text += f" until {operand.end}" if operand.limit < memory.nbytes else ""
+        return text + " bypass" * operand.bypass_l2
+
+    def _name(self, buffer: Buffer, dtype: DType) -> tuple[str, DType]:
+        name = buffer.name
+        while name in self.taken:
+            name = f"{name}_{len(self.taken)}"
+        self.taken.add(name)
+        self.buffers[buffer] = name, dtype
+        return name, dtype
