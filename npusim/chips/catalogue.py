@@ -33,6 +33,12 @@ def products() -> tuple[str, ...]:
     return tuple(sorted(names, key=lambda name: shipped_file(CONFIGS / f"{name}.toml").get("order", len(names))))
 
 
+def architecture_entries(table: str) -> list[tuple[str, Any]]:
+    """The entries that the shipped architectures have in one of their tables."""
+    paths = sorted((CONFIGS / "architectures").glob("*.toml"))
+    return [entry for path in paths for entry in shipped_file(path).get(table, {}).items()]
+
+
 def socs(product: str) -> list[str]:
     """A product's SoCs, the default first."""
     document = shipped_file(CONFIGS / f"{product}.toml")

@@ -95,7 +95,7 @@ def _extend(chip: Chip, changes: Mapping[str, Any], source: str) -> Chip:
         layer = dict.fromkeys(REGISTER_CAPABILITIES, layer["register_based"]) | layer
     fields = msgspec.to_builtins(chip)
     fields["evidence"] |= {key: {"basis": "assumed", "source": source} for key in layer if key in PARAMETERS}
-    _overlay(fields, layer)
+    _overlay(fields, layer | _users_costs(layer, source))
     for key in layer.keys() & PARAMETERS.keys():
         fields[key] = _plain_value(key, fields[key])
     chip = validated(fields, check_tables=not layer.keys().isdisjoint(TABLES))
@@ -103,11 +103,24 @@ def _extend(chip: Chip, changes: Mapping[str, Any], source: str) -> Chip:
     return chip
 
 
+def _users_costs(layer: Fields, source: str) -> Fields:
+    """The layer's `repeat_cycles` in full. A bare figure is assumed, and a new value holds for every type."""
+    costs = layer.get("repeat_cycles")
+    if not isinstance(costs, dict):
+        return {}
+    tables = {name: cost if isinstance(cost, dict) else {"value": cost} for name, cost in costs.items()}
+    evidence = {"basis": "assumed", "source": source}
+    return {"repeat_cycles": {name: evidence | table for name, table in tables.items()}}
+
+
 def _lower_case(value: Any, texts: bool) -> Any:
     """Tables with their keys in lower case, and their texts too if asked."""
     if isinstance(value, dict):
         table = {str(key).strip().lower(): inner for key, inner in value.items()}
-        return {key: _lower_case(inner, texts or key == "basis") for key, inner in table.items()}
+        return {
+            key: inner if key == "source" else _lower_case(inner, texts or key == "basis")
+            for key, inner in table.items()
+        }
     return value.lower() if texts and isinstance(value, str) else value
 
 
@@ -129,6 +142,10 @@ def _overlay(fields: Fields, layer: Fields) -> None:
             given = {name: text for name, text in value.items() if name != "value"}
             fields["evidence"][key] = fields["evidence"].get(key, {}) | given
             value = value["value"]
+        if key == "repeat_cycles" and isinstance(value, dict):
+            for name, cost in value.items():
+                if "value" in cost:
+                    fields.get(key, {}).get(name, {}).pop("by_type", None)
         _merge(fields, {key: value})
 
 

@@ -10,6 +10,7 @@ from npusim.numerics import DType, Saturation
 
 CastRoutine = Literal["dequantise", "through-float32", "software", "never-saturates", "always-saturates"]
 Basis = Literal["documented", "measured", "fitted", "assumed"]
+_Cycles = Annotated[float, Meta(ge=0, le=1e9)]
 
 BLOCK_BYTES = 32
 REPEAT_BYTES = 256
@@ -31,6 +32,23 @@ class Evidence(Struct, frozen=True, forbid_unknown_fields=True):
 
     basis: Basis
     source: str
+
+
+class RepeatCycles(Struct, frozen=True, forbid_unknown_fields=True):
+    """What one repeat of a vector instruction costs, and where that figure comes from."""
+
+    value: _Cycles
+    basis: Basis
+    source: str
+    by_type: dict[str, _Cycles] = {}  # the types that cost something else
+    startups: Annotated[int, Meta(ge=0, le=1000)] = 1  # more than one where it stands for several instructions
+
+    def of(self, dtype: DType) -> float:
+        return self.by_type.get(dtype.name, self.value)
+
+    @property
+    def is_assumed(self) -> bool:
+        return self.basis == "assumed"
 
 
 class TrackRecord(Struct, frozen=True, forbid_unknown_fields=True):
@@ -119,6 +137,7 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     emulated_repeat_cycles: Annotated[float, _cycles("One repeat of such a step")]
     packing_repeat_cycles: Annotated[float, _cycles("128 elements of such a step that keeps an integer's low bits")]
     extension_startup_cycles: Annotated[float, _cycles("Fixed cost of such a step that widens an integer")]
+    vector_alus: Annotated[int, _count("Arithmetic instructions that a register loop issues in a cycle", 64)]
     ub_bank_groups: Annotated[int, _count("Bank groups that UB's blocks interleave over", 64)]
     ub_banks_per_group: Annotated[int, _count("Banks in a group", 64)]
     ub_bank_stride_bytes: Annotated[int, _size("Distance between the banks of a group", 32, 2**24)]
@@ -153,6 +172,8 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     cast_rates: dict[str, dict[str, Annotated[float, Meta(gt=0, le=1e9)]]] = {}  # elements per cycle
     scalar_casts: dict[str, dict[str, str]] = {}  # as `casts`, for the scalar unit
     arithmetic: dict[str, str]  # operation: types, starred if they have the count form only
+    repeat_cycles: dict[str, RepeatCycles]  # by operation
+    quirks: dict[str, str] = {}  # operation: the ways in which this chip departs from its plain definition
     aclnn: AclnnTables = AclnnTables()
 
     track_record: TrackRecord = TrackRecord()
@@ -166,9 +187,21 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     def cast_routine(self, src: DType, dst: DType) -> CastRoutine | None:
         return self.cast_routines.get(src.name, {}).get(dst.name)
 
-    def computes(self, operation: str, dtype: DType, count_form: bool = True) -> bool:
+    def computes(self, operation: str, dtype: DType | str, count_form: bool = True) -> bool:
+        """An operation that converts has its types as `SOURCE>DESTINATION`."""
         types = self.arithmetic.get(operation, "").split()
-        return dtype.name in types or (count_form and f"{dtype.name}*" in types)
+        return str(dtype) in types or (count_form and f"{dtype}*" in types)
+
+    def vector_cycles(self, operation: str, dtype: DType, repeats: int) -> float:
+        """The cost of so many repeats, bank conflicts aside."""
+        listed = self.repeat_cycles[operation]
+        return listed.startups * self.vector_startup_cycles + repeats * listed.of(dtype)
+
+    def quirks_of(self, operation: str) -> frozenset[str]:
+        return frozenset(self.quirks.get(operation, "").split())
+
+    def assumes(self, parameter: str) -> bool:
+        return self.evidence[parameter].basis == "assumed"
 
     def can_pad(self, *types: DType) -> bool:
         """Whether DataCopyPad takes all these types. A complex number moves as its parts."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 
+from npusim.chips.catalogue import architecture_entries
 from npusim.chips.record import Chip
 from npusim.chips.routes import AclnnTables
 from npusim.errors import UsageError, unknown_name
@@ -22,7 +23,8 @@ def _describe(kind: type, meta: msgspec.Meta) -> Parameter:
     if kind is bool:
         allowed = "true or false"
     else:
-        allowed = f"a {'whole ' * (kind is int)}number from {meta.ge:,.16g} to {meta.le:,.16g}"
+        number = "a whole number" if kind is int else "a number"
+        allowed = f"{number} from {meta.ge:,.16g} to {meta.le:,.16g}"
         allowed += f", in steps of {meta.multiple_of}" if meta.multiple_of else ""
     return Parameter(str(meta.title), str(meta.description), allowed)
 
@@ -30,22 +32,27 @@ def _describe(kind: type, meta: msgspec.Meta) -> Parameter:
 PARAMETERS = {
     name: _describe(*get_args(hint)) for name, hint in Chip.__annotations__.items() if hasattr(hint, "__metadata__")
 }
-TABLES = ("casts", "cast_routines", "cast_rates", "scalar_casts", "arithmetic", "aclnn")
+TABLES = ("casts", "cast_routines", "cast_rates", "scalar_casts", "arithmetic", "repeat_cycles", "quirks", "aclnn")
 _FORMS = {
     "casts": 'casts.float32.int8 = "rint trunc"',
     "scalar_casts": 'scalar_casts.float32.int32 = "rint floor"',
     "cast_routines": 'cast_routines.int32.float16 = "dequantise"',
     "cast_rates": "cast_rates.float32.float16 = 64",
     "arithmetic": 'arithmetic.add = "float16 float32"',
+    "repeat_cycles": 'repeat_cycles.div = 2, or = { value = 2, basis = "measured", source = "my card" }',
+    "quirks": 'quirks.OPERATION = "WORD WORD"',
     "aclnn": 'aclnn.routes."float32 > int8" = "cvt:int32:trunc low:int8"',
     "evidence": 'cores = { value = 24, basis = "measured", source = "my card" }, '
     "with a basis of documented, measured, fitted or assumed",
 }
-_OPERATIONS = "add sub mul div max min adds muls maxs mins abs sqrt duplicate reduce_max".split()  # noqa: SIM905
 
 
 def check_keys(layer: dict[str, Any]) -> None:
     _check_names("chip parameter", layer, [*PARAMETERS, *TABLES, "name", "title"])
+    # The shipped files say which operations there are, and a test holds them to the instruction table.
+    for table in ("arithmetic", "repeat_cycles", "quirks"):
+        if isinstance(layer.get(table), dict):
+            _check_names("operation", layer[table], dict(architecture_entries(table)))
     if isinstance(layer.get("aclnn"), dict):
         _check_names("aclnn key", layer["aclnn"], AclnnTables.__struct_fields__)
 
@@ -74,7 +81,11 @@ def _check_tables(chip: Chip) -> None:
             _check_names("rounding mode", modes.split(), MODES)
             _check_cast(chip, src, dst, modes.split())
     _check_names("rounding mode", " ".join(" ".join(row.values()) for row in chip.scalar_casts.values()).split(), MODES)
-    _check_names("operation", chip.arithmetic, _OPERATIONS)
+    for cost in chip.repeat_cycles.values():
+        _check_names("type", cost.by_type, TYPES)
+    for operation, quirks in chip.quirks.items():
+        shipped = " ".join(words for name, words in architecture_entries("quirks") if name == operation)
+        _check_names(f"quirk of {operation}", quirks.split(), shipped.split())
     aclnn = chip.aclnn
     for names in (
         *chip.arithmetic.values(),
@@ -83,7 +94,7 @@ def _check_tables(chip: Chip) -> None:
         aclnn.cpu_types,
         aclnn.cpu_copies,
     ):
-        _check_names("type", names.replace("*", "").split(), TYPES)
+        _check_names("type", names.replace("*", "").replace(">", " ").split(), TYPES)
     for pair in [*aclnn.chains, *aclnn.exact_ranges]:
         aclnn.route(*pair)
 

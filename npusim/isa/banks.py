@@ -1,39 +1,40 @@
 """The cycles that a vector instruction loses to UB's banks, from its real addresses."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from npusim.chips import BLOCK_BYTES, Chip
 from npusim.isa.instruction import elements_per_block
-from npusim.isa.lanes import Extent, per_repeat, repeat_count
-from npusim.numerics import Array, DType
+from npusim.isa.row import Form, each_lane
+from npusim.numerics import Array
 
 _MOST_SAMPLED = 1024  # repeats; all of UB at dense strides
 
 
-@lru_cache(maxsize=1024)
-def conflict_cycles(chip: Chip, extent: Extent, addresses: tuple[int, ...], types: tuple[DType, ...]) -> float:
-    """Cycles beyond one a repeat. The destination comes first in `addresses` and `types`."""
-    width = per_repeat(*types)
-    repeats = repeat_count(extent, width)
-    if not repeats:
+def conflict_cycles(form: Form, chip: Chip) -> float:
+    """Cycles beyond one a repeat. Only element-wise operands move enough blocks in a repeat to count."""
+    if not form.repeats:
         return 0.0
-    repeat = np.arange(min(repeats, _MOST_SAMPLED))[:, None]
-    blocks = []
-    for position, (address, dtype) in enumerate(zip(addresses, types, strict=True)):
-        used = max(1, width // elements_per_block(dtype))
-        block_stride, repeat_stride = (1, used) if isinstance(extent, int) else extent.strides[position]
-        blocks.append(address // BLOCK_BYTES + repeat * repeat_stride + np.arange(used) * block_stride)
+    repeat = np.arange(min(form.repeats, _MOST_SAMPLED))[:, None]
+    reads, writes = [], []
+    for role, operand in form.given.items():
+        if role.shape is each_lane:
+            used = max(1, form.width // elements_per_block(operand.dtype))
+            block_stride, repeat_stride = form.stride_of(role) or (1, used)
+            blocks = operand.address() // BLOCK_BYTES + repeat * repeat_stride + np.arange(used) * block_stride
+            if role.access in ("read", "update"):
+                reads.append(blocks)
+            if role.access in ("write", "update"):
+                writes.append(blocks)
 
-    written, read = blocks[0], np.hstack(blocks[1:] or blocks[:1])
-    queued = np.maximum(_fullest_group(written, chip), _fullest_group(read, chip)) - 1
+    sides = [np.hstack(side) for side in (reads, writes) if side]
+    queued = np.max([_fullest_group(side, chip) for side in sides], axis=0) - 1
     lost = queued * chip.read_conflict_cycles
-    if len(blocks) > 1:
+    if reads and writes:
+        read, written = sides
         # The write trails the reads by one repeat.
         clash = (_banks(read[1:], chip)[:, :, None] == _banks(written[:-1], chip)[:, None, :]).any(axis=(1, 2))
-        lost[1:] = np.maximum(lost[1:], clash * chip.write_conflict_cycles)
-    return float(lost.mean()) * repeats
+        lost[1:] = np.maximum(lost[1:], np.where(clash, chip.write_conflict_cycles, 0))
+    return float(lost.mean()) * form.repeats
 
 
 def _fullest_group(blocks: Array, chip: Chip) -> Array:

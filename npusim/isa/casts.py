@@ -1,25 +1,19 @@
-"""The Cast instruction, and the stand-ins for steps that have no public instruction."""
+"""What a chip's conversions allow and cost, and the cast on the AI CPU. The vector unit's rows are in `rows.casts`."""
 
-from collections.abc import Iterator, Sequence
-
-import numpy as np
+from collections.abc import Sequence
 
 from npusim.chips import Chip, products_where
-from npusim.errors import Finding
 from npusim.isa.instruction import Core, Instruction, offered_by
-from npusim.isa.lanes import Repeats, lanes_of, per_repeat
+from npusim.isa.lanes import dense_lanes, per_repeat
 from npusim.isa.operands import Access, Operand
-from npusim.isa.vector import VectorInstruction
-from npusim.numerics import Array, DType, Saturation, ceil_div, decode
+from npusim.isa.row import Cost
+from npusim.numerics import Array, DType, Saturation, ceil_div
 from npusim.numerics.chains import Step
-from npusim.numerics.formats import hifloat8
-from npusim.numerics.routines import cast_instruction
 
-# How many plain vector instructions a step stands for.
-_SINGLE_OPS = ("and", "add", "mul", "div", "min", "max", "abs", "view", "copy")
-_INSTRUCTIONS = {"mod": 5, "ne0": 2} | dict.fromkeys(_SINGLE_OPS, 1)
-_PACKING_OPS = ("low", "ext", "real", "imag0", "view", "copy")  # done by a register loop's loads and stores
-_ALUS = 2
+# The steps of a chain that are plain vector instructions, each with its key among a chip's `repeat_cycles`.
+_SINGLE_STEPS = ("and", "add", "mul", "div", "min", "max", "abs", "view", "copy")
+_STEP_KEYS = {"mod": "routine_mod", "ne0": "routine_ne0"} | dict.fromkeys(_SINGLE_STEPS, "routine")
+_PACKING_STEPS = ("low", "ext", "real", "imag0", "view", "copy")  # done by a register loop's loads and stores
 
 
 def cast_refusal(chip: Chip, src: DType, dst: DType, mode: str | None) -> str | None:
@@ -37,70 +31,26 @@ def cast_refusal(chip: Chip, src: DType, dst: DType, mode: str | None) -> str | 
     return f"{reason} {offered_by(able)}" if able or not modes else reason
 
 
-def convert_cycles(chip: Chip, src: DType, dst: DType) -> float:
-    """The cycles that one repeat of a conversion takes, bank conflicts aside."""
+def conversion_cost(chip: Chip, src: DType, dst: DType) -> Cost:
+    """That of one repeat, bank conflicts aside."""
     if chip.cast_routine(src, dst) == "software":
-        return chip.emulated_repeat_cycles
+        return Cost(chip.emulated_repeat_cycles, chip.assumes("emulated_repeat_cycles"))
     if rate := chip.cast_rates.get(src.name, {}).get(dst.name):
-        return per_repeat(src, dst) / rate
-    return chip.narrowing_repeat_cycles if dst.bits < src.bits else 1.0
-
-
-class Cast(VectorInstruction, frozen=True):
-    mode: str
-
-    def faults(self, chip: Chip) -> Iterator[Finding]:
-        dst, src = self.types
-        if reason := cast_refusal(chip, src, dst, self.mode):
-            yield self.fault("unsupported", reason)
-            return
-        if isinstance(self.extent, Repeats) and (src.part or chip.cast_routine(src, dst) == "software"):
-            yield self.fault("unsupported", f"Cast from {src} to {dst} has only the count form. Pass a count.")
-        yield from super().faults(chip)
-
-    def compute(self, core: Core, *inputs: Array) -> Array:
-        dst, src = self.types
-        control, routine = core.control, core.chip.cast_routine(src, dst)
-        saturate = routine != "dequantise" if control.per_instruction else control.saturation.governing(dst)
-        if routine == "dequantise" and core.deq_scale is None:
-            advice = "Call set_deq_scale(1.0) first."
-            core.report(self.fault("scale-unset", f"This Cast multiplies by a scale that was never set. {advice}"))
-        scale = 1.0 if core.deq_scale is None else core.deq_scale
-        codes = cast_instruction(inputs[0], src, dst, self.mode, saturate, routine, scale)
-        if control.keep_nan and dst.is_float and dst.bits == 8 and dst is not hifloat8:
-            codes[np.isnan(decode(inputs[0], src))] = dst.nan_code
-        return codes
-
-    def cycles(self, chip: Chip) -> float:
-        dst, src = self.types
-        converting = self.repeats * convert_cycles(chip, src, dst)
-        # A conversion that takes over a cycle a repeat hides that much of the wait for banks.
-        return chip.cast_startup_cycles + max(converting, min(converting, self.repeats) + self.conflict_cycles(chip))
-
-
-class Routine(VectorInstruction, frozen=True):
-    """Steps of a stock kernel as one instruction: a register loop, or a step whose lowering is not public."""
-
-    steps: tuple[Step, ...]
-
-    def compute(self, core: Core, *inputs: Array) -> Array:
-        return _apply(self.steps, inputs[0], core.control.saturation)
-
-    def cycles(self, chip: Chip) -> float:
-        count = self.repeats * per_repeat(*self.types)
-        if not chip.vector_registers:
-            return sum(step_cycles(chip, step, count) for step in self.steps)
-        computing = sum(_register_cycles(chip, step) * count / per_repeat(step.src, step.dst) for step in self.steps)
-        return chip.cast_startup_cycles + max(self.repeats, computing)
+        is_users = dst.name in chip.overrides.get("cast_rates", {}).get(src.name, {})
+        return Cost(per_repeat(src, dst) / rate, is_users)
+    if dst.bits < src.bits:
+        return Cost(chip.narrowing_repeat_cycles, chip.assumes("narrowing_repeat_cycles"))
+    listed = chip.repeat_cycles["cast"]
+    return Cost(listed.of(src), listed.is_assumed)
 
 
 def step_cycles(chip: Chip, step: Step, count: int) -> float:
     """The cost of a step that goes from UB to UB."""
     repeats = ceil_div(count, per_repeat(step.src, step.dst))
-    if step.op in _INSTRUCTIONS:
-        return _INSTRUCTIONS[step.op] * (chip.vector_startup_cycles + repeats)
+    if step.op in _STEP_KEYS:
+        return chip.vector_cycles(_STEP_KEYS[step.op], step.src, repeats)
     if step.op != "emul" and (step.op == "deq" or chip.cast_modes(step.src, step.dst)):
-        return chip.cast_startup_cycles + repeats * convert_cycles(chip, step.src, step.dst)
+        return chip.cast_startup_cycles + repeats * conversion_cost(chip, step.src, step.dst).cycles
     resizes = step.op in ("low", "ext")
     if resizes and step.dst.bits < step.src.bits:
         return chip.emulated_startup_cycles + ceil_div(count, 128) * chip.packing_repeat_cycles
@@ -108,12 +58,13 @@ def step_cycles(chip: Chip, step: Step, count: int) -> float:
     return startup + repeats * chip.emulated_repeat_cycles
 
 
-def _register_cycles(chip: Chip, step: Step) -> float:
-    if step.op in _PACKING_OPS:
+def register_step_cycles(chip: Chip, step: Step) -> float:
+    """The cost of one register of a step whose values stay in registers."""
+    if step.op in _PACKING_STEPS:
         return 0.0
-    if step.op in _INSTRUCTIONS:
-        return _INSTRUCTIONS[step.op] / _ALUS
-    return chip.emulated_repeat_cycles if step.op == "emul" else convert_cycles(chip, step.src, step.dst)
+    if step.op in _STEP_KEYS:
+        return chip.repeat_cycles[_STEP_KEYS[step.op]].of(step.src) / chip.vector_alus
+    return chip.emulated_repeat_cycles if step.op == "emul" else conversion_cost(chip, step.src, step.dst).cycles
 
 
 class CpuCast(Instruction, frozen=True):
@@ -125,18 +76,18 @@ class CpuCast(Instruction, frozen=True):
     steps: tuple[Step, ...]
 
     def accesses(self) -> Sequence[Access]:
-        written, read = lanes_of(self.count, (self.dst.dtype, self.src.dtype))
+        written, read = dense_lanes(self.dst.dtype, self.count), dense_lanes(self.src.dtype, self.count)
         return Access(self.src, False, read.spans), Access(self.dst, True, written.spans)
 
     def execute(self, core: Core) -> None:
-        written, read = lanes_of(self.count, (self.dst.dtype, self.src.dtype))
-        written.write(core.view(self.dst), _apply(self.steps, read.read(core.view(self.src)), Saturation()))
+        written, read = dense_lanes(self.dst.dtype, self.count), dense_lanes(self.src.dtype, self.count)
+        written.write(core.view(self.dst), apply_steps(self.steps, read.read(core.view(self.src)), Saturation()))
 
     def cycles(self, chip: Chip) -> float:
         return chip.cycles_of(chip.aicpu_launch_us * 1000 + self.count * chip.aicpu_ns_per_element)
 
 
-def _apply(steps: Sequence[Step], codes: Array, saturation: Saturation) -> Array:
+def apply_steps(steps: Sequence[Step], codes: Array, saturation: Saturation) -> Array:
     for step in steps:
         codes = step.apply(codes, saturation)
     return codes

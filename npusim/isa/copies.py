@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from npusim.chips import BLOCK_BYTES, REPEAT_BYTES, Chip, products_where
 from npusim.errors import Finding
-from npusim.isa.instruction import POISON, UNSET, Core, Instruction, Pipe, offered_by
+from npusim.isa.instruction import POISON, UNSET, Core, Instruction, Pipe, alignment_faults, offered_by
 from npusim.isa.operands import Access, Operand, round_up, spans_of
 from npusim.numerics import Array, ceil_div, encode_scalar, pack
 from npusim.numerics.arithmetic import calculate
@@ -77,9 +77,12 @@ class Copy(Instruction, frozen=True):
         return as_strided(memory, (self.issued_bursts, length), (pitch, 1))
 
     def execute(self, core: Core) -> None:
-        if self.burst_bytes > 0 and self.issued_bursts > 0:
-            data = self._rows(core.view(self.src), self.burst_bytes, self.src_pitch)
-            target = self._rows(core.view(self.dst), self.burst_bytes, self.dst_pitch)
+        length = self.burst_bytes
+        if self.bursts == 1 and not self.atomic:
+            core.view(self.dst)[:length] = core.view(self.src)[:length]
+        elif length > 0 and self.issued_bursts > 0:
+            data = self._rows(core.view(self.src), length, self.src_pitch)
+            target = self._rows(core.view(self.dst), length, self.dst_pitch)
             if self.atomic:
                 dtype = self.dst.dtype
                 operands = (rows.flatten().view(dtype.storage) for rows in (target, data))
@@ -87,13 +90,18 @@ class Copy(Instruction, frozen=True):
             target[...] = data
 
     def taint(self, shadow: Core) -> None:
-        if self.pipe == "vector":
+        if self.dst.in_gm:
+            return
+        if not self.src.in_gm:
             self.execute(shadow)
+        elif self.bursts == 1:
+            shadow.view(self.dst)[: self.burst_bytes] = 0
         else:
             super().taint(shadow)
 
     def cycles(self, chip: Chip) -> float:
-        return chip.vector_startup_cycles + self.issued_bursts * ceil_div(self.burst_bytes, REPEAT_BYTES)
+        repeats = self.issued_bursts * ceil_div(self.burst_bytes, REPEAT_BYTES)
+        return chip.vector_cycles("copy", self.dst.dtype, repeats)
 
     def faults(self, chip: Chip) -> Iterator[Finding]:
         yield from self._operand_faults()
@@ -133,7 +141,7 @@ class Copy(Instruction, frozen=True):
         if not 0 <= self.bursts <= MOST_BURSTS:
             message = f"{self.name} takes 0 to {MOST_BURSTS:,} bursts, not {self.bursts:,}. Split the copy."
             yield self.fault("repeat-limit", message)
-        yield from self.alignment_faults(self.src, self.dst)
+        yield from alignment_faults(self.name, (self.src, self.dst), self.where)
 
     def _range_faults(self, *fields: tuple[str, int, int, int]) -> Iterator[Finding]:
         for name, value, least, most in fields:
@@ -193,7 +201,7 @@ class CopyPad(Copy, frozen=True):
         return read, written
 
     def _padding_value(self, chip: Chip) -> complex | None:
-        """Without any padding, only register-based cores put the value in the filler."""
+        """Without any padding, only the extended DataCopyPad puts the value in the filler."""
         return self.padding.value if any(self.padding[:2]) or chip.extended_copy_pad else None
 
     def execute(self, core: Core) -> None:
@@ -235,13 +243,15 @@ class CopyPad(Copy, frozen=True):
             yield self.fault("misaligned", message)
         if self.issued_bursts > 1:
             gm_gap, ub_gap = (self.src_gap, self.dst_gap) if loads else (self.dst_gap, self.src_gap)
-            gm_gaps = (-self.length * loads, 2**40 - 1) if chip.extended_copy_pad else (0, 2**32 - 1)
+            least_gap = -self.length if loads else 0
+            gm_gaps = (least_gap, 2**40 - 1) if chip.extended_copy_pad else (0, 2**32 - 1)
             most_blocks = _MOST_BLOCKS if chip.extended_copy_pad else 2**32 - 1
             yield from self._range_faults(
                 ("GM gap", gm_gap, *gm_gaps), ("UB gap", ub_gap, 0, most_blocks * BLOCK_BYTES)
             )
             yield from self._gap_faults(ub_gap)
+        most_padding = BLOCK_BYTES if loads else 0
         for side, count in (("left", self.padding.left), ("right", self.padding.right)):
-            yield from self._range_faults((f"{side} padding", dtype.nbytes(count), 0, BLOCK_BYTES * loads))
+            yield from self._range_faults((f"{side} padding", dtype.nbytes(count), 0, most_padding))
         if dtype.bits == 64 and self.padding.value:
             yield self.fault("unsupported", f"DataCopyPad pads {dtype} with 0 only, not {self.padding.value}.")

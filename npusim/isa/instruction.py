@@ -1,6 +1,6 @@
 """What every instruction declares: its legality, its effect, the bytes it touches and its cost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -88,14 +88,15 @@ class Instruction(Struct, frozen=True, kw_only=True, gc=False):  # launches hold
     def fault(self, kind: str, message: str) -> Finding:
         return Finding.of(kind, message, self.where)
 
-    def alignment_faults(self, *operands: Operand) -> Iterator[Finding]:
-        for operand in operands:
-            if not operand.in_gm and operand.address() % BLOCK_BYTES:
-                yield self.fault(
-                    "misaligned",
-                    f"{self.name} uses {operand.memory.name} at UB address {operand.address():,}, which is not a "
-                    f"multiple of 32 bytes. Start at a multiple of {elements_per_block(operand.dtype)} elements.",
-                )
+
+def alignment_faults(name: str, operands: Iterable[Operand], where: Location | None = None) -> Iterator[Finding]:
+    for operand in operands:
+        if not operand.in_gm and operand.address() % BLOCK_BYTES:
+            message = (
+                f"{name} uses {operand.memory.name} at UB address {operand.address():,}, which is not a "
+                f"multiple of 32 bytes. Start at a multiple of {elements_per_block(operand.dtype)} elements."
+            )
+            yield Finding.of("misaligned", message, where)
 
 
 def elements_per_block(dtype: DType) -> int:

@@ -4,13 +4,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from npusim.chips import REPEAT_BYTES
 from npusim.errors import Location
 from npusim.isa.instruction import elements_per_block
 from npusim.isa.operands import spans_at, spans_of
 from npusim.numerics import Array, DType, ceil_div, pack, unpack
+from npusim.numerics.formats import uint8
 
 MOST_REPEATS = 255
 # By now any repeat stride but 0 has left UB, so a runaway counter need not be followed further.
@@ -45,36 +46,81 @@ def per_repeat(*types: DType) -> int:
     return REPEAT_BYTES * 8 // max(dtype.bits for dtype in types)
 
 
-class Lanes(NamedTuple):
-    """The enabled elements of one operand."""
+class Lanes:
+    """The elements of one operand that an instruction covers. These lie side by side from its first byte."""
 
-    dtype: DType
-    size: int
-    spans: Array
-    indices: Array | None = None  # in order of execution; None if dense
-    repeat_numbers: Array | None = None
+    def __init__(self, dtype: DType, size: int, spans: Array | None = None) -> None:
+        self.dtype, self.size = dtype, size
+        self.spans = spans_of(dtype.nbytes(size)) if spans is None else spans
+        self.reach = int(self.spans[-1, 1]) if len(self.spans) else 0
 
     def read(self, memory: Array) -> Array:
-        if self.indices is None:
-            return unpack(memory, self.dtype, self.size)
+        return memory[: self.reach].view(self.dtype.storage)
+
+    def write(self, memory: Array, codes: Array) -> None:
+        """A single code goes to every element."""
+        memory[: self.reach].view(self.dtype.storage)[:] = codes
+
+    def repeat_numbers(self, width: int) -> Array:
+        """The repeat that each element belongs to."""
+        return np.arange(self.size) // width
+
+    def by_repeat(self) -> "list[StridedLanes]":
+        raise NotImplementedError("Only the lanes of a mask form are split into repeats.")
+
+
+class _NibbleLanes(Lanes):
+    """Four-bit elements, side by side."""
+
+    def read(self, memory: Array) -> Array:
+        return unpack(memory, self.dtype, self.size)
+
+    def write(self, memory: Array, codes: Array) -> None:
+        memory[: self.reach] = pack(np.broadcast_to(codes, self.size), self.dtype)
+
+
+class StridedLanes(Lanes):
+    """Elements at `indices`, in order of execution. `repeat` holds the number of each one's repeat."""
+
+    def __init__(self, dtype: DType, indices: Array, repeat: Array, spans: Array) -> None:
+        super().__init__(dtype, indices.size, spans)
+        self.indices, self._repeat = indices, repeat
+
+    def read(self, memory: Array) -> Array:
         return self._reached(memory)[self.indices]
 
     def write(self, memory: Array, codes: Array) -> None:
-        if self.indices is not None:
-            merged = self._reached(memory)
-            merged[self.indices] = codes
-            codes = merged
-        packed = pack(np.ascontiguousarray(codes), self.dtype)
-        memory[: packed.size] = packed
+        merged = self._reached(memory)
+        merged[self.indices] = codes
+        if self.dtype.bits == 4:  # these were unpacked into a copy
+            memory[: self.reach] = pack(merged, self.dtype)
 
-    def only_repeat(self, number: int) -> "Lanes":
-        assert self.indices is not None and self.repeat_numbers is not None
-        indices = self.indices[slice(*np.searchsorted(self.repeat_numbers, (number, number + 1)))]
-        return self._replace(size=indices.size, indices=indices)
+    def repeat_numbers(self, width: int) -> Array:
+        return self._repeat
+
+    def by_repeat(self) -> "list[StridedLanes]":
+        starts = np.flatnonzero(np.diff(self._repeat)) + 1
+        pieces = zip(np.split(self.indices, starts), np.split(self._repeat, starts), strict=True)
+        return [StridedLanes(self.dtype, indices, repeat, self.spans) for indices, repeat in pieces]
 
     def _reached(self, memory: Array) -> Array:
-        reach = int(self.spans[-1, 1]) if len(self.spans) else 0
-        return unpack(memory, self.dtype, reach * 8 // self.dtype.bits)
+        return unpack(memory, self.dtype, self.reach * 8 // self.dtype.bits)
+
+
+class BitLanes(Lanes):
+    """The bits at `places` among `count`, the lowest bit of a byte first. A write clears the others."""
+
+    def __init__(self, count: int, places: Array) -> None:
+        super().__init__(uint8, places.size, spans_of(ceil_div(count, 8)))
+        self._places = places
+
+    def read(self, memory: Array) -> Array:
+        return np.unpackbits(memory[: self.reach], bitorder="little")[self._places]
+
+    def write(self, memory: Array, codes: Array) -> None:
+        bits = np.zeros(8 * self.reach, bool)
+        bits[self._places] = codes
+        memory[: self.reach] = np.packbits(bits, bitorder="little")
 
 
 def enabled_in_repeat(mask: int | tuple[int, int], width: int) -> Array:
@@ -94,21 +140,38 @@ def _counter(repeats: Repeats) -> int:
     return repeats.mask if isinstance(repeats.mask, int) else repeats.mask[0] & 0xFFFFFFFF
 
 
-@lru_cache(maxsize=256)
-def lanes_of(extent: Extent, types: tuple[DType, ...]) -> tuple[Lanes, ...]:
-    """The lanes of each operand, given their types."""
+def wrapped(extent: Extent) -> Extent:
+    """The repeat count is an 8-bit field, and wraps."""
+    if isinstance(extent, Repeats) and not 0 <= extent.times <= MOST_REPEATS:
+        return structs.replace(extent, times=extent.times & MOST_REPEATS)
+    return extent
+
+
+def enabled_lanes(extent: Extent, width: int) -> tuple[Array, Array]:
+    """The repeat of each enabled lane, and its place in that repeat, in order of execution."""
+    if isinstance(extent, int) or extent.counter:
+        count = extent if isinstance(extent, int) else _counter(extent)
+        return np.divmod(np.arange(min(count, MOST_FOLLOWED * width)), width)
+    enabled, times = enabled_in_repeat(extent.mask, width), min(max(extent.times, 0), MOST_FOLLOWED)
+    return np.repeat(np.arange(times), enabled.size), np.tile(enabled, times)
+
+
+def dense_lanes(dtype: DType, count: int) -> Lanes:
+    kind = _NibbleLanes if dtype.bits == 4 else Lanes
+    return kind(dtype, max(count, 0))
+
+
+@lru_cache(maxsize=512)
+def element_lanes(extent: Extent, dtype: DType, stride: Stride | None, width: int) -> Lanes:
+    """An element for each enabled lane. Without a stride, the repeats follow each other with no gap."""
     if isinstance(extent, int):
-        count = max(extent, 0)
-        return tuple(Lanes(dtype, count, spans_of(dtype.nbytes(count))) for dtype in types)
-    width = per_repeat(*types)
-    if extent.counter:
-        repeat, lane = np.divmod(np.arange(min(_counter(extent), MOST_FOLLOWED * width)), width)
-    else:
-        enabled, times = enabled_in_repeat(extent.mask, width), min(max(extent.times, 0), MOST_FOLLOWED)
-        repeat, lane = np.repeat(np.arange(times), enabled.size), np.tile(enabled, times)
-    operands = []
-    for dtype, stride in zip(types, extent.strides, strict=True):
-        in_block = elements_per_block(dtype)
-        indices = (repeat * stride.repeat + lane // in_block * stride.block) * in_block + lane % in_block
-        operands.append(Lanes(dtype, indices.size, spans_at(indices, dtype), indices, repeat))
-    return tuple(operands)
+        return dense_lanes(dtype, extent)
+    repeat, lane = enabled_lanes(extent, width)
+    in_block = elements_per_block(dtype)
+    block_stride, repeat_stride = stride or dense_stride(dtype, width)
+    indices = (repeat * repeat_stride + lane // in_block * block_stride) * in_block + lane % in_block
+    return StridedLanes(dtype, indices, repeat, spans_at(indices, dtype))
+
+
+def dense_stride(dtype: DType, width: int) -> Stride:
+    return Stride(1, width // elements_per_block(dtype))

@@ -160,6 +160,10 @@ class CopyView(Copy, frozen=True):
         else:
             layout.write(core.view(self.dst), dtype, unpack(core.view(self.src), dtype, layout.size))
 
+    def taint(self, shadow: Core) -> None:
+        if self.src.in_gm:
+            shadow.view(self.dst)[: self.length] = 0
+
     def faults(self, chip: Chip) -> Iterator[Finding]:
         yield from self._operand_faults()
         if not self.is_tile or self.length > chip.ub_bytes:

@@ -1,46 +1,60 @@
 """The vector unit's arithmetic, on flat arrays of codes."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from npusim.numerics.conversion import convert_codes
-from npusim.numerics.formats import Array, DType, float32, float64, int32
+from npusim.numerics.formats import Array, DType, float16, float32, float64, int32
 from npusim.numerics.rounding import decode
 
 
-def _maximum(a: Array, b: Array) -> Array:
+def maximum(a: Array, b: Array) -> Array:
     """Propagates NaN, and puts -0 below +0."""
     return np.where(a == b, np.where(np.signbit(a), b, a), np.maximum(a, b))
 
 
-def _minimum(a: Array, b: Array) -> Array:
+def minimum(a: Array, b: Array) -> Array:
     return np.where(a == b, np.where(np.signbit(a), a, b), np.minimum(a, b))
 
 
-def _divide(a: Array, b: Array) -> Array:
+def divide(a: Array, b: Array) -> Array:
     """Integers divide as in C, and by zero give zero."""
     return (a - np.fmod(a, b)) // b if a.dtype.kind in "iu" else a / b
 
 
+# For the steps of a chain and for atomic stores, which name their arithmetic.
 OPERATIONS: dict[str, Callable[..., Array]] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
-    "div": _divide,
-    "max": _maximum,
-    "min": _minimum,
+    "div": divide,
+    "max": maximum,
+    "min": minimum,
     "abs": np.abs,
     "sqrt": np.sqrt,
     "and": np.bitwise_and,
     "mod": lambda a, b: a - b * np.floor(a / b),
 }
+# These round correctly in float32, which also has over twice the bits of float16. So both types can skip float64.
+_CORRECTLY_ROUNDED = {np.add, np.subtract, np.multiply, divide, maximum, minimum, np.abs, np.sqrt}
 
 
 def calculate(operation: str, dtype: DType, *operands: Array, saturate: bool = False) -> Array:
-    """Apply an operation of `OPERATIONS`. Floats round to nearest even; integers wrap."""
+    """`compute`, with an operation of `OPERATIONS`."""
+    return compute(OPERATIONS[operation], dtype, *operands, saturate=saturate)
+
+
+def compute(function: Callable[..., Array], dtype: DType, *operands: Array, saturate: bool = False) -> Array:
+    """Apply a function of values to codes. Floats round to nearest even; integers wrap."""
     with np.errstate(all="ignore"):
-        return encode_result(OPERATIONS[operation](*(decode(x, dtype) for x in operands)), dtype, saturate)
+        if (dtype is float32 or dtype is float16) and function in _CORRECTLY_ROUNDED:
+            result = function(*[codes.view(dtype.numpy).astype(np.float32, copy=False) for codes in operands])
+            if result.size and not math.isnan(np.maximum.reduce(result)):  # the rules for NaN stand below only
+                codes = result.view(np.uint32)
+                return codes if dtype is float32 else convert_codes(codes, float32, dtype, "rint", saturate)
+        return encode_result(function(*[decode(codes, dtype) for codes in operands]), dtype, saturate)
 
 
 def encode_result(values: Array, dtype: DType, saturate: bool = False) -> Array:

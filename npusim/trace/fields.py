@@ -7,14 +7,17 @@ from types import NoneType
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from npusim.isa.copies import Padding
-from npusim.isa.instruction import VENDOR_PIPE_NAMES, Pipe, elements_per_block
-from npusim.isa.lanes import Extent, Repeats, Stride, per_repeat
+from npusim.isa.instruction import VENDOR_PIPE_NAMES, Pipe
+from npusim.isa.lanes import Extent, Repeats, Stride, dense_stride
+from npusim.isa.operands import Operand
 from npusim.isa.ordering import Flag
+from npusim.isa.row import Choice
 from npusim.numerics import DType
+from npusim.numerics.chains import Step, parse_chain
 from npusim.trace.affine import fixed
 from npusim.trace.expressions import Expression, Listing, Variables
 from npusim.trace.limits import MOST_NUMBER
-from npusim.trace.scope import Arguments
+from npusim.trace.scope import Arguments, Scope, parsed
 from npusim.trace.tokens import NAME, Mistake, unknown
 
 _PIPES = {name: pipe for pipe, name in VENDOR_PIPE_NAMES.items()}
@@ -40,6 +43,20 @@ def one_of(what: str, choices: tuple[str, ...]) -> Codec:
         return word.lower()
 
     return Codec(read, spelled)
+
+
+def _spelled_freely(what: str, parse: Callable[[str], str]) -> Codec:
+    return Codec(lambda expression, _: parsed(expression.column, parse, expression.word(f"a {what}")), str)
+
+
+def steps_between(src: DType, dst: DType) -> Codec:
+    def read(expression: Expression, variables: Variables) -> tuple[Step, ...]:
+        steps = parsed(expression.column, lambda text: parse_chain(text, src), expression.word("steps in quotes"))
+        if steps[-1].dst is not dst:
+            raise Mistake(expression.column, f"Expected steps that end in {dst}, not in {steps[-1].dst}.")
+        return steps
+
+    return Codec(read, lambda steps: spelled(" ".join(map(str, steps))))
 
 
 def _read_scalar(expression: Expression, variables: Variables) -> complex:
@@ -84,9 +101,24 @@ _BY_TYPE: dict[object, Codec] = {
 
 def codec_for(name: str, hint: Any) -> Codec:
     """An optional field is left out of the line when it is None."""
+    if isinstance(hint, Choice):
+        return _spelled_freely(name, hint.parse) if hint.parse else one_of(name, hint.words)
     if NoneType in get_args(hint):
         (hint,) = (each for each in get_args(hint) if each is not NoneType)
     return one_of(name, get_args(hint)) if get_origin(hint) is Literal else _BY_TYPE[hint]
+
+
+def positional(arguments: Arguments, usage: str, least: int, most: int | None = None) -> list[Expression]:
+    extra = arguments.values[most or least :]
+    if extra or len(arguments.values) < least:
+        raise Mistake(extra[0].column if extra else arguments.column, f"Expected {usage}.")
+    return arguments.values
+
+
+def read_operands(mnemonic: str, names: list[str], arguments: Arguments, scope: Scope) -> dict[str, Operand]:
+    usage = " ".join([mnemonic, ", ".join(names).upper()]).strip()
+    given = positional(arguments, f"'{usage}', with anything more as NAME=VALUE", len(names))
+    return {name: scope.operand(value) for name, value in zip(names, given, strict=True)}
 
 
 def read_flag(event: Expression, number: Expression | None, variables: Variables) -> Flag:
@@ -104,8 +136,8 @@ def read_pipe(expression: Expression) -> Pipe | None:
     return _PIPES.get(short)
 
 
-def read_extent(arguments: Arguments, types: list[DType], variables: Variables) -> Extent:
-    """`types` are those of the operands that have a stride."""
+def read_extent(arguments: Arguments, types: list[DType], width: int, variables: Variables) -> Extent:
+    """`types` are those of the operands that have a stride, and `width` is the lanes of a repeat."""
     named = arguments.named
     given = [key for key in EXTENT_KEYS if key in named]
     if given == ["count"]:
@@ -118,7 +150,7 @@ def read_extent(arguments: Arguments, types: list[DType], variables: Variables) 
         mask = low, high
     else:
         mask = named["mask"].integer(variables, 0, 2**64 - 1)
-    strides = [Stride(1, per_repeat(*types) // elements_per_block(dtype)) for dtype in types]
+    strides = [dense_stride(dtype, width) for dtype in types]
     if "strides" in named:
         pairs = named["strides"].items(f"{len(types)} strides, the destination's first", len(types))
         strides = [
@@ -133,4 +165,5 @@ def write_extent(extent: Extent) -> str:
         return f"count={extent}"
     mask = extent.mask if isinstance(extent.mask, int) else f"[{extent.mask[0]:#x}, {extent.mask[1]:#x}]"
     strides = [list(map(int, stride)) for stride in extent.strides]
-    return f"mask={mask}, repeats={extent.times}, strides={strides}" + ", counter=true" * extent.counter
+    text = f"mask={mask}, repeats={extent.times}, strides={strides}"
+    return f"{text}, counter=true" if extent.counter else text

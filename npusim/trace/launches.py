@@ -90,7 +90,7 @@ class LaunchBuilder:
                     chosen = statement.body if holds else statement.otherwise or []
                     items += self._run(chosen, scope.inner(), times, times)
                 else:
-                    items.append(read_instruction(keyword, arguments, scope, statement.where))
+                    items.append(read_instruction(keyword, arguments, scope, statement.where, self.chip))
             except Mistake as mistake:
                 raise statement.error(mistake) from None
         return items

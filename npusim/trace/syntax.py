@@ -163,6 +163,7 @@ def _parse_arguments(tokens: Tokens, arguments: Arguments, is_first: bool) -> No
             arguments.named[key.word] = parse_expression(tokens)
             only_named = True
         elif only_named:
-            tokens.fail("NAME=VALUE" + " (a decimal takes a point, not a comma)" * (tokens.peek().kind == "number"))
+            is_number = tokens.peek().kind == "number"
+            tokens.fail("NAME=VALUE (a decimal takes a point, not a comma)" if is_number else "NAME=VALUE")
         else:
             arguments.values.append(parse_expression(tokens))

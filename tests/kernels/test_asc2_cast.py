@@ -12,7 +12,6 @@ import npusim
 from npusim.frontends import asc, asc2
 from npusim.frontends.asc2 import RoundMode
 from npusim.frontends.asc2.casting import CAST_TYPES, COMPILED_MODES, plan_tile_cast
-from npusim.isa import Cast, Routine
 from tests.kernels.helpers import assert_replays, inside, instructions, kinds, launch, lines, on_tiles
 
 X = np.random.default_rng(0).standard_normal(128, np.float32) * 100
@@ -37,7 +36,11 @@ def cast(values, src, dst, mode=RoundMode.Default, **named):
 def test_the_pages_tensor_examples(example, expected):
     y = np.zeros_like(expected)
     result = on_tiles(example, y, X)
-    assert (y == expected).all() and not result.findings and len(instructions(result, Cast)) == 1
+    assert (
+        (y == expected).all()
+        and not result.findings
+        and [each.name for each in instructions(result)].count("Cast") == 1
+    )
 
 
 def test_the_pages_scalar_example_inside_and_outside_a_kernel():
@@ -226,12 +229,12 @@ def test_defaults_and_overflow():
 
 
 @pytest.mark.parametrize(
-    ("dst", "mode", "kind"), [(asc2.int8, RoundMode.Rint, Cast), (asc2.bfloat16, RoundMode.Odd, Routine)]
+    ("dst", "mode", "kind"), [(asc2.int8, RoundMode.Rint, "Cast"), (asc2.bfloat16, RoundMode.Odd, "Routine")]
 )
 def test_chains_and_emulation_are_in_the_program(dst, mode, kind, tmp_path):
     y = np.zeros(128, dst.numpy)
     result = on_tiles(lambda tile: tile.to(dst, mode), y, X)
-    assert len(instructions(result, kind)) == (2 if kind is Cast else 1)
+    assert [each.name for each in instructions(result)].count(kind) == (2 if kind == "Cast" else 1)
     assert_replays(result, {"argument1": X}, {"target": y}, tmp_path)
 
 

@@ -111,7 +111,7 @@ def test_a_trace_as_editors_save_it_reads_like_a_clean_one(tmp_path):
         (HEAD + "copy a, x, count=1 // 0\nend", 5, 23, "Expected a divisor other than 0"),
         (HEAD + "cast a, a, count=8\nend", 5, 1, "Expected mode="),
         (HEAD + "cast a, a, count=8, mode=nearest\nend", 5, 26, "Unknown rounding mode"),
-        (HEAD + "add a, a, count=8\nend", 5, 1, "Expected 'add DST, SRC, SRC'"),
+        (HEAD + "add a, a, count=8\nend", 5, 1, "Expected 'add DST, SRC0, SRC1'"),
         (HEAD + "muls a, a, count=8, scalar=0,5\nend", 5, 30, "a decimal takes a point"),
         (HEAD + "set_flag MTE2V\nend", 5, 10, "Did you mean 'MTE2_V'"),
         (HEAD + "for i in 0..4\nend", 3, 1, "Expected 'end' to close this launch"),

@@ -11,14 +11,12 @@ import numpy as np
 from npusim.chips import Chip, products_where
 from npusim.frontends.asc2.casting import CAST_TYPES
 from npusim.frontends.asc2.conversions import cast
-from npusim.frontends.asc2.shapes import axes_of, broadcast_to, full, reshape, scalar_as, select
+from npusim.frontends.asc2.shapes import axes_of, broadcast_to, compare, full, issue_row, reshape, scalar_as, select
 from npusim.frontends.asc2.tile import LocalTensor, Shape, check_type, int1, tile_of
-from npusim.isa import Compare, Elementwise, Reduce
 from npusim.isa.instruction import offered_by
 from npusim.jit.block import current_block
 from npusim.jit.errors import KernelRuntimeError, KernelTypeError, described
 from npusim.jit.scalars import PlainValue, number_of, scalar_max, scalar_min
-from npusim.jit.source import caller
 from npusim.jit.types import unwrapped
 from npusim.numerics import DType
 from npusim.numerics.formats import bfloat16, float16, float32, int8, int16, int32, int64
@@ -70,20 +68,25 @@ def _as_tile(value: Any, dtype: DType, shape: Shape) -> LocalTensor:
 
 @lru_cache(maxsize=256)
 def _missing_instruction(chip: Chip, op: str, dtype: DType) -> str:
-    others = [] if chip.computes(op, dtype) else products_where(lambda other: other.computes(op, dtype))
-    message = (
-        f"{chip.name} has no {op} for {dtype}, so npusim emulates it at an assumed cost. Cast to float32 or int32 "
+    """The warning for an instruction that only other chips have for this type, or nothing."""
+    others = products_where(lambda other: other.computes(op, dtype))
+    if not others:
+        return ""
+    return (
+        f"{chip.name} has no {op} for {dtype}, so npusim emulates it at an assumed cost. "
+        f"Cast to float32 or int32 first. {offered_by(others)}"
     )
-    return f"{message}first. {offered_by(others)}" if others else ""
 
 
 def _elementwise(op: str, *tiles: LocalTensor, scalar: Any = 0) -> LocalTensor:
     block, sources = current_block(), tuple(tile.operand for tile in tiles)
     result = LocalTensor.new(tiles[0].dtype, tiles[0].shape)
-    if warning := _missing_instruction(block.chip, op, result.dtype):
-        block.report("portability", warning)
-    library = not block.chip.computes(op, result.dtype)
-    block.issue(Elementwise(result.operand, sources, result.size, op, scalar, library, where=caller()))
+    row = op
+    if not block.chip.computes(op, result.dtype):
+        row = f"tile_{op}"
+        if warning := _missing_instruction(block.chip, op, result.dtype):
+            block.report("portability", warning)
+    issue_row(row, result.operand, *sources, extent=result.size, scalar=scalar)
     return result
 
 
@@ -153,10 +156,7 @@ def _comparison(function: str, relation: Literal["eq", "ne", "gt", "ge", "lt", "
         check_type(function, dtype, (int8, *_SELECTABLE))
         left = _as_tile(input, dtype, shape)
         right = _as_tile(other, dtype, shape) if isinstance(other, LocalTensor) else None
-        fields = (None, scalar_as(other, dtype)) if right is None else (right.operand, 0)
-        source, mask = left.operand, LocalTensor.new(int1, shape)
-        current_block().issue(Compare(mask.operand, source, relation, mask.size, *fields, where=caller()))
-        return mask
+        return compare(left, relation, scalar_as(other, dtype) if right is None else right)
 
     call.__name__ = call.__qualname__ = function
     return call
@@ -181,8 +181,8 @@ def where(mask: LocalTensor, src0: Any, src1: Any) -> LocalTensor:
 def _reduced(tile: LocalTensor, op: Literal["add", "max", "min"], axis: int) -> LocalTensor:
     before, length, after = tile.shape[:axis], tile.shape[axis], tile.shape[axis + 1 :]
     source, result = tile.operand, LocalTensor.new(tile.dtype, (*before, 1, *after), axis)
-    reduction = Reduce(result.operand, source, op, length, math.prod(before), math.prod(after), where=caller())
-    current_block().issue(reduction)
+    outer, inner = math.prod(before), math.prod(after)
+    issue_row("tile_reduce", result.operand, source, op=op, length=length, outer=outer, inner=inner)
     return result
 
 

@@ -38,8 +38,10 @@ def cast(input: Any, dtype: DType, round_mode: RoundMode = RoundMode.Default) ->
     if reason := type_refusal(input.dtype, dtype):
         block.refuse("unsupported", reason)
     planned = plan_tile_cast(block.chip, input.dtype, dtype, round_mode)
-    for warning in filter(None, [planned.warning, _FIXPIPE * input.is_accumulator]):
-        block.report("portability", warning)
+    if planned.warning:
+        block.report("portability", planned.warning)
+    if input.is_accumulator:
+        block.report("portability", _FIXPIPE)
     if (origin := input.origin) and (
         warning := folding_warning(origin.src, input.dtype, dtype, (origin.mode, round_mode))
     ):

@@ -6,7 +6,7 @@ from typing import Any
 
 from npusim.frontends.asc2.conversions import cast
 from npusim.frontends.asc2.tile import LocalTensor, Shape, constant_shape, int1, tile_of
-from npusim.isa import Broadcast, Compare, Elementwise, Select
+from npusim.isa import Operand, round_up, vector_instruction
 from npusim.jit.block import current_block
 from npusim.jit.errors import KernelRuntimeError
 from npusim.jit.scalars import PlainValue, converted, whole
@@ -15,6 +15,12 @@ from npusim.jit.static_cast import literal
 from npusim.jit.types import data_type, unwrapped
 from npusim.numerics import DType
 from npusim.numerics.formats import float32, int16, int32
+
+
+def issue_row(name: str, *operands: Operand | None, **arguments: Any) -> None:
+    """Runs a row of the instruction table, at the user's current line."""
+    block = current_block()
+    block.issue(vector_instruction(block.chip, name, *operands, where=caller(), **arguments))
 
 
 def scalar_as(value: Any, dtype: DType) -> Any:
@@ -26,8 +32,8 @@ def full(shape: Any, value: Any, dtype: DType | None = None) -> LocalTensor:
     """Without a type, an int gives int32 and a float gives float32."""
     dtype = PlainValue.of(value).dtype if dtype is None else data_type(dtype)
     number, tile = scalar_as(value, dtype), LocalTensor.new(dtype, constant_shape(shape))
-    count = tile.size + tile.size % 2 * (dtype.bits == 4)
-    current_block().issue(Elementwise(tile.operand, (), count, "duplicate", number, True, where=caller()))
+    count = round_up(tile.size, 2) if dtype.bits == 4 else tile.size
+    issue_row("tile_duplicate", tile.operand, extent=count, scalar=number)
     return tile
 
 
@@ -110,21 +116,27 @@ def broadcast_to(input: LocalTensor, *shape: Any) -> LocalTensor:
             sizes[axis], source = wanted[axis], tile.operand
             tile = LocalTensor.new(tile.dtype, tuple(sizes), axis)
             outer, inner = math.prod(sizes[:axis]), math.prod(sizes[axis + 1 :])
-            current_block().issue(Broadcast(tile.operand, source, sizes[axis], outer, inner, where=caller()))
+            issue_row("tile_broadcast", tile.operand, source, length=sizes[axis], outer=outer, inner=inner)
     return _viewed(tile, wanted)
 
 
 def _broadcast_mask(mask: LocalTensor, shape: Shape) -> LocalTensor:
     """Bits cannot be stretched, so it goes by way of numbers."""
     numbers = broadcast_to(select(mask, full(mask.shape, 1, int16), full(mask.shape, 0, int16)), shape)
-    source, result = numbers.operand, LocalTensor.new(int1, shape)
-    current_block().issue(Compare(result.operand, source, "ne", result.size, where=caller()))
-    return result
+    return compare(numbers, "ne", 0)
+
+
+def compare(left: LocalTensor, relation: str, right: Any) -> LocalTensor:
+    """The mask of a tile against a number, or against a tile of the same shape and type."""
+    other, scalar = (right.operand, 0) if isinstance(right, LocalTensor) else (None, right)
+    source, mask = left.operand, LocalTensor.new(int1, left.shape)
+    issue_row("tile_compare", mask.operand, source, other, extent=mask.size, scalar=scalar, relation=relation)
+    return mask
 
 
 def select(mask: LocalTensor, chosen: LocalTensor, otherwise: LocalTensor) -> LocalTensor:
     """`where`, of tiles that agree in shape and type."""
     sources = mask.operand, chosen.operand, otherwise.operand
     result = LocalTensor.new(chosen.dtype, chosen.shape)
-    current_block().issue(Select(result.operand, *sources, result.size, where=caller()))
+    issue_row("tile_select", result.operand, *sources, extent=result.size)
     return result

@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 
 import npusim
-from npusim.isa import Cast, SetControl, SetDeqScale
+from npusim.isa import SetControl, SetDeqScale
 from npusim.numerics import TYPES
 from tests.chain_oracle import ALWAYS_SATURATING, ARCHITECTURES, converted, software
+from tests.isa.bench import Bench
 from tests.oracle import INTEGERS
-from tests.program.bench import Bench
 from tests.samples import as_input, mismatches, sample_codes
 
 
 def run_cast(product, codes, src, dst, mode, *set_up):
     bench = Bench(product, {"ub_bytes": 2**20} if codes.size > 8192 else None)
     x, y = bench.ub(as_input(codes, src)), bench.ub(codes.size, dst)
-    bench.run(*set_up, Cast(y, (x,), codes.size, mode))
+    bench.run(*set_up, bench.row("cast", y, x, extent=codes.size, mode=mode))
     return bench.codes(y, codes.size)
 
 

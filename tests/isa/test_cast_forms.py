@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from npusim.isa import Cast, Repeats, Stride
+from npusim.isa import Repeats, Stride
 from npusim.numerics import TYPES
 from tests.chain_oracle import converted
+from tests.isa.bench import FILL, Bench
 from tests.oracle import BITS
-from tests.program.bench import FILL, Bench
 from tests.samples import as_input
 
 DENSE = (Stride(1, 4), Stride(1, 8))
@@ -53,7 +53,7 @@ def test_masks_and_strides_follow_the_address_formula(form):
     for repeat, lane in enabled:
         written, read = (element_at(lane, repeat, s, BITS[t]) for s, t in zip(repeats.strides, (dst, src), strict=True))
         expected[written] = results[read]
-    bench.run(Cast(y, (x,), repeats, "none"))
+    bench.run(bench.row("cast", y, x, extent=repeats, mode="none"))
     assert bench.codes(y).tolist() == expected.tolist() and not bench.warnings
 
 
@@ -66,32 +66,32 @@ def bench():
 def test_the_count_form_has_no_repeat_limit_and_leaves_the_rest(bench, count):
     values = np.arange(20000, dtype=np.float32) % 1000
     x, y = bench.ub(values), bench.ub(20000, "float16")
-    bench.run(Cast(y, (x,), count, "rint"))
+    bench.run(bench.row("cast", y, x, extent=count, mode="rint"))
     assert (bench.values(y, count) == values[:count]).all() and (bench.codes(y)[count:] == FILL * 257).all()
 
 
 def test_the_default_strides_are_not_dense_when_widths_differ(bench):
     x, y = bench.ub(np.arange(128, dtype=np.float32)), bench.ub(256, "float16")
-    bench.run(Cast(y, (x,), Repeats(64, 2, (Stride(), Stride())), "rint"))
+    bench.run(bench.row("cast", y, x, extent=Repeats(64, 2, (Stride(), Stride())), mode="rint"))
     assert bench.values(y)[[63, 128]].tolist() == [63, 64] and bench.codes(y)[64] == FILL * 257
 
 
 def test_int4_packs_the_even_element_low(bench):
     x, y = bench.ub(np.float16([1, -2])), bench.ub(2, "int4")
-    bench.run(Cast(y, (x,), 2, "rint"))
+    bench.run(bench.row("cast", y, x, extent=2, mode="rint"))
     assert bench.core.view(y)[0] == 0xE1
 
 
 def test_narrowing_in_place(bench):
     x = bench.ub(np.arange(1000, dtype=np.float32))
     y = x.viewed_as(TYPES["float16"])
-    bench.run(Cast(y, (x,), 1000, "rint"))
+    bench.run(bench.row("cast", y, x, extent=1000, mode="rint"))
     assert bench.values(y, 1000).tolist() == list(range(1000))
 
 
 def test_the_second_mask_word_is_ignored_for_32_bits(bench):
     x, y = bench.ub(np.ones(128, np.float32)), bench.ub(128, "float16")
-    bench.run(Cast(y, (x,), Repeats((0, 2**64 - 1), 1, DENSE), "rint"))
+    bench.run(bench.row("cast", y, x, extent=Repeats((0, 2**64 - 1), 1, DENSE), mode="rint"))
     assert (bench.codes(y) == FILL * 257).all() and bench.warnings == ["portability"]
 
 
@@ -114,15 +114,19 @@ def test_the_second_mask_word_is_ignored_for_32_bits(bench):
 )
 def test_illegal_casts(chip, src, dst, extent, mode, wording):
     bench = Bench(chip)
-    assert wording in bench.refusal(Cast(bench.ub(1024, dst), (bench.ub(1024, src),), extent, mode))
+    assert wording in bench.refusal(
+        bench.row("cast", bench.ub(1024, dst), bench.ub(1024, src), extent=extent, mode=mode)
+    )
 
 
 def test_operands_must_be_aligned_and_in_ub(bench):
     x, y = bench.ub(128, "float32"), bench.ub(128, "float16")
-    assert "multiple of 16 elements" in bench.refusal(Cast(y.moved(16), (x,), 8, "rint"))
-    assert "UB only" in Bench().refusal(Cast(y, (bench.gm(128, "float32"),), 8, "rint"))
+    assert "multiple of 16 elements" in bench.refusal(bench.row("cast", y.moved(16), x, extent=8, mode="rint"))
+    assert "UB only" in Bench().refusal(bench.row("cast", y, bench.gm(128, "float32"), extent=8, mode="rint"))
 
 
 def test_widening_in_place_is_refused(bench):
     y = bench.ub(1000, "float32")
-    assert bench.refusal(Cast(y, (y.viewed_as(TYPES["float16"]),), 1000, "none")).startswith("overlap")
+    assert bench.refusal(bench.row("cast", y, y.viewed_as(TYPES["float16"]), extent=1000, mode="none")).startswith(
+        "overlap"
+    )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from npusim.isa import Copy, CopyPad, Padding
-from tests.program.bench import FILL, Bench
+from tests.isa.bench import FILL, Bench
 
 RAMP = np.arange(1, 257, dtype=np.int16)
 UNTOUCHED = int(np.uint16(FILL * 257).view(np.int16))

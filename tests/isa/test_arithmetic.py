@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-from npusim.isa import Elementwise, ReduceMax, Repeats, SetControl, Stride
-from tests.program.bench import Bench
+from npusim.isa import Repeats, SetControl, Stride
+from tests.isa.bench import Bench
 from tests.samples import mismatches
 
 IN_NUMPY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
@@ -15,7 +15,7 @@ TYPE_NAMES = ["float32", "float16", "bfloat16", "int16", "int32", "int64"]
 def compute(op, *arrays, scalar=0, chip="ascend-950", set_up=()):
     bench = Bench(chip)
     sources, y = tuple(map(bench.ub, arrays)), bench.ub(np.zeros_like(arrays[0]))
-    bench.run(*set_up, Elementwise(y, sources, arrays[0].size, op, scalar))
+    bench.run(*set_up, bench.row(op, y, *sources, extent=arrays[0].size, scalar=scalar))
     return bench.values(y, arrays[0].size)
 
 
@@ -68,7 +68,7 @@ def test_integers_wrap_unless_their_own_flag_is_set():
 def test_duplicate_under_a_bit_mask():
     bench = Bench()
     y = bench.ub(np.ones(128, np.float32))
-    bench.run(Elementwise(y, (), Repeats((0b101, 0), 2, (Stride(),)), "duplicate", -2.5))
+    bench.run(bench.row("duplicate", y, extent=Repeats((0b101, 0), 2, (Stride(),)), scalar=-2.5))
     assert np.flatnonzero(bench.values(y) == -2.5).tolist() == [0, 2, 64, 66]
 
 
@@ -76,7 +76,7 @@ def test_repeats_may_accumulate_into_the_second_source():
     bench = Bench()
     rows = np.arange(256, dtype=np.float32)
     x, total = bench.ub(rows), bench.ub(np.zeros(64, np.float32))
-    bench.run(Elementwise(total, (x, total), Repeats(64, 4, (Stride(1, 0), Stride(), Stride(1, 0))), "add"))
+    bench.run(bench.row("add", total, x, total, extent=Repeats(64, 4, (Stride(1, 0), Stride(), Stride(1, 0)))))
     assert bench.values(total).tolist() == rows.reshape(4, 64).sum(axis=0).tolist()
 
 
@@ -92,13 +92,13 @@ def test_repeats_may_accumulate_into_the_second_source():
 )
 def test_types_that_a_chip_lacks(chip, op, name, extent, wording):
     bench = Bench(chip)
-    assert wording in bench.refusal(Elementwise(bench.ub(64, name), (bench.ub(64, name),), extent, op, 1))
+    assert wording in bench.refusal(bench.row(op, bench.ub(64, name), bench.ub(64, name), extent=extent, scalar=1))
 
 
 def reduce_max(values, *set_up):
     bench = Bench()
     x, y, scratch = bench.ub(values), bench.ub(16, values.dtype.name), bench.ub(512, values.dtype.name)
-    bench.run(*set_up, ReduceMax(y, x, scratch, values.size, with_index=True))
+    bench.run(*set_up, bench.row("reduce_max", y, x, scratch, extent=values.size, with_index=True))
     return bench.values(y)[0], bench.codes(y)[1]
 
 
@@ -119,8 +119,8 @@ def test_a_saturating_reduce_max_as_the_manual_prints_it():
 def test_reduce_max_needs_scratch_but_on_950():
     old, new = Bench(), Bench("ascend-950")
     assert "needs a scratch buffer of 32 bytes" in old.refusal(
-        ReduceMax(old.ub(8, "float32"), old.ub(256, "float32"), None, 256)
+        old.row("reduce_max", old.ub(8, "float32"), old.ub(256, "float32"), None, extent=256)
     )
     y = new.ub(8, "float32")
-    new.run(ReduceMax(y, new.ub(np.arange(256, dtype=np.float32)), None, 256))
+    new.run(new.row("reduce_max", y, new.ub(np.arange(256, dtype=np.float32)), None, extent=256))
     assert new.values(y)[0] == 255

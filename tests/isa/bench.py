@@ -3,7 +3,7 @@
 import numpy as np
 
 import npusim
-from npusim.isa import Buffer, Operand, Tensor, round_up
+from npusim.isa import Buffer, Operand, Tensor, round_up, vector_instruction
 from npusim.machine import Ledger, Machine
 from npusim.numerics import TYPES, pack, typed, unpack
 
@@ -28,6 +28,9 @@ class Bench:
         name = f"t{len(self.machine.gm)}"
         self.machine.gm[name] = raw.copy()
         return Operand(Tensor(name, dtype, (raw.size * 8 // dtype.bits,), raw.size), dtype)
+
+    def row(self, name, *operands, **arguments):
+        return vector_instruction(self.core.chip, name, *operands, **arguments)
 
     def run(self, *instructions):
         for instruction in instructions:

@@ -1,0 +1,149 @@
+"""What makes a form illegal: its types, its alignment, the limits of its fields, and operands that overlap."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from npusim.chips import REPEAT_BYTES, Chip, products_where
+from npusim.errors import Finding
+from npusim.isa.instruction import alignment_faults, elements_per_block, offered_by
+from npusim.isa.lanes import MOST_REPEATS, Extent, Repeats, StridedLanes, enabled_in_repeat
+from npusim.isa.operands import Operand, round_up
+from npusim.isa.row import Form, Part, each_lane
+
+
+def unsupported(message: str) -> Finding:
+    return Finding.of("unsupported", message)
+
+
+def listed_types(form: Form, chip: Chip) -> Iterator[Finding]:
+    """The usual check of types: the chip's `arithmetic` lists them under the row's key."""
+    title, key = form.row.title, form.row.key
+    shared = dict.fromkeys(operand.dtype for role, operand in form.given.items() if role.dtype == "shared")
+    types = form.dtype.name if form.types[0] is form.dtype else f"{form.dtype}>{form.types[0]}"
+    if len(shared) > 1:
+        yield unsupported(f"{title} needs operands of one type, not {' and '.join(map(str, shared))}. Cast one first.")
+    elif not chip.computes(key, types):
+        takes = ", ".join(chip.arithmetic.get(key, "").replace("*", "").split()) or "nothing"
+        others = offered_by(products_where(lambda other: other.computes(key, types)))
+        yield unsupported(f"{title} on {chip.name} takes {takes}, but not {types}. {others}")
+    elif not chip.computes(key, types, count_form=isinstance(form.extent, int)):
+        yield unsupported(f"{title} of {types} has only the count form. Pass a count.")
+
+
+def form_faults(form: Form, chip: Chip) -> Iterator[Finding]:
+    """The row's own checks, then those that hold for every row. The findings have no location yet."""
+    title = form.row.title
+    for check in form.row.checks:
+        yield from check(form, chip)
+    if any(operand.in_gm for operand in form.given.values()):
+        yield unsupported(f"{title} works on UB only. Copy the GM tensor in first.")
+        return
+    yield from alignment_faults(title, [operand for role, operand in form.given.items() if role.aligned])
+    if not form.row.is_sequence:
+        yield from _extent_faults(form)
+        yield from _overlap_faults(form)
+
+
+def _extent_faults(form: Form) -> Iterator[Finding]:
+    title, extent = form.row.title, form.extent
+    if isinstance(extent, Repeats):
+        yield from _repeat_faults(form, extent)
+    elif extent < 0:
+        yield Finding.of("out-of-bounds", f"{title} has the count {extent}, which wraps to a huge one.")
+    if any(dtype.bits == 4 for dtype in form.types) and not _takes_pairs(extent):
+        message = f"{title} must take four-bit elements in pairs, since two share a byte. Use an even count or mask."
+        yield Finding.of("misaligned", message)
+
+
+def _takes_pairs(extent: Extent) -> bool:
+    mask = extent if isinstance(extent, int) else extent.mask
+    if isinstance(mask, int):
+        return mask % 2 == 0
+    return all((word ^ word >> 1) & 0x5555555555555555 == 0 for word in mask)
+
+
+def _repeat_faults(form: Form, repeats: Repeats) -> Iterator[Finding]:
+    title = form.row.title
+    if not repeats.counter and not 0 <= repeats.times <= MOST_REPEATS:
+        full, rest = divmod(repeats.times, MOST_REPEATS)
+        yield Finding.of(
+            "repeat-limit",
+            f"{title} asks for {repeats.times:,} repeats, but the field holds 0 to 255, so the device runs "
+            f"{repeats.times & MOST_REPEATS}. Split it into {full} x 255 and {rest} repeats, or use the count form.",
+        )
+    most_block_stride = 255 if len(repeats.strides) > 2 else 65535
+    if not all(0 <= block <= most_block_stride and 0 <= repeat <= 255 for block, repeat in repeats.strides):
+        yield unsupported(
+            f"{title} takes block strides from 0 to {most_block_stride:,} and repeat strides from 0 to 255."
+        )
+    elif _writes_one_block_twice(form, repeats):
+        yield Finding.of("overlap", f"{title} has a destination block stride of 0, which is undefined. Use 1.")
+    if isinstance(repeats.mask, tuple) and repeats.mask[1] and form.width <= 64:
+        yield Finding.of(
+            "portability",
+            f"{title} sets the second mask word, which the manual forbids for elements of 32 bits or more. "
+            "It is ignored; make it 0.",
+        )
+
+
+def _writes_one_block_twice(form: Form, repeats: Repeats) -> bool:
+    if form.row.roles[0].shape is not each_lane or repeats.strides[0].block != 0:
+        return False
+    blocks = enabled_in_repeat(repeats.mask, form.width) // elements_per_block(form.types[0])
+    return np.unique(blocks).size > 1
+
+
+def _overlap_faults(form: Form) -> Iterator[Finding]:
+    # An operand that leaves its buffer runs into others too, but its fault is that it is out of bounds.
+    if any(part.operand.offset + part.lanes.reach > part.operand.limit for part in form.parts):
+        return
+    dst = form.parts[0].operand
+    for position in form.sources_near_dst:
+        source = form.parts[position].operand
+        if isinstance(form.extent, int):
+            is_allowed = _count_may_overlap(dst, source, form.extent)
+        else:
+            is_allowed = _repeats_may_overlap(form, form.extent, position)
+        if not is_allowed:
+            yield Finding.of(
+                "overlap",
+                f"{form.row.title} writes {dst.memory.name} from UB address {dst.address():,} over its own "
+                f"source {source.memory.name} at {source.address():,}. Give the result a buffer of its own.",
+            )
+
+
+def _count_may_overlap(dst: Operand, src: Operand, count: int) -> bool:
+    widens = dst.dtype.bits > src.dtype.bits
+    if dst.address() == src.address():
+        return not widens
+    lower = min(dst, src, key=Operand.address)
+    clear_of_source = src.address() >= round_up(dst.address() + src.dtype.nbytes(count))
+    return (widens and clear_of_source) or lower.dtype.nbytes(count) <= REPEAT_BYTES
+
+
+def _repeats_may_overlap(form: Form, repeats: Repeats, position: int) -> bool:
+    """Each repeat must work in place or elsewhere, and read no earlier one's result unless it accumulates."""
+    dst, src = form.parts[0], form.parts[position]
+    widens = dst.operand.dtype.bits > src.operand.dtype.bits
+    accumulates = (
+        form.row.accumulates
+        and position == 2
+        and form.dtype.name in ("float16", "float32", "int32")
+        and 0 in (repeats.strides[0].repeat, repeats.strides[position].repeat)
+    )
+    earlier: set[int] = set()
+    for written, read in zip(_bytes_by_repeat(dst), _bytes_by_repeat(src), strict=True):
+        in_place = written == read or (not widens and written <= read and min(written) == min(read))
+        if (written & read and not in_place) or (earlier & read and not accumulates):
+            return False
+        earlier |= written
+    return True
+
+
+def _bytes_by_repeat(part: Part) -> Iterator[set[int]]:
+    assert isinstance(part.lanes, StridedLanes)
+    dtype = part.operand.dtype
+    for lanes in part.lanes.by_repeat():
+        firsts = part.operand.address() + lanes.indices * dtype.bits // 8
+        yield set((firsts[:, None] + np.arange(dtype.sizeof())).ravel().tolist())

@@ -1,0 +1,89 @@
+"""The Cast instruction, and the stand-in for steps of a chain that have no public instruction."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from npusim.chips import Chip
+from npusim.errors import Finding
+from npusim.isa.casts import apply_steps, cast_refusal, conversion_cost, register_step_cycles, step_cycles
+from npusim.isa.costs import streaming_cycles
+from npusim.isa.lanes import Repeats, per_repeat
+from npusim.isa.legality import unsupported
+from npusim.isa.row import Choice, Context, Cost, Form, Option, Role, Row
+from npusim.numerics import MODES, Array, decode, parse_mode
+from npusim.numerics.chains import Step
+from npusim.numerics.formats import hifloat8
+from npusim.numerics.routines import cast_instruction
+
+_CONVERTING = (Role("dst", "write", dtype="own"), Role("src"))
+
+
+def _cast(context: Context, codes: Array) -> Array:
+    form, core, where = context
+    dst, src = form.types
+    control, routine = core.control, core.chip.cast_routine(src, dst)
+    if control.per_instruction:
+        saturate = routine != "dequantise"
+    else:
+        saturate = control.integers if dst.is_integer else control.floats
+    if routine == "dequantise" and core.deq_scale is None:
+        message = "This Cast multiplies by a scale that was never set. Call set_deq_scale(1.0) first."
+        core.report(Finding.of("scale-unset", message, where))
+    scale = 1.0 if core.deq_scale is None else core.deq_scale
+    result = cast_instruction(codes, src, dst, form.options["mode"], saturate, routine, scale)
+    if control.keep_nan and dst.is_float and dst.bits == 8 and dst is not hifloat8:
+        result[np.isnan(decode(codes, src))] = dst.nan_code
+    return result
+
+
+def _listed_cast(form: Form, chip: Chip) -> Iterator[Finding]:
+    dst, src = form.types
+    if reason := cast_refusal(chip, src, dst, form.options["mode"]):
+        yield unsupported(reason)
+    elif isinstance(form.extent, Repeats) and (src.part or chip.cast_routine(src, dst) == "software"):
+        yield unsupported(f"Cast from {src} to {dst} has only the count form. Pass a count.")
+
+
+def _cast_cost(form: Form, chip: Chip) -> Cost:
+    dst, src = form.types
+    repeat = conversion_cost(chip, src, dst)
+    return Cost(chip.cast_startup_cycles + streaming_cycles(form, chip, repeat.cycles), repeat.is_assumed)
+
+
+def _routine(context: Context, codes: Array) -> Array:
+    return apply_steps(context.form.options["steps"], codes, context.core.control.saturation)
+
+
+def _routine_cost(form: Form, chip: Chip) -> Cost:
+    """Always assumed, since the instructions that the steps become are not public."""
+    steps, count = form.options["steps"], form.repeats * form.width
+    if not chip.vector_registers:
+        return Cost(sum(step_cycles(chip, step, count) for step in steps), True)
+    computing = sum(register_step_cycles(chip, step) * count / per_repeat(step.src, step.dst) for step in steps)
+    return Cost(chip.cast_startup_cycles + max(form.repeats, computing), True)
+
+
+ROWS = (
+    Row(
+        name="cast",
+        asc="cast",
+        cpp="Cast",
+        title="Cast",
+        roles=_CONVERTING,
+        options=(Option("mode", Choice(MODES, "RoundMode", parse_mode), parameter="round_mode"),),
+        function=_cast,
+        checks=(_listed_cast,),
+        cost=_cast_cost,
+    ),
+    # Steps of a stock kernel as one instruction: a register loop, or a step whose lowering is not public.
+    Row(
+        name="routine",
+        title="Routine",
+        roles=_CONVERTING,
+        options=(Option("steps", tuple[Step, ...]),),
+        function=_routine,
+        checks=(),
+        cost=_routine_cost,
+    ),
+)

@@ -1,0 +1,179 @@
+"""The tile library's routines, which asc2 uses. Their lowering is not public, so each is one row at an assumed cost.
+
+A routine needs no instruction for its type. Its name is `tile_` and its mnemonic.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from npusim.chips import Chip
+from npusim.errors import Finding
+from npusim.isa.costs import sequence_cost, streaming_cost
+from npusim.isa.legality import listed_types, unsupported
+from npusim.isa.row import Check, Choice, Context, Cost, Form, Option, Role, Row
+from npusim.isa.rows import elementwise
+from npusim.isa.rows.elementwise import BINARY, UNARY, of_values
+from npusim.isa.shapes import bit_mask, dense
+from npusim.numerics import Array, ceil_div, decode
+from npusim.numerics.arithmetic import calculate
+from npusim.numerics.formats import float16
+
+RELATIONS: dict[str, Callable[[Array, Array], Array]] = {
+    "lt": np.less,
+    "gt": np.greater,
+    "eq": np.equal,
+    "le": np.less_equal,
+    "ge": np.greater_equal,
+    "ne": np.not_equal,
+}
+
+
+def _kinds(*kinds: str) -> Check:
+    """It takes any one type of these kinds, and the others that the chip lists."""
+
+    def check(form: Form, chip: Chip) -> Iterator[Finding]:
+        if len(set(form.types)) > 1 or form.dtype.kind not in kinds:
+            yield from listed_types(form, chip)
+
+    return check
+
+
+def _listed_or_emulated_cost(form: Form, chip: Chip) -> Cost:
+    if chip.computes(form.row.key, form.dtype):
+        return streaming_cost(form, chip)
+    return Cost(chip.emulated_startup_cycles + form.repeats * chip.emulated_repeat_cycles, True)
+
+
+def _emulating(name: str, **changes: Any) -> Row:
+    """An instruction of the chip's, for the types that the chip lacks too."""
+    (row,) = (row for row in elementwise.ROWS if row.name == name)
+    usual: dict[str, Any] = {"checks": (_kinds("float", "int"),), "cost": _listed_or_emulated_cost}
+    return replace(row, name=f"tile_{name}", asc="", cpp="", library=True, **usual | changes)
+
+
+def _elementwise(mnemonic: str, roles: tuple[Role, ...], kind: str, function: Callable[..., Array]) -> Row:
+    return Row(
+        name=f"tile_{mnemonic}",
+        mnemonic=mnemonic,
+        library=True,
+        roles=roles,
+        function=of_values(function),
+        checks=(_kinds(kind),),
+        cost=streaming_cost,
+    )
+
+
+def _sizes(form: Form) -> tuple[int, ...]:
+    """The largest operand's shape: its count, or (outer, length, inner) for a routine that works along an axis."""
+    if form.row.has_count:
+        assert isinstance(form.extent, int)
+        return (form.extent,)
+    return form.options["outer"], form.options["length"], form.options["inner"]
+
+
+def _real_and_not_empty(form: Form, chip: Chip) -> Iterator[Finding]:
+    if len(set(form.types)) > 1 or form.dtype.bits < 8 or form.dtype.part:
+        yield unsupported(f"{form.row.title} needs one real type of 8 bits or more. Cast first.")
+    if min(_sizes(form)) < 1:
+        yield unsupported(f"{form.row.title} takes sizes of 1 or more.")
+
+
+def _dense_routine(mnemonic: str, *roles: Role, **others: Any) -> Row:
+    return Row(
+        name=f"tile_{mnemonic}",
+        mnemonic=mnemonic,
+        title=mnemonic.capitalize(),
+        roles=roles,
+        mask_forms=(),
+        is_sequence=True,
+        checks=(_real_and_not_empty,),
+        cost=lambda form, chip: sequence_cost(form, chip, ceil_div(math.prod(_sizes(form)), form.width)),
+        **others,
+    )
+
+
+def _compare(context: Context, left: Array, right: Array, *unused_scalar: Array) -> Array:
+    """`right` is the operand `other`, or the scalar if that is left out."""
+    dtype = context.form.dtype
+    with np.errstate(invalid="ignore"):
+        return RELATIONS[context.form.options["relation"]](decode(left, dtype), decode(right, dtype))
+
+
+def _reduce(context: Context, codes: Array) -> Array:
+    """Reduces the middle axis as a tree that rounds at each level."""
+    form, dtype = context.form, context.form.dtype
+    outer, length, inner = _sizes(form)
+    codes = codes.reshape(outer, length, inner)
+    saturate = context.core.control.floats and dtype is float16
+    while pairs := codes.shape[1] // 2:
+        left, right = (codes[:, start : 2 * pairs : 2].flatten() for start in (0, 1))
+        level = calculate(form.options["op"], dtype, left, right, saturate=saturate).reshape(outer, pairs, inner)
+        codes = np.concatenate([level, codes[:, 2 * pairs :]], axis=1)
+    return codes.ravel()
+
+
+def _stretched(form: Form, values: Array) -> Array:
+    outer, length, inner = _sizes(form)
+    return np.repeat(values.reshape(outer, 1, inner), length, axis=1).ravel()
+
+
+_WHOLE = dense(lambda form: math.prod(_sizes(form)))
+_WITHOUT_AXIS = dense(lambda form: form.options["outer"] * form.options["inner"])
+_AXIS = (Option("length", int), Option("outer", int, 1), Option("inner", int, 1))
+
+ROWS = (
+    *map(_emulating, ("add", "sub", "mul", "div", "max", "min", "adds", "muls", "maxs", "mins", "abs", "sqrt")),
+    _emulating("duplicate", checks=(), cost=streaming_cost),
+    _elementwise("rsqrt", UNARY, "float", lambda values: 1 / np.sqrt(values)),
+    _elementwise("exp", UNARY, "float", np.exp),
+    _elementwise("log", UNARY, "float", np.log),
+    _elementwise("floor", UNARY, "float", np.floor),
+    _elementwise("ceil", UNARY, "float", np.ceil),
+    _elementwise("bit_not", UNARY, "int", np.invert),
+    _elementwise("bit_and", BINARY, "int", np.bitwise_and),
+    _elementwise("bit_or", BINARY, "int", np.bitwise_or),
+    _elementwise("bit_xor", BINARY, "int", np.bitwise_xor),
+    _elementwise("shift_left", BINARY, "int", np.left_shift),
+    _elementwise("shift_right", BINARY, "int", np.right_shift),
+    _dense_routine(
+        "compare",
+        Role("dst", "write", bit_mask, dtype="any"),
+        Role("src", shape=_WHOLE),
+        Role("other", shape=_WHOLE, optional=True),
+        has_scalar=True,
+        options=(Option("relation", Choice(tuple(RELATIONS))),),
+        function=_compare,
+    ),
+    _dense_routine(
+        "select",
+        Role("dst", "write", _WHOLE),
+        Role("mask", shape=bit_mask, dtype="any"),
+        Role("chosen", shape=_WHOLE),
+        Role("otherwise", shape=_WHOLE),
+        function=lambda context, mask, chosen, otherwise: np.where(mask, chosen, otherwise),
+        # The shadow cannot tell which side is taken, and selecting is how kernels discard padding.
+        unset=lambda form, mask, chosen, otherwise: mask | (chosen & otherwise),
+    ),
+    _dense_routine(
+        "reduce",
+        Role("dst", "write", _WITHOUT_AXIS),
+        Role("src", shape=_WHOLE),
+        has_count=False,
+        options=(Option("op", Choice(("add", "max", "min"))), *_AXIS),
+        function=_reduce,
+        unset=lambda form, source: source.reshape(_sizes(form)).any(axis=1).ravel(),
+    ),
+    _dense_routine(
+        "broadcast",
+        Role("dst", "write", _WHOLE),
+        Role("src", shape=_WITHOUT_AXIS),
+        has_count=False,
+        options=_AXIS,
+        function=lambda context, codes: _stretched(context.form, codes),
+        unset=_stretched,
+    ),
+)

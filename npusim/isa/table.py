@@ -1,0 +1,32 @@
+"""The instruction table: every family's rows, by name."""
+
+from typing import Any
+
+from npusim.chips import Chip
+from npusim.errors import Location
+from npusim.isa.lanes import Extent
+from npusim.isa.operands import Operand
+from npusim.isa.row import REQUIRED, Row
+from npusim.isa.rows import casts, elementwise, reductions, tiles
+from npusim.isa.vector import VectorInstruction
+
+FAMILIES = (casts, elementwise, reductions, tiles)
+TABLE: dict[str, Row] = {row.name: row for family in FAMILIES for row in family.ROWS}
+
+
+def vector_instruction(
+    chip: Chip,
+    name: str,
+    *operands: Operand | None,
+    extent: Extent = 0,
+    scalar: complex = 0,
+    where: Location | None = None,
+    **options: Any,
+) -> VectorInstruction:
+    """The row of this name as an instruction: an operand for each role, and its options by name."""
+    row = TABLE[name]
+    arguments = tuple([options.pop(option.name, option.default) for option in row.options])
+    if options or REQUIRED in arguments or len(operands) != len(row.roles):
+        takes = ", ".join(each.name for each in (*row.roles, *row.options))
+        raise TypeError(f"{name} takes {takes}.")
+    return VectorInstruction.of(row, chip, operands, extent, arguments, scalar, where)
