@@ -4,9 +4,9 @@ from typing import Any
 
 from npusim.frontends import asc2
 from npusim.frontends.asc2 import *  # noqa: F403
-from npusim.jit.errors import KernelTypeError
 from npusim.jit.loops import Range
 from npusim.jit.unmodelled import stand_ins
+from npusim.kernel.errors import KernelTypeError
 
 __all__ = asc2.__all__
 __getattr__ = stand_ins("asctile", __all__)

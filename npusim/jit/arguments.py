@@ -13,7 +13,8 @@ from npusim.errors import UsageError, refusal
 from npusim.isa import Operand, Tensor
 from npusim.jit.errors import KernelTypeError, KernelValueError, described
 from npusim.jit.scalars import PlainValue, whole
-from npusim.jit.source import caller, unused_name
+from npusim.jit.source import caller
+from npusim.kernel.layout import unused_name
 from npusim.machine.shared_bytes import owner_of
 from npusim.numerics import Array, DType, TypedArray, typed
 from npusim.numerics.formats import int32, uint8

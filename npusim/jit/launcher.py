@@ -10,24 +10,21 @@ from typing import Any
 
 from npusim.errors import ProgramError, unknown_name
 from npusim.jit.arguments import GlobalMemory, is_array, run_time_scalar
-from npusim.jit.block import Block, Launch, running_block
-from npusim.jit.errors import (
-    CodegenError,
-    KernelRuntimeError,
-    KernelTypeError,
-    KernelValueError,
-    KernelWarning,
-    LaunchError,
-)
+from npusim.jit.block import run_as, running_block
 from npusim.jit.loops import Range
 from npusim.jit.platform import announce, hosts, launch_device
 from npusim.jit.scalars import scalar_max, scalar_min, whole
-from npusim.jit.source import raised_at
-from npusim.jit.turns import run_blocks
+from npusim.jit.source import caller, raised_at
 from npusim.jit.types import ConstExpr, unwrapped
-from npusim.machine import Machine
-from npusim.program import Group, Program
-from npusim.program.program import MOST_BLOCKS
+from npusim.kernel import Launch, Options
+from npusim.kernel.errors import (
+    CodegenError,
+    KernelRuntimeError,
+    KernelTypeError,
+    KernelWarning,
+    LaunchError,
+)
+from npusim.kernel.launch import check_block_count
 from npusim.runtime import Device, Result, active_device
 
 KERNEL_BUILTINS: dict[str, Any] = {"range": Range, "min": scalar_min, "max": scalar_max}
@@ -76,21 +73,28 @@ class Kernel:
     def __getitem__(self, configuration: Any) -> Callable[..., Result]:
         """Takes the number of blocks, and a stream, which is ignored."""
         blocks = whole(configuration[0] if isinstance(configuration, tuple) else configuration, "The core count")
-        if not 1 <= blocks <= MOST_BLOCKS:
-            raise KernelValueError(f"A kernel runs on 1 to {MOST_BLOCKS:,} blocks, not {blocks:,}.")
+        check_block_count(blocks)
         return partial(self._launch, blocks)
 
     def _launch(self, blocks: int, /, *args: Any, **kwargs: Any) -> Result:
         if running_block():
             raise KernelRuntimeError(f"A kernel cannot launch another. Call it as {self.fn.__name__}(...).")
         options = self._options | {name: kwargs.pop(name) for name in _OPTIONS if name in kwargs}
-        options["reuse_alloc"] = options["reuse_alloc"] or options["reuse_ub"] or options["reuse_ub_in_out"]
         device = launch_device()
         memory, call = self._bound(args, kwargs, device)
+        launch = Launch(
+            self.fn.__name__, blocks, device, memory.tensors, memory.bytes, _compiled_with(options), caller()
+        )
         try:
-            result = _run(self.fn.__name__, call, blocks, options, memory, device)
+            launch.run(lambda block: run_as(block, call))
+            if not launch.failed:
+                memory.copy_back()
+            result = launch.finish()
         except ProgramError as error:
             raise LaunchError(error.findings).with_traceback(error.__traceback__) from None
+        except CodegenError as error:
+            error.args = (f"{raised_at(error)}: {error}",)
+            raise
         announce(result)
         if active_device() is None:
             for finding in result.findings:
@@ -120,33 +124,9 @@ class Kernel:
         return isinstance(value, ConstExpr) or bool(parameter and "ConstExpr" in str(parameter.annotation))
 
 
-def _run(
-    name: str, call: Callable[[], object], blocks: int, options: dict[str, Any], memory: GlobalMemory, device: Device
-) -> Result:
-    device.check_fits(sum(tensor.nbytes for tensor in memory.tensors))
-    machine = Machine(device.chip, memory.bytes, device.ledger())
-    launch = Launch(machine, blocks, options, set(memory.bytes))
-    groups: dict[int, Group] = {}
-
-    def run_block(index: int, wait_for_others: Callable[[], None]) -> None:
-        groups[index] = Group(range(index, index + 1), Block(launch, index, wait_for_others).run(call))
-
-    try:
-        run_blocks(blocks, run_block)
-    except ProgramError as error:
-        for finding in error.findings:
-            if not any(finding.message == known.message for known in machine.ledger.findings):
-                machine.ledger.note(finding, fatal=True)
-        raise ProgramError(machine.ledger.findings).with_traceback(error.__traceback__) from None
-    except Exception as error:
-        if machine.ledger.failed:  # the kernel went on past that error, and tripped over what it left
-            machine.ledger.raise_errors()
-        if isinstance(error, CodegenError):
-            error.args = (f"{raised_at(error)}: {error}",)
-        raise
-    if not machine.ledger.failed:
-        memory.copy_back()
-    return device.finish(Program(name, tuple(memory.tensors), tuple(groups[i] for i in range(blocks))), machine)
+def _compiled_with(options: Mapping[str, Any]) -> Options:
+    reuses = options["reuse_alloc"] or options["reuse_ub"] or options["reuse_ub_in_out"]
+    return Options(options["insert_sync"], options["auto_sync"], bool(reuses))
 
 
 def jit_decorator(defaults: Mapping[str, Any], replacements: Mapping[str, Any]) -> Callable[..., Any]:

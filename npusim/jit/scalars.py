@@ -3,19 +3,19 @@
 import math
 import operator
 from collections.abc import Callable
-from ctypes import c_float
-from functools import lru_cache
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from npusim.jit.errors import KernelTypeError, described
-from npusim.jit.types import ConstExpr, unwrapped
-from npusim.numerics import Array, DType, convert_codes, decode, encode_scalar, parse_type
-from npusim.numerics.formats import float32, float64, int8, int32
+from npusim.jit.block import running_block
+from npusim.jit.source import caller
+from npusim.jit.types import ConstExpr, data_type, unwrapped
+from npusim.kernel.errors import KernelRuntimeError, KernelTypeError, described
+from npusim.kernel.scalars import Number, fitted, from_literal
+from npusim.numerics import Array, DType, decode, encode_scalar, parse_type
+from npusim.numerics.formats import float32, int8, int32
 
-Number = Any  # a Python int, float or complex
 Operation = Callable[[Number, Number], Number]
 
 
@@ -40,33 +40,17 @@ def whole(value: Any, what: str) -> int:
         raise KernelTypeError(f"{what} must be an integer, not {value!r}.") from None
 
 
-def fitted(number: Number, dtype: DType) -> Number:
-    """`number` as C converts it: integers wrap, floats truncate to integers and round to floats."""
-    if dtype.is_integer and isinstance(number, int):
-        low, high = dtype.limits
-        return int(number) if low <= number <= high else (number - low) % (high - low + 1) + low
-    if dtype.is_integer:
-        source = np.array([number.real], np.float64).view(np.uint64)
-        return decode(convert_codes(source, float64, dtype, "trunc", True), dtype).item()
-    if dtype is float32 and isinstance(number, float):
-        return c_float(number).value
-    return _rounded(number, repr(number), dtype)
-
-
-@lru_cache(maxsize=1024)
-def _rounded(number: Number, spelling: str, dtype: DType) -> Number:
-    """The spelling is part of the key because -0.0 equals 0."""
-    return decode(encode_scalar(number, dtype), dtype).item()
-
-
-def converted(value: object, dtype: DType) -> Number:
-    """Any scalar as a number of `dtype`. A Python float is a float32 first, as in the vendor's compiler."""
+def checked_number(value: object) -> Number:
     number = number_of(value)
     if number is None:
         raise KernelTypeError(f"Expected a number, not {described(value)}.")
-    if isinstance(unwrapped(value), float) and dtype.is_float and dtype.bits < 32:
-        number = fitted(number, float32)
-    return fitted(number, dtype)
+    return number
+
+
+def converted(value: object, dtype: DType) -> Number:
+    """Any scalar as a number of `dtype`."""
+    number = checked_number(value)
+    return from_literal(number, dtype) if isinstance(unwrapped(value), float) else fitted(number, dtype)
 
 
 def _divide(a: Number, b: Number) -> Number:
@@ -145,8 +129,6 @@ class PlainValue:
 
     def to(self, dtype: DType, round_mode: Any = None) -> "PlainValue":
         """The same as `asc2.cast(self, dtype)`."""
-        from npusim.jit.static_cast import cast_scalar
-
         return cast_scalar(self, dtype, round_mode)
 
     cast = to
@@ -218,6 +200,39 @@ class PlainValue:
 
 
 Real.register(PlainValue)  # for the likes of pytest.approx
+
+
+def literal(value: object, dtype: DType) -> PlainValue:
+    """A number as a constant of `dtype`, which must hold its whole part."""
+    number = number_of(value)
+    if dtype.is_integer and isinstance(number, int | float):
+        low, high = dtype.limits
+        if (isinstance(number, float) and not math.isfinite(number)) or not low <= math.trunc(number) <= high:
+            raise KernelRuntimeError(f"{number!r} is outside the range of {dtype}, {low:,} to {high:,}.")
+    return PlainValue(converted(value, dtype), dtype)
+
+
+def _compiles(src: DType, dst: DType) -> bool:
+    """Whether the vendor's compiler takes this cast of a run-time scalar."""
+    if src.is_float != dst.is_float:
+        return src.bits == dst.bits
+    return not src.is_float or (float32 in (src, dst) and 16 in (src.bits, dst.bits))
+
+
+def cast_scalar(value: object, dtype: DType, round_mode: Any = None) -> PlainValue:
+    dtype = data_type(dtype)
+    if round_mode is not None and getattr(round_mode, "name", None) != "Default":
+        given = getattr(round_mode, "name", round_mode)
+        raise KernelRuntimeError(f"A scalar's cast takes no round_mode, but got {given}. Leave it out.")
+    if not isinstance(value, PlainValue):
+        return literal(value, dtype)
+    if value.dtype is dtype:
+        return value
+    if (block := running_block()) and not _compiles(value.dtype, dtype):
+        way = "float32" if value.dtype.is_float and dtype.is_float else "int32 and float32"
+        message = f"The vendor's compiler refuses to cast a run-time scalar from {value.dtype} to {dtype}. "
+        block.report("portability", message + f"Go by way of {way}.", caller())
+    return PlainValue(value.value, dtype)
 
 
 def ceildiv(x: Any, y: Any) -> Any:

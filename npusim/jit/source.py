@@ -4,10 +4,7 @@ import linecache
 import re
 import sys
 import traceback
-from collections.abc import Hashable
 from functools import lru_cache
-from itertools import islice
-from types import CodeType, FrameType
 
 from npusim.errors import Location
 
@@ -39,30 +36,3 @@ def assigned_name(where: Location, otherwise: str) -> str:
     """The variable that a line assigns, so that a finding can call a buffer what the user does."""
     match = _ASSIGNED.match(linecache.getline(where.file, where.line))
     return match[1] if match else otherwise
-
-
-def call_path(outermost: FrameType | None) -> tuple[Hashable, ...]:
-    """The expressions being evaluated since `outermost`. It is the same each time a loop comes round."""
-    path = []
-    frame: FrameType | None = sys._getframe(1)
-    while frame and frame is not outermost:
-        path.append((id(frame.f_code), _position(frame.f_code, frame.f_lasti)))
-        frame = frame.f_back
-    return tuple(path)
-
-
-@lru_cache(maxsize=4096)
-def _position(code: CodeType, offset: int) -> Hashable:
-    """The offset itself will not do: it shifts when the interpreter specialises a call."""
-    return next(islice(code.co_positions(), offset // 2, None))
-
-
-def unused_name(wanted: str, taken: set[str]) -> str:
-    """Takes `wanted`, with a number after it if need be."""
-    name = wanted if wanted.isascii() else "unnamed"
-    stem, number = name, 1
-    while name in taken:
-        number += 1
-        name = f"{stem}_{number}"
-    taken.add(name)
-    return name

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from npusim.jit.errors import KernelTypeError
+from npusim.kernel.errors import KernelTypeError
 from npusim.numerics import DType, parse_type
 
 

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from npusim.jit.errors import NotModelledError
+from npusim.kernel.errors import NotModelledError
 
 
 class _StandIn(type):

@@ -244,7 +244,7 @@ def _asc2(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
 
 
 def _scalar(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
-    from npusim.frontends.asc.refusals import scalar_cast_modes, scalar_cast_refusal
+    from npusim.kernel.scalars import scalar_cast_modes, scalar_cast_refusal
 
     modes = scalar_cast_modes(chip, src, dst)
     mode = "rint" if (call.mode, modes) == ("none", ("rint",)) else call.mode  # that overload takes no mode
@@ -256,7 +256,7 @@ def _scalar(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
 
 
 def _reinterpret(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
-    from npusim.frontends.asc.refusals import reinterpret_refusal
+    from npusim.kernel.views import reinterpret_refusal
 
     if reason := reinterpret_refusal(chip):
         return _refused(reason)

@@ -1,6 +1,6 @@
 """Ascend C in Python, as PyAsc spells it, for the vector unit."""
 
-from npusim.frontends.asc import codegen, experimental, lib, runtime
+from npusim.frontends.asc import codegen, experimental, lib, runtime, vector
 from npusim.frontends.asc.copies import data_copy, data_copy_pad
 from npusim.frontends.asc.enums import (
     MASK_PLACEHOLDER,
@@ -40,27 +40,9 @@ from npusim.frontends.asc.registers import (
 )
 from npusim.frontends.asc.scalar import number, printf, scalar_cast
 from npusim.frontends.asc.tensors import GlobalTensor, LocalMemAllocator, LocalTensor, LocalTensorAuto
-from npusim.frontends.asc.vector import (
-    abs,
-    add,
-    adds,
-    cast,
-    div,
-    duplicate,
-    max,
-    maxs,
-    min,
-    mins,
-    mul,
-    muls,
-    reduce_max,
-    sqrt,
-    sub,
-)
 from npusim.jit.arguments import GlobalAddress
-from npusim.jit.block import block_idx as get_block_idx
-from npusim.jit.block import block_num as get_block_num
-from npusim.jit.errors import CodegenError
+from npusim.jit.intrinsics import block_idx as get_block_idx
+from npusim.jit.intrinsics import block_num as get_block_num
 from npusim.jit.launcher import KERNEL_BUILTINS, jit_decorator
 from npusim.jit.loops import Range as range
 from npusim.jit.loops import StaticRange as static_range
@@ -68,6 +50,7 @@ from npusim.jit.platform import Backend, KernelType, Platform, set_platform
 from npusim.jit.scalars import PlainValue, ceildiv
 from npusim.jit.types import ConstExpr, DataType
 from npusim.jit.unmodelled import stand_ins
+from npusim.kernel.errors import CodegenError
 from npusim.numerics.formats import (
     bfloat16,
     bool_,
@@ -128,12 +111,8 @@ __all__ = [
     "TQue",
     "TQueBind",
     "UnaryRepeatParams",
-    "abs",
-    "add",
-    "adds",
     "bfloat16",
     "bool_",
-    "cast",
     "ceildiv",
     "codegen",
     "complex32",
@@ -141,8 +120,6 @@ __all__ = [
     "data_cache_clean_and_invalid",
     "data_copy",
     "data_copy_pad",
-    "div",
-    "duplicate",
     "experimental",
     "float4_e1m2",
     "float4_e2m1",
@@ -167,17 +144,10 @@ __all__ = [
     "int_",
     "jit",
     "lib",
-    "max",
-    "maxs",
-    "min",
-    "mins",
-    "mul",
-    "muls",
     "number",
     "pipe_barrier",
     "printf",
     "range",
-    "reduce_max",
     "reset_mask",
     "runtime",
     "scalar_cast",
@@ -194,9 +164,7 @@ __all__ = [
     "set_platform",
     "set_saturation_flag",
     "set_vector_mask",
-    "sqrt",
     "static_range",
-    "sub",
     "sync_all",
     "uint8",
     "uint16",
@@ -204,4 +172,6 @@ __all__ = [
     "uint64",
     "wait_flag",
 ]
+__all__ += vector.NAMES
+globals().update(vector.NAMES)
 __getattr__ = stand_ins("asc", __all__)

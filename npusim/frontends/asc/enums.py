@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from enum import Enum, IntEnum
 from typing import Any, TypeVar
 
-from npusim.isa import PIPES, Stride
-from npusim.isa.instruction import VENDOR_PIPE_NAMES
-from npusim.jit.errors import KernelTypeError
+from npusim.isa import Stride
 from npusim.jit.scalars import number_of, whole
+from npusim.kernel.errors import KernelTypeError
 
 Kind = TypeVar("Kind")
 
@@ -43,7 +42,6 @@ CacheMode = Enum("CacheMode", "CACHE_MODE_DISABLE CACHE_MODE_NORMAL CACHE_MODE_L
 SaturationMode = Enum("SaturationMode", "FLOAT CAST", start=0)
 PaddingMode = Enum("PaddingMode", "Normal Compact", start=0)
 
-PIPE_OF = {VENDOR_PIPE_NAMES[pipe]: pipe for pipe in PIPES}
 MASK_PLACEHOLDER = 0  # the mask to pass with is_set_mask=False
 
 

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from npusim.frontends.asc.enums import RoundMode, expect
-from npusim.frontends.asc.refusals import scalar_cast_modes, scalar_cast_refusal
 from npusim.jit.block import current_block
-from npusim.jit.errors import KernelValueError
 from npusim.jit.scalars import PlainValue, converted, number_of
+from npusim.jit.source import caller
 from npusim.jit.types import data_type
-from npusim.numerics import DType, convert_codes, effective_mode, parse_mode
-from npusim.numerics.formats import bfloat16, float32
+from npusim.kernel.errors import KernelValueError
+from npusim.kernel.scalars import cast_code
+from npusim.numerics import DType, parse_mode
+from npusim.numerics.formats import float32
 
 _C_LENGTH = re.compile(r"(%[-+ #0-9.]*)(?:ll|l|hh|h|z)?([a-zA-Z%])")
 
@@ -26,18 +27,8 @@ def scalar_cast(value_in: Any, dtype: DType = float32, round_mode: RoundMode | N
     """The scalar Cast. A plain number is a float32, and of a byte of float4 only the low half is converted."""
     block, dst = current_block(), data_type(dtype)
     value = PlainValue.of(value_in) if isinstance(value_in, PlainValue | np.generic) else number(value_in, float32)
-    src = value.dtype
     mode = "none" if round_mode is None else parse_mode(expect(round_mode, RoundMode, "round_mode"))
-    if mode == "none" and scalar_cast_modes(block.chip, src, dst) == ("rint",):
-        mode = "rint"  # this overload has no mode
-    if reason := scalar_cast_refusal(block.chip, src, dst, mode):
-        block.report("unsupported", reason)
-        return PlainValue(0, dst)
-    if (src, dst) == (bfloat16, float32):
-        return PlainValue.from_code(value.code << 16, dst)
-    saturate = dst is not bfloat16 and block.core.control.saturation.governing(dst)
-    code = np.array([value.code & 2**src.bits - 1], src.storage)
-    return PlainValue.from_code(int(convert_codes(code, src, dst, effective_mode(mode, src, dst), saturate)[0]), dst)
+    return PlainValue.from_code(cast_code(block, value.code, value.dtype, dst, mode, caller()), dst)
 
 
 def printf(desc: str, *params: Any) -> None:

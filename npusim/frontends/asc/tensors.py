@@ -7,25 +7,29 @@ import numpy as np
 from msgspec import structs
 
 from npusim.frontends.asc.enums import CacheMode, Hardware, TPosition, expect
-from npusim.frontends.asc.refusals import reinterpret_refusal
 from npusim.isa import Buffer, Operand
+from npusim.jit import intrinsics
 from npusim.jit.arguments import GlobalAddress, whole_bytes
 from npusim.jit.block import current_block, running_block
-from npusim.jit.buffers import Claim, claim
-from npusim.jit.errors import KernelRuntimeError, KernelTypeError, KernelValueError, NotModelledError
+from npusim.jit.buffers import buffer_of, claim
 from npusim.jit.scalars import PlainValue, converted, whole
 from npusim.jit.source import assigned_name, caller
 from npusim.jit.types import data_type, unwrapped
 from npusim.jit.unmodelled import PartlyModelled
+from npusim.kernel import layout
+from npusim.kernel.buffers import Claim
+from npusim.kernel.errors import KernelRuntimeError, KernelTypeError, KernelValueError, NotModelledError
+from npusim.kernel.views import bounded, check_global_reinterpret, reinterpreted_size
 from npusim.numerics import Array, DType, TypedArray
 from npusim.numerics.formats import int64, uint64
 
 
+def position_name(position: object) -> str:
+    return expect(position, TPosition, "A position").name
+
+
 def ub_position(position: object) -> TPosition:
-    checked = expect(position, TPosition, "A position")
-    if not checked.name.startswith("VEC"):
-        raise NotModelledError(f"npusim models UB only, not {checked}. Use VECIN, VECOUT or VECCALC.")
-    return checked
+    return TPosition[layout.ub_position(position_name(position))]
 
 
 def amount(value: object, what: str) -> int:
@@ -70,15 +74,15 @@ class _View(PartlyModelled):
 
     def get_value(self, index: Any) -> PlainValue:
         """Element `index`. For a four-bit type, byte `index`, whose value is its low half's."""
-        return current_block().get_value(self._element(index))
+        return intrinsics.get_value(self._element(index))
 
     def set_value(self, index: Any, value: Any) -> None:
         if not (isinstance(value, PlainValue) and value.dtype is self.dtype):
             value = PlainValue(converted(value, self.dtype), self.dtype)
-        current_block().set_value(self._element(index), value)
+        intrinsics.set_value(self._element(index), value)
 
     def _reinterpreted(self, dtype: DType) -> Self:
-        return self._changed(self.size * self.dtype.bits // data_type(dtype).bits, 0, dtype)
+        return self._changed(reinterpreted_size(self.size, self.dtype, data_type(dtype)), 0, dtype)
 
     def _shown(self, name: str, data: Array | None, offset: int) -> str:
         """With the values, for `print` and debuggers. Looking is not an access."""
@@ -106,8 +110,7 @@ class GlobalTensor(_View):
         buffer = buffer if address is None else address
         operand = expect(buffer, GlobalAddress, "set_global_buffer's address").operand
         self.size = buffer.size if buffer_size is None else amount(buffer_size, "buffer_size")
-        end = operand.offset + operand.dtype.nbytes(self.size)
-        self._operand = structs.replace(operand, end=max(end, 0)) if end < operand.limit else operand
+        self._operand = bounded(operand, self.size)
 
     def _changed(self, size: int, offset: int, dtype: DType) -> Self:
         view = type(self)()
@@ -123,16 +126,8 @@ class GlobalTensor(_View):
 
     def reinterpret_cast(self, dtype: DType) -> Self:
         """The same bytes as another type. The size rounds down."""
-        block, view = current_block(), self._reinterpreted(dtype)
-        if reason := reinterpret_refusal(block.chip):
-            block.report("unsupported", reason)
-        if left_over := self.size * self.dtype.bits - view.size * dtype.bits:
-            block.report(
-                "reinterpret-remainder",
-                f"{self.size:,} {self.dtype} elements make {view.size:,} of {dtype}, with {left_over} bits left over "
-                "that get_size() does not count. Use a size that is a whole number of the new elements.",
-            )
-        return view
+        check_global_reinterpret(current_block(), self.size, self.dtype, data_type(dtype), caller())
+        return self._reinterpreted(dtype)
 
     def __repr__(self) -> str:
         if self._operand is None:
@@ -145,8 +140,9 @@ class LocalTensor(_View):
     """`tile_size` elements at byte `addr` of UB."""
 
     def __init__(self, dtype: DType, pos: TPosition = TPosition.VECIN, addr: Any = 0, tile_size: Any = 0) -> None:
-        size, name = amount(tile_size, "tile_size"), assigned_name(caller(), "local")
-        buffer = current_block().layout.place(name, amount(addr, "addr"), data_type(dtype).nbytes(size), dtype)
+        size, where = amount(tile_size, "tile_size"), caller()
+        name, nbytes = assigned_name(where, "local"), data_type(dtype).nbytes(size)
+        buffer = current_block().layout.place(name, amount(addr, "addr"), nbytes, dtype, where)
         self._bind(buffer, dtype, ub_position(pos), size)
 
     def _bind(self, home: Buffer | Claim, dtype: DType, position: TPosition, size: int) -> None:
@@ -162,7 +158,7 @@ class LocalTensor(_View):
 
     @property
     def buffer(self) -> Buffer:
-        return self._home if isinstance(self._home, Buffer) else self._home.buffer
+        return self._home if isinstance(self._home, Buffer) else buffer_of(self._home)
 
     @property
     def dtype(self) -> DType:
@@ -197,7 +193,7 @@ class LocalTensor(_View):
     def __repr__(self) -> str:
         home, block = self._home, running_block()
         if isinstance(home, Claim):
-            return self._shown(home.home.buffer.name, home.peek(), self._offset)
+            return self._shown(home.storage.buffer.name, home.peek(), self._offset)
         return self._shown(home.name, block.core.saved(home)[0] if block else None, self._offset)
 
 
@@ -228,6 +224,6 @@ class LocalMemAllocator:
 
 def operand_of(tensor: object, what: str) -> Operand:
     if not isinstance(tensor, _View):
-        hint = " Wrap it with GlobalTensor().set_global_buffer." * isinstance(tensor, GlobalAddress)
+        hint = " Wrap it with GlobalTensor().set_global_buffer." if isinstance(tensor, GlobalAddress) else ""
         raise KernelTypeError(f"{what} must be a LocalTensor or a GlobalTensor, not {tensor!r}.{hint}")
     return tensor.operand

@@ -8,15 +8,14 @@ from typing import Any
 
 from npusim.frontends.asc import enums
 from npusim.frontends.asc.enums import BinaryRepeatParams, UnaryRepeatParams, expect
-from npusim.frontends.asc.registers import registers
 from npusim.frontends.asc.tensors import operand_of
 from npusim.isa import TABLE, Operand, Stride
 from npusim.isa.calls import STRIDE_PARAMETERS, Call
 from npusim.isa.row import Choice, Row
 from npusim.jit.block import current_block
-from npusim.jit.errors import KernelTypeError
 from npusim.jit.scalars import converted, whole
 from npusim.jit.source import caller
+from npusim.kernel.errors import KernelTypeError
 
 _SPELLINGS = {"repeat_time": "repeat_times"}
 
@@ -35,6 +34,10 @@ def _optional_operand(what: str, tensor: object) -> Operand | None:
     return None if tensor is None else operand_of(tensor, what)
 
 
+def _mask(mask: object) -> int | list[int]:
+    return [whole(word, "A mask word") for word in mask] if isinstance(mask, list | tuple) else whole(mask, "mask")
+
+
 def _strides(kind: type[UnaryRepeatParams | BinaryRepeatParams], params: Any) -> tuple[Stride, ...]:
     expect(params, kind, "repeat_params")
     return tuple(params.strides)
@@ -44,7 +47,8 @@ def _converters(call: Call) -> dict[str, Callable[[Any], Any]]:
     """How to turn each of the user's arguments into what `Call.instruction` takes."""
     row = call.row
     is_binary = sum(role.strided for role in row.roles) == 3
-    converters: dict[str, Callable[[Any], Any]] = {name: partial(whole, what=name) for name in STRIDE_PARAMETERS}
+    numbers = "count", "repeat_times", *STRIDE_PARAMETERS
+    converters: dict[str, Callable[[Any], Any]] = {name: partial(whole, what=name) for name in numbers}
     converters["repeat_params"] = partial(_strides, BinaryRepeatParams if is_binary else UnaryRepeatParams)
     converters["is_set_mask"] = bool
     for name, role in zip(call.operands, row.roles, strict=True):
@@ -84,10 +88,12 @@ def _function(row: Row) -> Callable[..., None]:
                 break
         else:
             raise KernelTypeError(f"After {', '.join(call.leading)}, {row.asc} takes either {endings}.")
+        if "mask" in given and given.get("is_set_mask", True):
+            given["mask"] = _mask(given["mask"])
         if row.has_scalar:
             given["scalar"] = converted(given["scalar"], given[typed_operand].dtype)
         block = current_block()
-        block.issue(call.instruction(block.chip, registers(), given, caller()))
+        block.issue(call.instruction(block.chip, block.registers, given, caller()))
 
     function.__name__ = function.__qualname__ = row.asc
     function.__doc__ = f"After {', '.join(call.leading)} comes {endings}."

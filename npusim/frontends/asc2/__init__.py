@@ -60,7 +60,7 @@ from npusim.frontends.asc2.shapes import (
 )
 from npusim.frontends.asc2.tile import LocalTensor, TensorLocation, int1
 from npusim.jit.arguments import GlobalAddress
-from npusim.jit.block import block_idx, block_num, sync_all
+from npusim.jit.intrinsics import block_idx, block_num, sync_all
 from npusim.jit.launcher import KERNEL_BUILTINS, jit_decorator
 from npusim.jit.loops import Range as range
 from npusim.jit.loops import StaticRange as static_range

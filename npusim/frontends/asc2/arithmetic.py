@@ -15,9 +15,11 @@ from npusim.frontends.asc2.shapes import axes_of, broadcast_to, compare, full, i
 from npusim.frontends.asc2.tile import LocalTensor, Shape, check_type, int1, tile_of
 from npusim.isa.instruction import offered_by
 from npusim.jit.block import current_block
-from npusim.jit.errors import KernelRuntimeError, KernelTypeError, described
+from npusim.jit.intrinsics import get_value
 from npusim.jit.scalars import PlainValue, number_of, scalar_max, scalar_min
+from npusim.jit.source import caller
 from npusim.jit.types import unwrapped
+from npusim.kernel.errors import KernelRuntimeError, KernelTypeError, described
 from npusim.numerics import DType
 from npusim.numerics.formats import bfloat16, float16, float32, int8, int16, int32, int64
 
@@ -85,7 +87,7 @@ def _elementwise(op: str, *tiles: LocalTensor, scalar: Any = 0) -> LocalTensor:
     if not block.chip.computes(op, result.dtype):
         row = f"tile_{op}"
         if warning := _missing_instruction(block.chip, op, result.dtype):
-            block.report("portability", warning)
+            block.report("portability", warning, caller())
     issue_row(row, result.operand, *sources, extent=result.size, scalar=scalar)
     return result
 
@@ -194,7 +196,7 @@ def _reduction(function: str, op: Literal["add", "max", "min"], along: Types, to
             f"{function} {'along dimensions' if axes else 'to a scalar'}", tile.dtype, along if axes else to_scalar
         )
         if not axes:
-            return current_block().get_value(_reduced(reshape(tile, tile.size), op, 0).operand)
+            return get_value(_reduced(reshape(tile, tile.size), op, 0).operand)
         if len(axes) == tile.rank and not keep_dims:
             raise KernelRuntimeError(f"{function} names every dimension. Name none for a scalar, or pass keep_dims.")
         for axis in reversed(axes):

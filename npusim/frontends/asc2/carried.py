@@ -1,10 +1,9 @@
 """Warns of a loop that loads what an earlier iteration stored, which the vendor's compiler leaves unordered."""
 
-from npusim.errors import Finding
+from npusim.errors import Location
 from npusim.isa import Copy
-from npusim.jit.block import Block
-from npusim.jit.flags import block_conflicts
-from npusim.jit.loops import RunningLoop
+from npusim.kernel.block import Block, RunningLoop
+from npusim.kernel.flags import block_conflicts
 
 _MESSAGE = (
     "This load reads what an earlier iteration stored. npusim orders the two, but the vendor's compiler overlaps "
@@ -19,7 +18,7 @@ class _CopiesInLoops:
         self.iterations: list[dict[RunningLoop, int]] = []
         block.at_end.append(self._check)
 
-    def _check(self) -> None:
+    def _check(self, launched_at: Location) -> None:
         copies = self.copies
         if {copy.src.memory for copy in copies if copy.src.in_gm}.isdisjoint(copy.dst.memory for copy in copies):
             return
@@ -28,8 +27,8 @@ class _CopiesInLoops:
                 before, now = self.iterations[store.who], self.iterations[load.who]
                 loop = next((loop for loop in now if before.get(loop, now[loop]) != now[loop]), None)
                 if loop and not loop.waits_for_stores:
-                    lines = copies[load.who].where, copies[store.who].where
-                    self._block.core.report(Finding.of("portability", _MESSAGE, *lines))
+                    loaded_at, stored_at = copies[load.who].where, copies[store.who].where
+                    self._block.report("portability", _MESSAGE, loaded_at or launched_at, stored_at)
 
 
 def note_copy(block: Block, copy: Copy) -> None:

@@ -7,11 +7,10 @@ from npusim.frontends.asc2.casting import RoundMode, folding_warning, plan_tile_
 from npusim.frontends.asc2.tile import CastOrigin, LocalTensor, int1
 from npusim.isa import SetControl, SetDeqScale
 from npusim.jit.block import current_block
-from npusim.jit.errors import KernelRuntimeError, KernelTypeError, described
-from npusim.jit.scalars import number_of
+from npusim.jit.scalars import cast_scalar, number_of
 from npusim.jit.source import caller
-from npusim.jit.static_cast import cast_scalar
 from npusim.jit.types import data_type
+from npusim.kernel.errors import KernelRuntimeError, KernelTypeError, described
 from npusim.numerics import DType
 from npusim.operators.links import Link
 
@@ -36,12 +35,12 @@ def cast(input: Any, dtype: DType, round_mode: RoundMode = RoundMode.Default) ->
         raise KernelRuntimeError("A comparison's mask cannot be cast. Turn it into numbers with where.")
     block, where = current_block(), caller()
     if reason := type_refusal(input.dtype, dtype):
-        block.refuse("unsupported", reason)
+        block.refuse("unsupported", reason, where)
     planned = plan_tile_cast(block.chip, input.dtype, dtype, round_mode)
     if planned.warning:
-        block.report("portability", planned.warning)
+        block.report("portability", planned.warning, where)
     if input.is_accumulator:
-        block.report("portability", _FIXPIPE)
+        block.report("portability", _FIXPIPE, where)
     if (origin := input.origin) and (
         warning := folding_warning(origin.src, input.dtype, dtype, (origin.mode, round_mode))
     ):

@@ -16,17 +16,19 @@ from npusim.isa import Copy, CopyPad, Operand, Padding, round_up
 from npusim.isa.copies import MOST_BURSTS, Atomic
 from npusim.isa.instruction import elements_per_block
 from npusim.jit.arguments import GlobalAddress, whole_bytes
-from npusim.jit.block import Block, current_block
-from npusim.jit.errors import (
+from npusim.jit.block import current_block
+from npusim.jit.intrinsics import get_value, set_value
+from npusim.jit.platform import COMPILER_TARGETS
+from npusim.jit.scalars import PlainValue, number_of, whole
+from npusim.jit.source import caller
+from npusim.kernel import Block
+from npusim.kernel.errors import (
     KernelRuntimeError,
     KernelTypeError,
     KernelValueError,
     NotModelledError,
     described,
 )
-from npusim.jit.platform import COMPILER_TARGETS
-from npusim.jit.scalars import PlainValue, number_of, whole
-from npusim.jit.source import caller
 from npusim.numerics import DType
 
 
@@ -58,7 +60,9 @@ class GlobalTensor:
 def _check_target(block: Block) -> None:
     if block.chip.architecture not in COMPILER_TARGETS:
         block.report(
-            "portability", f"The vendor's tile compiler has no target for {block.chip.name}. Write it in Ascend C."
+            "portability",
+            f"The vendor's tile compiler has no target for {block.chip.name}. Write it in Ascend C.",
+            caller(),
         )
 
 
@@ -125,6 +129,7 @@ def _bursts(tensor: GlobalTensor, indices: list[int], shape: Shape, real_shape: 
             "misaligned",
             f"A tile of {list(shape)} {dtype} has rows of {dtype.nbytes(shape[-1])} bytes, but the vendor's compiler "
             "takes only multiples of 32 at rank 2 and above. Widen the last dimension, or use a tile of rank 1.",
+            caller(),
         )
     if not all(moved) or (is_ragged and block.core.ledger.failed):
         return
@@ -172,7 +177,7 @@ def copy_in(
     if location not in (TensorLocation.Auto, TensorLocation.UB):
         raise NotModelledError(f"npusim models UB only, not {location}.")
     if shape is None:
-        return current_block().get_value(src.element(indices))
+        return get_value(src.element(indices))
     sizes, dtype = constant_shape(shape), src.dtype
     copies = list(_bursts(src, indices, sizes, real_shape))
     filler = scalar_as(0 if pad_value is None else pad_value, dtype)
@@ -186,7 +191,7 @@ def copy_in(
         _issue(tile.operand.moved(bursts.ub_offset), bursts.gm, bursts, padding, None)
         for row, column in product(range(bursts.rows * by_hand), range(right)):
             offset = bursts.ub_offset + row * (round_up(bursts.length) + bursts.ub_gap) + bursts.length + 8 * column
-            current_block().set_value(tile.operand.moved(offset), PlainValue(filler, dtype))
+            set_value(tile.operand.moved(offset), PlainValue(filler, dtype))
     return tile
 
 
@@ -197,12 +202,14 @@ def _stored_tile(value: Any, dtype: DType) -> LocalTensor:
         if value.dtype is dtype:
             return value
         if value.size > 1:
-            block.refuse("unsupported", f"A store never converts, but this puts {value.dtype} in {dtype}. Cast first.")
-        value = block.get_value(value.operand)
+            block.refuse(
+                "unsupported", f"A store never converts, but this puts {value.dtype} in {dtype}. Cast first.", caller()
+            )
+        value = get_value(value.operand)
     if number_of(value) is None:
         raise KernelTypeError(f"A store takes a tile or a number, then the tensor; not {described(value)}.")
     tile = LocalTensor.new(dtype, (1,))
-    block.set_value(tile.operand, PlainValue(scalar_as(value, dtype), dtype))
+    set_value(tile.operand, PlainValue(scalar_as(value, dtype), dtype))
     return tile
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from npusim.frontends.asc2.memory import GlobalTensor, copy_in, copy_out, indices_of, moved_sizes
 from npusim.frontends.asc2.tile import LocalTensor, TensorLocation, constant_shape, listed
-from npusim.jit.errors import KernelValueError
 from npusim.jit.scalars import ceildiv, whole
+from npusim.kernel.errors import KernelValueError
 
 
 def _offsets(tile_id: Any, offsets: Any, shape: Any) -> Any:

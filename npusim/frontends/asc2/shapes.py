@@ -8,11 +8,10 @@ from npusim.frontends.asc2.conversions import cast
 from npusim.frontends.asc2.tile import LocalTensor, Shape, constant_shape, int1, tile_of
 from npusim.isa import Operand, round_up, vector_instruction
 from npusim.jit.block import current_block
-from npusim.jit.errors import KernelRuntimeError
-from npusim.jit.scalars import PlainValue, converted, whole
+from npusim.jit.scalars import PlainValue, converted, literal, whole
 from npusim.jit.source import caller
-from npusim.jit.static_cast import literal
 from npusim.jit.types import data_type, unwrapped
+from npusim.kernel.errors import KernelRuntimeError
 from npusim.numerics import DType
 from npusim.numerics.formats import float32, int16, int32
 

@@ -12,11 +12,12 @@ import numpy as np
 from npusim.errors import Location
 from npusim.frontends.asc2.casting import RoundMode
 from npusim.isa import Operand
-from npusim.jit.buffers import Claim, claim
-from npusim.jit.errors import KernelRuntimeError, KernelTypeError, KernelValueError, described
+from npusim.jit.buffers import buffer_of, claim
 from npusim.jit.scalars import PlainValue, whole
 from npusim.jit.types import unwrapped
 from npusim.jit.unmodelled import PartlyModelled
+from npusim.kernel.buffers import Claim
+from npusim.kernel.errors import KernelRuntimeError, KernelTypeError, KernelValueError, described
 from npusim.numerics import DType, TypedArray
 from npusim.numerics.formats import uint8
 
@@ -66,7 +67,7 @@ class LocalTensor(PartlyModelled):
 
     @property
     def operand(self) -> Operand:
-        return Operand(self.storage.buffer, uint8 if self.dtype is int1 else self.dtype)
+        return Operand(buffer_of(self.storage), uint8 if self.dtype is int1 else self.dtype)
 
     @property
     def size(self) -> int:

@@ -1,6 +1,6 @@
 """The vendor's `asc.codegen.errors`."""
 
-from npusim.jit.errors import CodegenError
+from npusim.kernel.errors import CodegenError
 
 __all__ = ["CodegenError", "UnsupportedSyntaxError"]
 

@@ -1,0 +1,116 @@
+"""One block of a running launch: it runs each instruction as the kernel issues it, and keeps the list."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn, TypeVar
+
+from npusim.errors import Finding, Location, ProgramError
+from npusim.isa import GetValue, Instruction, Operand, SetValue, SyncAll
+from npusim.kernel.flags import with_flags
+from npusim.kernel.layout import BufferNames, Layout
+from npusim.kernel.registers import Registers
+from npusim.machine import Core
+from npusim.numerics import Array
+
+State = TypeVar("State")
+_MOST_POLLS = 10_000
+
+
+class Options(NamedTuple):
+    """What the vendor's compiler is asked to do for a kernel."""
+
+    insert_sync: bool | None = None  # place all the flags; if None, only once the kernel uses an automatic buffer
+    auto_sync: bool = True  # place the flags to and from the scalar unit
+    reuse_alloc: bool = False  # let automatic buffers share bytes
+
+
+@dataclass(eq=False)
+class RunningLoop:
+    """A loop that the block is in. `slot` is the set of automatic buffers that this iteration uses, out of `slots`."""
+
+    slots: int = 1
+    slot: int = 0
+    iteration: int = 0
+    written_out: bool = False  # each iteration is separate code, with buffers of its own
+    waits_for_stores: bool = False
+
+
+class Block:
+    def __init__(
+        self, core: Core, block_count: int, options: Options, names: BufferNames, wait_for_others: Callable[[], None]
+    ) -> None:
+        self.core, self.chip, self.index = core, core.chip, core.block
+        self.block_count, self.options = block_count, options
+        self.layout = Layout(core, names)
+        self.registers = Registers(core.chip)
+        self.instructions: list[Instruction] = []
+        self.inserted: dict[int, list[Instruction]] = defaultdict(list)  # before the instruction at each position
+        self.loops: list[RunningLoop] = []
+        self.at_end: list[Callable[[Location], None]] = []
+        self.inserts_flags = options.insert_sync
+        self._wait_for_others = wait_for_others
+        self._states: dict[object, Any] = {}
+        self._polls = 0
+
+    def run(self, kernel: Callable[["Block"], object], launched_at: Location) -> tuple[Instruction, ...]:
+        """The block's instructions, with the flags that are added for it."""
+        try:
+            kernel(self)
+            for action in self.at_end:
+                action(launched_at)
+        finally:
+            if overflow := self.layout.overflow():
+                self.core.report(overflow)
+            self._states.clear()  # these two refer back to the block, and would keep its UB alive
+            self.at_end.clear()
+        return () if self.core.ledger.failed else tuple(self._ordered())
+
+    def _ordered(self) -> list[Instruction]:
+        instructions = self.instructions
+        if self.inserted:
+            instructions = [each for i, last in enumerate(instructions) for each in (*self.inserted.get(i, ()), last)]
+        if self.inserts_flags:
+            return with_flags(instructions, self.chip)
+        if self.options.auto_sync and not {GetValue, SetValue}.isdisjoint(map(type, instructions)):
+            return with_flags(instructions, self.chip, only_scalar=True)
+        return instructions
+
+    def state(self, kind: Callable[["Block"], State]) -> State:
+        """Another module's bookkeeping for this block, made on first use."""
+        if kind not in self._states:
+            self._states[kind] = kind(self)
+        return self._states[kind]
+
+    def issue(self, instruction: Instruction) -> Array | None:
+        self.instructions.append(instruction)
+        return self.core.step(instruction)
+
+    def get_value(self, element: Operand, where: Location) -> int:
+        """The element's code. For a four-bit type, the byte that holds it."""
+        load = GetValue(element, where=where)
+        self._polls = self._polls + 1 if self.instructions[-1:] == [load] else 0
+        if self._polls == _MOST_POLLS:
+            message = f"This reads one element {_MOST_POLLS:,} times running, and nothing can change it meanwhile. "
+            self.refuse("deadlock", message + "To wait for another core, use sync_all().", where)
+        code = self.issue(load)
+        return 0 if code is None else int(code[0])
+
+    def set_value(self, element: Operand, code: int, where: Location) -> None:
+        self.issue(SetValue(element, code, where=where))
+
+    def sync_all(self, where: Location) -> None:
+        """Returns once every other block has come to its own SyncAll, or ended."""
+        self.issue(SyncAll(where=where))
+        if reason := SyncAll.refusal(self.block_count, self.chip):
+            self.refuse("deadlock", reason, where)
+        self._wait_for_others()
+
+    def report(self, kind: str, message: str, where: Location, *others: Location | None) -> None:
+        """The kernel goes on past this finding, and after an error the launch fails at its end."""
+        self.core.report(Finding.of(kind, message, where, *others))
+
+    def refuse(self, kind: str, message: str, where: Location, *others: Location | None) -> NoReturn:
+        """An error after which the kernel cannot go on."""
+        self.core.ledger.note(Finding.of(kind, message, where, *others, core=self.index), fatal=True)
+        raise ProgramError(self.core.ledger.findings)

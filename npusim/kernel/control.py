@@ -1,0 +1,53 @@
+"""The core's CTRL register, bit by bit, and the calls that reset it."""
+
+from npusim.errors import Location
+from npusim.isa import Control, SetControl, SetDeqScale
+from npusim.kernel.block import Block
+from npusim.kernel.errors import KernelValueError
+
+# Each modelled bit of CTRL: its field, and the bit's value that turns the field on.
+_CONTROL_BITS = {
+    48: ("floats", 0),
+    50: ("keep_nan", 1),
+    53: ("arithmetic", 1),
+    59: ("integers", 0),
+    60: ("per_instruction", 0),
+}
+
+
+def _fields(start_bit: int, end_bit: int) -> list[tuple[str, int]]:
+    bits = range(start_bit, end_bit + 1)
+    if not bits or any(bit not in _CONTROL_BITS for bit in bits):
+        raise KernelValueError(f"npusim models bits {', '.join(map(str, _CONTROL_BITS))} of CTRL only.")
+    return [_CONTROL_BITS[bit] for bit in bits]
+
+
+def set_control_bits(block: Block, start_bit: int, end_bit: int, value: int, where: Location) -> None:
+    for place, (field, on) in enumerate(_fields(start_bit, end_bit)):
+        block.issue(SetControl(field, value >> place & 1 == on, where=where))
+
+
+def control_bits(block: Block, start_bit: int, end_bit: int) -> int:
+    value = 0
+    for place, (field, on) in enumerate(_fields(start_bit, end_bit)):
+        bit = on if getattr(block.core.control, field) else 1 - on
+        value |= bit << place
+    return value
+
+
+def reset_control(block: Block, where: Location) -> None:
+    """Every flag goes back to its default but the floats', which belongs to the runtime. So does a preset scale."""
+    default = Control(block.core.control.floats, block.chip.default_saturation.integers)
+    for field, now, wanted in zip(Control._fields, block.core.control, default, strict=True):
+        if now != wanted:
+            block.issue(SetControl(field, wanted, where=where))
+    if block.chip.deq_scale_preset and block.core.deq_scale != 1.0:
+        block.issue(SetDeqScale(1.0, where=where))
+
+
+def init_soc_state(block: Block, where: Location) -> None:
+    """Resets the mask, atomics and the saturation flags."""
+    block.registers.atomic = None
+    block.registers.set_normal_mode()
+    block.registers.reset_mask(where)
+    reset_control(block, where)

@@ -1,0 +1,73 @@
+"""One launch of a user's kernel: its blocks run, then their instructions are checked and timed as a program."""
+
+from collections.abc import Callable, Sequence
+
+from npusim.errors import Location, ProgramError
+from npusim.isa import Instruction, Tensor
+from npusim.kernel.block import Block, Options
+from npusim.kernel.errors import KernelValueError
+from npusim.kernel.layout import BufferNames
+from npusim.kernel.turns import run_blocks
+from npusim.machine import Machine
+from npusim.numerics import Array
+from npusim.program import Group, Program
+from npusim.program.program import MOST_BLOCKS
+from npusim.runtime import Device, Result
+
+
+def check_block_count(blocks: int) -> None:
+    if not 1 <= blocks <= MOST_BLOCKS:
+        raise KernelValueError(f"A kernel runs on 1 to {MOST_BLOCKS:,} blocks, not {blocks:,}.")
+
+
+class Launch:
+    """`gm` holds the bytes of `tensors`, which the kernel changes in place. `where` is the line that launches it."""
+
+    def __init__(
+        self,
+        name: str,
+        blocks: int,
+        device: Device,
+        tensors: Sequence[Tensor],
+        gm: dict[str, Array],
+        options: Options,
+        where: Location,
+    ) -> None:
+        check_block_count(blocks)
+        device.check_fits(sum(tensor.nbytes for tensor in tensors))
+        self._name, self._blocks, self._device, self._tensors = name, blocks, device, tuple(tensors)
+        self._options, self._where = options, where
+        self._machine = Machine(device.chip, gm, device.ledger())
+        self._names = BufferNames(gm)
+        self._bodies: dict[int, tuple[Instruction, ...]] = {}
+
+    @property
+    def failed(self) -> bool:
+        """Whether an error has been found while the blocks ran."""
+        return self._machine.ledger.failed
+
+    def run(self, kernel: Callable[[Block], object]) -> None:
+        """Calls `kernel` with each block. One that waits at a SyncAll keeps its thread, and the next gets another."""
+
+        def run_block(index: int, wait_for_others: Callable[[], None]) -> None:
+            block = Block(self._machine.core(index), self._blocks, self._options, self._names, wait_for_others)
+            self._bodies[index] = block.run(kernel, self._where)
+
+        ledger = self._machine.ledger
+        try:
+            run_blocks(self._blocks, run_block)
+        except ProgramError as error:
+            noted = {(finding.kind, finding.locations) for finding in ledger.findings}
+            for finding in error.findings:
+                if (finding.kind, finding.locations) not in noted:
+                    ledger.note(finding, fatal=True)
+            raise ProgramError(ledger.findings).with_traceback(error.__traceback__) from None
+        except Exception:
+            if ledger.failed:  # the kernel went on past that error, and tripped over what it left
+                ledger.raise_errors()
+            raise
+
+    def finish(self) -> Result:
+        """Checks and times what the blocks issued."""
+        groups = tuple(Group(range(index, index + 1), self._bodies[index]) for index in range(self._blocks))
+        return self._device.finish(Program(self._name, self._tensors, groups), self._machine)

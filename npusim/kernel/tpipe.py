@@ -1,0 +1,115 @@
+"""The TPipe, which places a kernel's buffers in UB and hands out event ids, and the TBuf, a buffer with no flags."""
+
+from collections import Counter
+
+from npusim.errors import Location
+from npusim.isa import Buffer, round_up
+from npusim.kernel.block import Block
+from npusim.kernel.control import reset_control
+from npusim.kernel.errors import KernelValueError
+from npusim.kernel.events import EventIds, pipe_barrier
+from npusim.kernel.queues import Queue
+from npusim.numerics import DType
+
+_MOST_BUFFERS = 64
+
+
+class PlainBuffer:
+    """What a TBuf holds."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.buffer: Buffer | None = None
+
+    def get(self, block: Block, where: Location) -> Buffer:
+        if self.buffer is None:
+            block.refuse("queue-misuse", f"{self.name} has no memory yet. Call init_buffer first.", where)
+        return self.buffer
+
+    def check_view(self, block: Block, offset: int, size: int, dtype: DType, where: Location) -> None:
+        """Reports what is wrong with a view of `size` elements from byte `offset`."""
+        nbytes = self.get(block, where).nbytes
+        if offset != round_up(offset):
+            block.report("misaligned", f"buf_offset counts bytes, and {offset:,} is not a multiple of 32.", where)
+        if (stop := offset + dtype.nbytes(size)) > nbytes:
+            message = f"This view takes bytes {offset:,} to {stop:,} of {self.name}, which has {nbytes:,} bytes. "
+            block.report("out-of-bounds", message + "Enlarge it in init_buffer.", where)
+
+
+class _Current:
+    """The block's one TPipe, which is destroyed when the block ends."""
+
+    def __init__(self, block: Block) -> None:
+        self.manager: BufferManager | None = None
+        block.at_end.append(self._destroy)
+
+    def _destroy(self, where: Location) -> None:
+        if self.manager:
+            self.manager.destroy(where)
+
+
+class BufferManager:
+    """What a TPipe holds."""
+
+    def __init__(self, block: Block, where: Location) -> None:
+        self._block, self._made_at = block, where
+        self.event_ids = EventIds(block)
+        self._queues: list[Queue] = []
+        self._counts: Counter[str | None] = Counter()  # of buffers, by their queue's event
+        self._base = block.layout.top
+        current = block.state(_Current)
+        if current.manager:
+            message = "Only one TPipe may exist at a time. Use that one, or destroy() it first."
+            block.report("queue-misuse", message, where, current.manager._made_at)
+            current.manager._drain(where)
+        current.manager = self
+        if block.chip.pipe_resets_control:
+            reset_control(block, where)
+
+    def init_queue(self, queue: Queue, count: int, nbytes: int, where: Location) -> None:
+        if count < 1:
+            raise KernelValueError(f"A queue needs at least one buffer, not {count}.")
+        event = queue.events.filled if queue.events else None
+        buffers = [self._allocate(f"{queue.name}_{number}", nbytes, event, where) for number in range(count)]
+        queue.attach(self.event_ids, buffers)
+        self._queues.append(queue)
+
+    def init_buffer(self, holder: PlainBuffer, nbytes: int, where: Location) -> None:
+        holder.buffer = self._allocate(holder.name, nbytes, None, where)
+
+    def _allocate(self, name: str, nbytes: int, event: str | None, where: Location) -> Buffer:
+        block, most = self._block, self._block.chip.event_ids
+        self._counts[event] += 1
+        if self._counts.total() > _MOST_BUFFERS:
+            block.refuse("queue-misuse", f"A kernel may hold {_MOST_BUFFERS} buffers in all. Use fewer.", where)
+        if event and self._counts[event] > most:
+            message = f"The queues of one position may hold {most} buffers in all on {block.chip.name}, since "
+            block.report("queue-misuse", message + "each needs an event id; more can hang. Merge some queues.", where)
+        return block.layout.allocate(name, nbytes, None, where)
+
+    def _drain(self, where: Location) -> None:
+        for queue in self._queues:
+            queue.free_all_events(where)
+            queue.attach(self.event_ids, [])
+        self._queues.clear()
+
+    def reset(self, where: Location) -> None:
+        """Frees every buffer and event id."""
+        self._drain(where)
+        pipe_barrier(self._block, "ALL", where)
+        self.event_ids.release_all()
+        self._counts.clear()
+        self._block.layout.top = self._base
+        if self._block.chip.pipe_resets_control:
+            reset_control(self._block, where)
+
+    def destroy(self, where: Location) -> None:
+        current = self._block.state(_Current)
+        if current.manager is self:
+            self.reset(where)
+            current.manager = None
+
+
+def current_manager(block: Block, where: Location) -> BufferManager:
+    manager = block.state(_Current).manager
+    return manager or block.refuse("queue-misuse", "There is no TPipe yet. Make one first.", where)
