@@ -12,7 +12,7 @@ from npusim.jit.block import running_block
 from npusim.jit.source import caller
 from npusim.jit.types import ConstExpr, data_type, unwrapped
 from npusim.kernel.errors import KernelRuntimeError, KernelTypeError, described
-from npusim.kernel.scalars import Number, fitted, from_literal
+from npusim.kernel.scalars import INT32_VALUES, Number, fitted, from_literal
 from npusim.numerics import Array, DType, decode, encode_scalar, parse_type
 from npusim.numerics.formats import float32, int8, int32
 
@@ -25,7 +25,7 @@ def number_of(value: object) -> Number | None:
         return value.value
     if isinstance(value, np.generic):
         value = value.item()
-    if isinstance(value, int | float | complex):
+    if isinstance(value, (int, float, complex)):
         return value
     return number_of(value.value) if isinstance(value, ConstExpr) else None
 
@@ -34,6 +34,8 @@ def whole(value: Any, what: str) -> int:
     """An argument that must be an integer."""
     if type(value) is int:
         return value
+    if type(value) is PlainValue and type(value.value) is int:
+        return value.value
     try:
         return operator.index(unwrapped(value))
     except TypeError:
@@ -49,6 +51,10 @@ def checked_number(value: object) -> Number:
 
 def converted(value: object, dtype: DType) -> Number:
     """Any scalar as a number of `dtype`."""
+    if type(value) is PlainValue:
+        return fitted(value.value, dtype)
+    if type(value) is int:
+        return fitted(value, dtype)
     number = checked_number(value)
     return from_literal(number, dtype) if isinstance(unwrapped(value), float) else fitted(number, dtype)
 
@@ -70,6 +76,10 @@ def _arithmetic(operation: Operation) -> tuple[Callable[..., Any], Callable[...,
     """An operator and its reflection. The left-most run-time operand sets the type."""
 
     def forward(self: "PlainValue", other: object) -> Any:
+        if self.dtype is int32:  # a fast path for the arithmetic of offsets, which every tile does
+            number = other.value if type(other) is PlainValue else other
+            if type(number) is int and number in INT32_VALUES:
+                return PlainValue(operation(self.value, number), int32)
         if number_of(other) is None:
             return NotImplemented
         return PlainValue(operation(self.value, converted(other, self.dtype)), self.dtype)
@@ -242,10 +252,13 @@ def ceildiv(x: Any, y: Any) -> Any:
 
 def _keeping_type(pick: Callable[..., Any]) -> Callable[..., Any]:
     def choose(*values: Any, **options: Any) -> Any:
-        first = next((value for value in values if isinstance(value, PlainValue)), None)
-        if first is None:
-            return pick(*values, **options)
-        return pick([PlainValue(converted(value, first.dtype), first.dtype) for value in values], **options)
+        for first in values:
+            if isinstance(first, PlainValue):
+                numbers = [converted(value, first.dtype) for value in values]
+                if options:
+                    return pick([PlainValue(number, first.dtype) for number in numbers], **options)
+                return PlainValue(pick(numbers), first.dtype)
+        return pick(*values, **options)
 
     return choose
 

@@ -26,7 +26,7 @@ def raised_at(error: BaseException) -> Location:
 
 def caller() -> Location:
     """The innermost line that is not npusim's."""
-    frame = sys._getframe(1)
+    frame = sys._getframe(2)  # only npusim calls this
     while _is_ours(frame.f_globals.get("__name__")) and (outer := frame.f_back):
         frame = outer
     return _location(frame.f_code.co_filename, frame.f_lineno)

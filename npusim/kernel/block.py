@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from npusim.errors import Finding, Location, ProgramError
 from npusim.isa import GetValue, Instruction, Operand, SetValue, SyncAll
-from npusim.kernel.flags import with_flags
+from npusim.kernel.flags import FlagPlacer
 from npusim.kernel.layout import BufferNames, Layout
 from npusim.kernel.registers import Registers
 from npusim.machine import Core
@@ -36,19 +36,26 @@ class RunningLoop:
     waits_for_stores: bool = False
 
 
+class Shared(NamedTuple):
+    """What the blocks of one launch have in common."""
+
+    block_count: int
+    options: Options
+    buffer_names: BufferNames
+    flags: FlagPlacer
+
+
 class Block:
-    def __init__(
-        self, core: Core, block_count: int, options: Options, names: BufferNames, wait_for_others: Callable[[], None]
-    ) -> None:
+    def __init__(self, core: Core, shared: Shared, wait_for_others: Callable[[], None]) -> None:
         self.core, self.chip, self.index = core, core.chip, core.block
-        self.block_count, self.options = block_count, options
-        self.layout = Layout(core, names)
+        self.block_count, self.options, self._flags = shared.block_count, shared.options, shared.flags
+        self.layout = Layout(core, shared.buffer_names)
         self.registers = Registers(core.chip)
         self.instructions: list[Instruction] = []
         self.inserted: dict[int, list[Instruction]] = defaultdict(list)  # before the instruction at each position
         self.loops: list[RunningLoop] = []
         self.at_end: list[Callable[[Location], None]] = []
-        self.inserts_flags = options.insert_sync
+        self.inserts_flags = shared.options.insert_sync
         self._wait_for_others = wait_for_others
         self._states: dict[object, Any] = {}
         self._polls = 0
@@ -71,9 +78,9 @@ class Block:
         if self.inserted:
             instructions = [each for i, last in enumerate(instructions) for each in (*self.inserted.get(i, ()), last)]
         if self.inserts_flags:
-            return with_flags(instructions, self.chip)
+            return self._flags.with_flags(instructions)
         if self.options.auto_sync and not {GetValue, SetValue}.isdisjoint(map(type, instructions)):
-            return with_flags(instructions, self.chip, only_scalar=True)
+            return self._flags.with_flags(instructions, only_scalar=True)
         return instructions
 
     def state(self, kind: Callable[["Block"], State]) -> State:

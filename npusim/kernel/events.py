@@ -8,10 +8,12 @@ from npusim.isa import PIPES, Barrier, Flag, SetFlag, WaitFlag
 from npusim.isa.instruction import VENDOR_PIPE_NAMES
 from npusim.kernel.block import Block
 from npusim.kernel.errors import NotModelledError
+from npusim.kernel.flags import flag_instruction
 
 _PIPE_OF = {VENDOR_PIPE_NAMES[pipe]: pipe for pipe in PIPES}
 
 
+@lru_cache(maxsize=256)
 def _flag(event: str, event_id: int) -> Flag:
     source, target = event.split("_")
     if source not in _PIPE_OF or target not in _PIPE_OF:
@@ -19,18 +21,12 @@ def _flag(event: str, event_id: int) -> Flag:
     return Flag(_PIPE_OF[source], _PIPE_OF[target], event_id)
 
 
-@lru_cache(maxsize=4096)
-def _instruction(kind: type[SetFlag | WaitFlag], event: str, event_id: int, where: Location) -> SetFlag | WaitFlag:
-    """Most of a kernel's instructions are the same few flags, so each is made once."""
-    return kind(_flag(event, event_id), where=where)
-
-
 def set_flag(block: Block, event: str, event_id: int, where: Location) -> None:
-    block.issue(_instruction(SetFlag, event, event_id, where))
+    block.issue(flag_instruction(SetFlag, _flag(event, event_id), where))
 
 
 def wait_flag(block: Block, event: str, event_id: int, where: Location) -> None:
-    block.issue(_instruction(WaitFlag, event, event_id, where))
+    block.issue(flag_instruction(WaitFlag, _flag(event, event_id), where))
 
 
 def pipe_barrier(block: Block, pipe: str, where: Location) -> None:

@@ -1,67 +1,123 @@
-"""Adds the flags and barriers that a block's instructions need, from the bytes that they touch."""
+"""Adds the flags and barriers that a block's instructions need, from the bytes that they touch.
+
+Each pair of instructions that touch the same bytes, one of them writing, must run in order. A vector clock for
+each pipe tells which of those pairs earlier waits already order. Each of the others gets a flag: the set goes right
+after the producer and the wait right before the consumer, so that the pipes overlap as far as they can.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from msgspec import structs
 
 from npusim.chips import Chip
-from npusim.isa import PIPES, Barrier, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag
+from npusim.errors import Location
+from npusim.isa import PIPES, Barrier, Copy, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag
 from npusim.isa.instruction import SELF_ORDERED
 from npusim.program.conflicts import Conflict, Touch, conflicts, kind_of, space_of
 
-Clock = dict[Pipe, int]  # for each pipe, the position up to which its work is known to be complete
+Clock = tuple[int, ...]  # for each of PIPES, the position up to which its work is known to be complete
+Placement = list[int | Instruction]  # the positions of a block's instructions, with flags and barriers among them
+_PIPE_INDEX = {pipe: index for index, pipe in enumerate(PIPES)}
+
+
+@lru_cache(maxsize=4096)
+def flag_instruction(kind: type[SetFlag | WaitFlag], flag: Flag, where: Location | None) -> SetFlag | WaitFlag:
+    """Most of a kernel's instructions are the same few flags, so each is made once."""
+    return kind(flag, where=where)
+
+
+class FlagPlacer:
+    """Places the flags of one launch. A block that is like the one before it takes that one's placement."""
+
+    def __init__(self, chip: Chip) -> None:
+        self._chip = chip
+        self._last: dict[bool, tuple[Sequence[Instruction], Placement]] = {}
+
+    def with_flags(self, instructions: Sequence[Instruction], only_scalar: bool = False) -> list[Instruction]:
+        """`only_scalar` adds just what the C++ compiler does: the flags to and from the scalar unit."""
+        earlier, placement = self._last.get(only_scalar, ((), []))
+        if not _is_shifted(earlier, instructions):
+            placement = _placed(instructions, self._chip, only_scalar)
+            self._last[only_scalar] = instructions, placement
+        return [instructions[item] if isinstance(item, int) else item for item in placement]
+
+
+def _is_shifted(earlier: Sequence[Instruction], later: Sequence[Instruction]) -> bool:
+    """Whether the two differ only in that the accesses to each tensor are all moved by one distance."""
+    if len(earlier) != len(later):
+        return False
+    shifts: dict[str, int] = {}
+    for old, new in zip(earlier, later, strict=True):
+        if isinstance(old, Copy) and isinstance(new, Copy) and old.src.in_gm != old.dst.in_gm:
+            side = "src" if old.src.in_gm else "dst"
+            operand = getattr(old, side)
+            shift = shifts.setdefault(operand.memory.name, getattr(new, side).offset - operand.offset)
+            if new != structs.replace(old, **{side: operand.moved(shift)}):
+                return False
+        elif new != old:
+            return False
+        else:
+            tensors = [space for space in map(space_of, old.accesses()) if space is not None]
+            if any(shifts.setdefault(tensor, 0) for tensor in tensors):
+                return False
+    return True
 
 
 def block_conflicts(instructions: Sequence[Instruction]) -> Iterator[Conflict[int]]:
     """The pairs of positions that must run in order."""
     spaces: dict[str | None, list[Touch[int]]] = defaultdict(list)
     for position, instruction in enumerate(instructions):
+        pipe = instruction.pipe
         for access in instruction.accesses():
             if len(access.spans):
                 kind, address = kind_of(instruction, access), access.operand.address()
-                spaces[space_of(access)].append(Touch(position, instruction.pipe, kind, access, address))
+                spaces[space_of(access)].append(Touch(position, pipe, kind, access, address))
     for touches in spaces.values():
         yield from conflicts(touches)
 
 
-def with_flags(instructions: Sequence[Instruction], chip: Chip, only_scalar: bool = False) -> list[Instruction]:
-    """Each set goes right after its producer and each wait right before its consumer, so that pipes overlap.
-
-    `only_scalar` adds just what the C++ compiler does: the flags to and from the scalar unit.
-    """
+def _placed(instructions: Sequence[Instruction], chip: Chip, only_scalar: bool) -> Placement:
     producers: dict[int, set[int]] = defaultdict(set)
-    for earlier, later, *_ in block_conflicts(instructions):
+    for earlier, later, _, _ in block_conflicts(instructions):
         if not only_scalar or "scalar" in (earlier.lane, later.lane):
             producers[later.who].add(earlier.who)
-    waits = _not_implied(instructions, producers)
+    pipes = [instruction.pipe for instruction in instructions]
+    waits = _not_implied(instructions, pipes, producers)
     consumers: dict[int, list[Pipe]] = defaultdict(list)
     for position, sources in waits.items():
         for source in sources:
-            consumers[source].append(instructions[position].pipe)
+            consumers[source].append(pipes[position])
 
-    writer = _Writer(chip, {each.flag for each in instructions if isinstance(each, SetFlag | WaitFlag)})
+    writer = _Writer(chip, {each.flag for each in instructions if isinstance(each, (SetFlag, WaitFlag))})
     for position, instruction in enumerate(instructions):
         for source in waits.get(position, ()):
-            writer.wait(instructions[source].pipe, instruction)
-        writer.written.append(instruction)
-        for pipe in consumers.get(position, ()):
-            writer.set(instruction, pipe)
+            writer.wait(pipes[source], pipes[position], instruction.where)
+        writer.written.append(position)
+        for target in consumers.get(position, ()):
+            writer.set(pipes[position], target, instruction.where)
     return writer.written
 
 
-def _not_implied(instructions: Sequence[Instruction], producers: dict[int, set[int]]) -> dict[int, list[int]]:
+def _not_implied(
+    instructions: Sequence[Instruction], pipes: Sequence[Pipe], producers: dict[int, set[int]]
+) -> dict[int, list[int]]:
     """For each consumer, the producers that no earlier wait already covers."""
-    known: dict[Pipe, Clock] = {pipe: dict.fromkeys(PIPES, -1) for pipe in PIPES}
+    known: dict[Pipe, Clock] = dict.fromkeys(PIPES, (-1,) * len(PIPES))
     clocks: list[Clock] = []
     waits: dict[int, list[int]] = defaultdict(list)
     for position, instruction in enumerate(instructions):
-        pipe = instruction.pipe
+        pipe = pipes[position]
         if isinstance(instruction, SyncAll) or (isinstance(instruction, Barrier) and instruction.on is None):
-            known = {each: dict.fromkeys(PIPES, position) for each in PIPES}
+            known = dict.fromkeys(PIPES, (position,) * len(PIPES))
         for source in sorted(producers.get(position, ()), reverse=True):
-            clock, other = known[pipe], instructions[source].pipe
-            if clock[other] < source and not (other == pipe and pipe in SELF_ORDERED):
+            other = _PIPE_INDEX[pipes[source]]
+            if known[pipe][other] < source and not (pipes[source] == pipe and pipe in SELF_ORDERED):
                 waits[position].append(source)
-                known[pipe] = {each: max(clock[each], clocks[source][each]) for each in PIPES} | {other: source}
+                clock = list(map(max, known[pipe], clocks[source]))
+                clock[other] = source
+                known[pipe] = tuple(clock)
         clocks.append(known[pipe])
     return waits
 
@@ -70,31 +126,33 @@ class _Writer:
     """Hands out the ids that the kernel's own flags leave. Between two pipes, waits come in the order of the sets."""
 
     def __init__(self, chip: Chip, used: set[Flag]) -> None:
-        self.written: list[Instruction] = []
+        self.written: Placement = []
         pairs = [(source, target) for source in PIPES for target in PIPES if source != target]
         flags = {pair: [Flag(*pair, number) for number in range(chip.event_ids)] for pair in pairs}
         self._free = {pair: deque(flag for flag in flags[pair] if flag not in used) for pair in pairs}
         self._raised: dict[tuple[Pipe, Pipe], deque[Flag]] = {pair: deque() for pair in pairs}
-        self._postponed: dict[tuple[Pipe, Pipe], deque[Instruction]] = {pair: deque() for pair in pairs}
+        self._postponed: dict[tuple[Pipe, Pipe], deque[Location | None]] = {pair: deque() for pair in pairs}
 
-    def set(self, producer: Instruction, target: Pipe) -> None:
-        pair = producer.pipe, target
-        if producer.pipe == target:
+    def set(self, source: Pipe, target: Pipe, where: Location | None) -> None:
+        pair = source, target
+        if source == target:
             return
         if self._free[pair]:
-            self._raised[pair].append(flag := self._free[pair].popleft())
-            self.written.append(SetFlag(flag, where=producer.where))
+            flag = self._free[pair].popleft()
+            self._raised[pair].append(flag)
+            self.written.append(flag_instruction(SetFlag, flag, where))
         else:
-            self._postponed[pair].append(producer)
+            self._postponed[pair].append(where)
 
-    def wait(self, source: Pipe, consumer: Instruction) -> None:
-        pair = source, consumer.pipe
-        if source == consumer.pipe:
-            self.written.append(Barrier(source, where=consumer.where))
+    def wait(self, source: Pipe, target: Pipe, where: Location | None) -> None:
+        pair = source, target
+        if source == target:
+            self.written.append(Barrier(source, where=where))
         elif not self._raised[pair]:  # the kernel's own flags take every id
-            self.written.append(Barrier(where=consumer.where))
+            self.written.append(Barrier(where=where))
         else:
-            self._free[pair].append(flag := self._raised[pair].popleft())
-            self.written.append(WaitFlag(flag, where=consumer.where))
+            flag = self._raised[pair].popleft()
+            self._free[pair].append(flag)
+            self.written.append(flag_instruction(WaitFlag, flag, where))
             if self._postponed[pair]:
-                self.set(self._postponed[pair].popleft(), consumer.pipe)
+                self.set(source, target, self._postponed[pair].popleft())

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 from npusim.errors import Location, ProgramError
 from npusim.isa import Instruction, Tensor
-from npusim.kernel.block import Block, Options
+from npusim.kernel.block import Block, Options, Shared
 from npusim.kernel.errors import KernelValueError
+from npusim.kernel.flags import FlagPlacer
 from npusim.kernel.layout import BufferNames
 from npusim.kernel.turns import run_blocks
 from npusim.machine import Machine
@@ -36,9 +37,9 @@ class Launch:
         check_block_count(blocks)
         device.check_fits(sum(tensor.nbytes for tensor in tensors))
         self._name, self._blocks, self._device, self._tensors = name, blocks, device, tuple(tensors)
-        self._options, self._where = options, where
+        self._where = where
         self._machine = Machine(device.chip, gm, device.ledger())
-        self._names = BufferNames(gm)
+        self._shared = Shared(blocks, options, BufferNames(gm), FlagPlacer(device.chip))
         self._bodies: dict[int, tuple[Instruction, ...]] = {}
 
     @property
@@ -50,7 +51,7 @@ class Launch:
         """Calls `kernel` with each block. One that waits at a SyncAll keeps its thread, and the next gets another."""
 
         def run_block(index: int, wait_for_others: Callable[[], None]) -> None:
-            block = Block(self._machine.core(index), self._blocks, self._options, self._names, wait_for_others)
+            block = Block(self._machine.core(index), self._shared, wait_for_others)
             self._bodies[index] = block.run(kernel, self._where)
 
         ledger = self._machine.ledger

@@ -11,13 +11,16 @@ from npusim.errors import Location
 from npusim.isa.instruction import offered_by
 from npusim.kernel.block import Block
 from npusim.numerics import DType, convert_codes, decode, effective_mode, encode_scalar
-from npusim.numerics.formats import bfloat16, float32, float64
+from npusim.numerics.formats import bfloat16, float32, float64, int32
 
 Number = Any  # a Python int, float or complex
+INT32_VALUES = range(-(2**31), 2**31)
 
 
 def fitted(number: Number, dtype: DType) -> Number:
     """`number` as C converts it: integers wrap, floats truncate to integers and round to floats."""
+    if dtype is int32 and type(number) is int and number in INT32_VALUES:
+        return number
     if dtype.is_integer and isinstance(number, int):
         low, high = dtype.limits
         return int(number) if low <= number <= high else (number - low) % (high - low + 1) + low

@@ -61,7 +61,8 @@ class _View(PartlyModelled):
                 raise KernelTypeError("A tensor's slice has only a start, as in t[offset:]. Counts go in the call.")
             index = 0 if index.start is None else index.start
         offset = whole(index, "A tensor's offset")
-        return self._changed(self.size - offset, whole_bytes(offset, self.dtype), self.dtype)
+        dtype = self.dtype
+        return self._changed(self.size - offset, whole_bytes(offset, dtype), dtype)
 
     def __iter__(self) -> Any:
         raise KernelTypeError("A tensor cannot be iterated, since t[i] is a view. Use get_value(i).")
@@ -113,8 +114,8 @@ class GlobalTensor(_View):
         self._operand = bounded(operand, self.size)
 
     def _changed(self, size: int, offset: int, dtype: DType) -> Self:
-        view = type(self)()
-        view.size, view._operand = size, structs.replace(self.operand, offset=self.operand.offset + offset, dtype=dtype)
+        view, operand = object.__new__(type(self)), self.operand
+        view.size, view._operand = size, structs.replace(operand, offset=operand.offset + offset, dtype=dtype)
         return view
 
     def get_phy_addr(self, offset: Any = 0) -> GlobalAddress:

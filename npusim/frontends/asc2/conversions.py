@@ -1,8 +1,9 @@
 """`cast`, of tiles and of scalars."""
 
+from functools import lru_cache
 from typing import Any
 
-from npusim.errors import Finding
+from npusim.errors import Location
 from npusim.frontends.asc2.casting import RoundMode, folding_warning, plan_tile_cast, type_refusal
 from npusim.frontends.asc2.tile import CastOrigin, LocalTensor, int1
 from npusim.isa import SetControl, SetDeqScale
@@ -10,6 +11,7 @@ from npusim.jit.block import current_block
 from npusim.jit.scalars import cast_scalar, number_of
 from npusim.jit.source import caller
 from npusim.jit.types import data_type
+from npusim.kernel import Block
 from npusim.kernel.errors import KernelRuntimeError, KernelTypeError, described
 from npusim.numerics import DType
 from npusim.operators.links import Link
@@ -18,6 +20,7 @@ _FIXPIPE = (
     "zeros_acc lives in the matrix unit, where this cast is a Fixpipe store that takes no mode and no integer type. "
     "npusim casts a tile of zeros in UB instead, so the cycles differ."
 )
+_instruction = lru_cache(maxsize=1024)(Link.instruction)  # a loop makes the same few again and again
 
 
 def cast(input: Any, dtype: DType, round_mode: RoundMode = RoundMode.Default) -> Any:
@@ -44,25 +47,24 @@ def cast(input: Any, dtype: DType, round_mode: RoundMode = RoundMode.Default) ->
     if (origin := input.origin) and (
         warning := folding_warning(origin.src, input.dtype, dtype, (origin.mode, round_mode))
     ):
-        block.core.report(Finding.of("portability", warning, *dict.fromkeys([where, origin.where])))
+        block.report("portability", warning, where, origin.where if origin.where != where else None)
     result = input
-    for number, link in enumerate(link for link in planned.plan.links if link.work):
-        result = _through(link, result, number)
+    for number, link in enumerate([link for link in planned.plan.links if link.work]):
+        result = _through(block, link, result, number, where)
     return LocalTensor(dtype, input.shape, result.storage, CastOrigin(input.dtype, round_mode, where))
 
 
-def _through(link: Link, tile: LocalTensor, role: int) -> LocalTensor:
+def _through(block: Block, link: Link, tile: LocalTensor, role: int, where: Location) -> LocalTensor:
     """Runs one link of a chain. A saturation flag that it needs the other way is flipped for it alone."""
-    block, where = current_block(), caller()
     field = "integers" if link.dst.is_integer else "floats"
     usual = getattr(block.core.control, field)
-    if any(step.op == "deq" for step in link.steps) and block.core.deq_scale != 1.0:
+    if block.core.deq_scale != 1.0 and any(step.op == "deq" for step in link.steps):
         block.issue(SetDeqScale(1.0, where=where))
     if link.flipped:
         block.issue(SetControl(field, link.saturation.governing(link.dst), where=where))
     source = tile.operand
     result = LocalTensor.new(link.dst, tile.shape, role)
-    block.issue(link.instruction(block.chip, result.operand, source, tile.size, where))
+    block.issue(_instruction(link, block.chip, result.operand, source, tile.size, where))
     if link.flipped:
         block.issue(SetControl(field, usual, where=where))
     return result

@@ -18,10 +18,10 @@ from npusim.jit.types import unwrapped
 from npusim.jit.unmodelled import PartlyModelled
 from npusim.kernel.buffers import Claim
 from npusim.kernel.errors import KernelRuntimeError, KernelTypeError, KernelValueError, described
+from npusim.kernel.tile_copies import Shape as Shape
 from npusim.numerics import DType, TypedArray
 from npusim.numerics.formats import uint8
 
-Shape = tuple[int, ...]
 int1 = DType("int1", "bool", 1)  # what a comparison gives
 TensorLocation = Enum("TensorLocation", "Auto UB L1 L0A L0B L0C BT FIX")
 
@@ -120,18 +120,18 @@ def tile_of(value: object, function: str) -> LocalTensor:
 
 def listed(values: Any, what: str) -> list[Any]:
     values = unwrapped(values)
-    if not isinstance(values, list | tuple):
+    if not isinstance(values, (list, tuple)):
         raise KernelTypeError(f"{what} must be a list with one item for each dimension, not {values!r}.")
     return [unwrapped(value) for value in values]
 
 
 def constant_shape(shape: Any) -> Shape:
     sizes = listed(shape, "A tile's shape")
-    if any(isinstance(size, PlainValue) for size in sizes):
+    if PlainValue in map(type, sizes):
         raise KernelTypeError(
             f"A tile's shape must be constant, but {sizes} is not. Annotate its sizes with ConstExpr."
         )
-    checked = tuple(whole(size, "A tile's size") for size in sizes)
+    checked = tuple([whole(size, "A tile's size") for size in sizes])
     if not checked or min(checked) < 1:
         raise KernelValueError(f"A tile's shape is one or more positive sizes, not {sizes}.")
     return checked
