@@ -95,7 +95,9 @@ def _extend(chip: Chip, changes: Mapping[str, Any], source: str) -> Chip:
         layer = dict.fromkeys(REGISTER_CAPABILITIES, layer["register_based"]) | layer
     fields = msgspec.to_builtins(chip)
     fields["evidence"] |= {key: {"basis": "assumed", "source": source} for key in layer if key in PARAMETERS}
-    _overlay(fields, layer | _users_costs(layer, source))
+    if isinstance(layer.get("repeat_cycles"), dict):
+        layer["repeat_cycles"] = {name: _in_full(cost, source) for name, cost in layer["repeat_cycles"].items()}
+    _overlay(fields, layer)
     for key in layer.keys() & PARAMETERS.keys():
         fields[key] = _plain_value(key, fields[key])
     chip = validated(fields, check_tables=not layer.keys().isdisjoint(TABLES))
@@ -103,14 +105,10 @@ def _extend(chip: Chip, changes: Mapping[str, Any], source: str) -> Chip:
     return chip
 
 
-def _users_costs(layer: Fields, source: str) -> Fields:
-    """The layer's `repeat_cycles` in full. A bare figure is assumed, and a new value holds for every type."""
-    costs = layer.get("repeat_cycles")
-    if not isinstance(costs, dict):
-        return {}
-    tables = {name: cost if isinstance(cost, dict) else {"value": cost} for name, cost in costs.items()}
-    evidence = {"basis": "assumed", "source": source}
-    return {"repeat_cycles": {name: evidence | table for name, table in tables.items()}}
+def _in_full(cost: Any, source: str) -> Fields:
+    """A user's entry of `repeat_cycles`, which is assumed unless it says otherwise."""
+    table = cost if isinstance(cost, dict) else {"value": cost}
+    return {"basis": "assumed", "source": source} | table
 
 
 def _lower_case(value: Any, texts: bool) -> Any:
@@ -142,14 +140,12 @@ def _overlay(fields: Fields, layer: Fields) -> None:
             given = {name: text for name, text in value.items() if name != "value"}
             fields["evidence"][key] = fields["evidence"].get(key, {}) | given
             value = value["value"]
-        if key == "repeat_cycles" and isinstance(value, dict):
-            for name, cost in value.items():
-                if "value" in cost:
-                    fields.get(key, {}).get(name, {}).pop("by_type", None)
         _merge(fields, {key: value})
 
 
 def _merge(into: Fields, layer: Fields) -> None:
+    if "value" in layer:
+        into.pop("by_type", None)  # a new cost holds for every type
     for key, value in layer.items():
         if isinstance(value, dict) and isinstance(into.get(key), dict):
             _merge(into[key], value)

@@ -191,6 +191,8 @@ class CopyPad(Copy, frozen=True):
         return view[None, :width] if self.compact else self._rows(view, width, self.dst_pitch)
 
     def _is_padded_load(self) -> bool:
+        if self.length % BLOCK_BYTES == 0 and not (self.padding.left or self.padding.right or self.compact):
+            return False
         return self.src.in_gm and self.length > 0 and self.issued_bursts > 0 and self._row()[2] > self.length
 
     def accesses(self) -> Sequence[Access]:

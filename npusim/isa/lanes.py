@@ -53,6 +53,7 @@ class Lanes:
         self.dtype, self.size = dtype, size
         self.spans = spans_of(dtype.nbytes(size)) if spans is None else spans
         self.reach = int(self.spans[-1, 1]) if len(self.spans) else 0
+        self._fills_reach = spans is None and dtype.bits >= 8
 
     def read(self, memory: Array) -> Array:
         return memory[: self.reach].view(self.dtype.storage)
@@ -60,6 +61,15 @@ class Lanes:
     def write(self, memory: Array, codes: Array) -> None:
         """A single code goes to every element."""
         memory[: self.reach].view(self.dtype.storage)[:] = codes
+
+    def any_set(self, memory: Array) -> bool:
+        return bool(np.count_nonzero(memory[: self.reach] if self._fills_reach else self.read(memory)))
+
+    def clear(self, memory: Array) -> None:
+        if self._fills_reach:
+            memory[: self.reach].fill(0)
+        else:
+            self.write(memory, np.zeros(1, self.dtype.storage))
 
     def repeat_numbers(self, width: int) -> Array:
         """The repeat that each element belongs to."""

@@ -1,5 +1,6 @@
 """The instruction table: every family's rows, by name."""
 
+import copyreg
 from typing import Any
 
 from npusim.chips import Chip
@@ -12,6 +13,13 @@ from npusim.isa.vector import VectorInstruction
 
 FAMILIES = (casts, elementwise, reductions, tiles)
 TABLE: dict[str, Row] = {row.name: row for family in FAMILIES for row in family.ROWS}
+
+
+def _row_named(name: str) -> Row:
+    return TABLE[name]
+
+
+copyreg.pickle(Row, lambda row: (_row_named, (row.name,)))  # rows are compared by identity, also across processes
 
 
 def vector_instruction(
@@ -27,6 +35,6 @@ def vector_instruction(
     row = TABLE[name]
     arguments = tuple([options.pop(option.name, option.default) for option in row.options])
     if options or REQUIRED in arguments or len(operands) != len(row.roles):
-        takes = ", ".join(each.name for each in (*row.roles, *row.options))
-        raise TypeError(f"{name} takes {takes}.")
+        takes = [role.name for role in row.roles] + [option.name for option in row.options]
+        raise TypeError(f"{name} takes {', '.join(takes)}.")
     return VectorInstruction.of(row, chip, operands, extent, arguments, scalar, where)

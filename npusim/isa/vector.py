@@ -16,8 +16,6 @@ from npusim.isa.operands import Access, Operand
 from npusim.isa.row import Context, Cost, Form, Row, form_of
 from npusim.numerics import Array, DType, encode_scalar
 
-_INITIALISED = np.zeros(1, np.uint8)
-
 
 class Scalar(NamedTuple):
     """A number with its spelling, so that -0.0 does not equal 0."""
@@ -86,10 +84,13 @@ class VectorInstruction(Instruction, frozen=True):
     def taint(self, shadow: Core) -> None:
         form = self.form
         for inputs, outputs in form.passes:
-            marks = [lanes.read(shadow.view(operand)) for _, operand, lanes in inputs]
-            unset = form.row.unset(form, *[each != 0 for each in marks]) if any(map(np.count_nonzero, marks)) else None
-            for _, operand, lanes in outputs:
-                lanes.write(shadow.view(operand), _INITIALISED if unset is None else _marks(unset, lanes.dtype))
+            if any(lanes.any_set(shadow.view(operand)) for _, operand, lanes in inputs):
+                unset = form.row.unset(form, *[lanes.read(shadow.view(operand)) != 0 for _, operand, lanes in inputs])
+                for _, operand, lanes in outputs:
+                    lanes.write(shadow.view(operand), _marks(unset, lanes.dtype))
+            else:
+                for _, operand, lanes in outputs:
+                    lanes.clear(shadow.view(operand))
 
     def cycles(self, chip: Chip) -> float:
         return _cost(self.form, chip).cycles

@@ -39,6 +39,7 @@ OPERATIONS: dict[str, Callable[..., Array]] = {
 }
 # These round correctly in float32, which also has over twice the bits of float16. So both types can skip float64.
 _CORRECTLY_ROUNDED = {np.add, np.subtract, np.multiply, divide, maximum, minimum, np.abs, np.sqrt}
+_LARGEST_FLOAT16 = 65504
 
 
 def calculate(operation: str, dtype: DType, *operands: Array, saturate: bool = False) -> Array:
@@ -52,8 +53,9 @@ def compute(function: Callable[..., Array], dtype: DType, *operands: Array, satu
         if (dtype is float32 or dtype is float16) and function in _CORRECTLY_ROUNDED:
             result = function(*[codes.view(dtype.numpy).astype(np.float32, copy=False) for codes in operands])
             if result.size and not math.isnan(np.maximum.reduce(result)):  # the rules for NaN stand below only
-                codes = result.view(np.uint32)
-                return codes if dtype is float32 else convert_codes(codes, float32, dtype, "rint", saturate)
+                if saturate and dtype is float16:
+                    result = result.clip(-_LARGEST_FLOAT16, _LARGEST_FLOAT16)
+                return result.astype(dtype.numpy, copy=False).view(dtype.storage)
         return encode_result(function(*[decode(codes, dtype) for codes in operands]), dtype, saturate)
 
 

@@ -12,6 +12,7 @@ from npusim.numerics import DType
 from npusim.trace import fields
 from npusim.trace.fields import EXTENT_KEYS, Codec
 from npusim.trace.scope import Arguments, Scope
+from npusim.trace.tokens import Mistake
 
 _SCALAR, _SWITCH = fields.codec_for("scalar", complex), fields.codec_for("library", bool)
 
@@ -30,7 +31,7 @@ def _keys(row: Row) -> list[str]:
         keys += EXTENT_KEYS
     elif row.has_count:
         keys.append("count")
-    # The first release wrote `scalar=` on element-wise lines that have none, so it is taken there and ignored.
+    # Version 1 allows `scalar=` on its element-wise lines that have none, and ignores it.
     if any(each.library for each in ROWS_BY_MNEMONIC[row.mnemonic]):
         keys += ["scalar", "library"]
     elif row.has_scalar:
@@ -47,7 +48,10 @@ def _row_meant(mnemonic: str, arguments: Arguments, scope: Scope) -> Row:
         has_operands = len(arguments.values) == len(_positional_roles(row))
         return row.library == library, has_operands, required <= arguments.named.keys()
 
-    return max(ROWS_BY_MNEMONIC[mnemonic], key=fit)
+    row = max(ROWS_BY_MNEMONIC[mnemonic], key=fit)
+    if row.library and not library:
+        raise Mistake(arguments.column, f"Expected library=true, since only the tile library has {mnemonic}.")
+    return row
 
 
 def _codec(option: Option, types: tuple[DType, ...]) -> Codec:

@@ -72,8 +72,10 @@ def test_the_stored_version_1_trace_still_opens_whole():
     assert read_trace(STORED).parameters == {"n": 64, "gain": 2.0}
 
 
-def test_the_stored_trace_uses_every_instruction():
-    assert MNEMONICS.keys() <= {line.split()[0] for line in STORED.read_text().splitlines() if line.strip()}
+def test_the_stored_trace_uses_every_instruction_that_is_not_a_row():
+    """tests/isa/test_table.py writes and reads every row."""
+    used = {line.split()[0] for line in STORED.read_text().splitlines() if line.strip()}
+    assert MNEMONICS.keys() - {row.mnemonic for row in npusim.isa.TABLE.values()} <= used
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,9 @@ from npusim.frontends.asc2.casting import CAST_TYPES
 from npusim.frontends.asc2.conversions import cast
 from npusim.frontends.asc2.shapes import axes_of, broadcast_to, compare, full, issue_row, reshape, scalar_as, select
 from npusim.frontends.asc2.tile import LocalTensor, Shape, check_type, int1, tile_of
+from npusim.isa import TABLE, VectorInstruction
 from npusim.isa.instruction import offered_by
+from npusim.isa.row import Row
 from npusim.jit.block import current_block
 from npusim.jit.intrinsics import get_value
 from npusim.jit.scalars import PlainValue, number_of, scalar_max, scalar_min
@@ -69,12 +71,14 @@ def _as_tile(value: Any, dtype: DType, shape: Shape) -> LocalTensor:
 
 
 @lru_cache(maxsize=256)
-def _missing_instruction(chip: Chip, op: str, dtype: DType) -> str:
-    """The warning for an instruction that only other chips have for this type, or nothing."""
+def _row_for(chip: Chip, op: str, dtype: DType) -> tuple[Row, str]:
+    """The row of this name, or the library's stand-in where the chip lacks it, with a warning if others have it."""
+    if TABLE[op].library or chip.computes(op, dtype):
+        return TABLE[op], ""
     others = products_where(lambda other: other.computes(op, dtype))
     if not others:
-        return ""
-    return (
+        return TABLE[f"tile_{op}"], ""
+    return TABLE[f"tile_{op}"], (
         f"{chip.name} has no {op} for {dtype}, so npusim emulates it at an assumed cost. "
         f"Cast to float32 or int32 first. {offered_by(others)}"
     )
@@ -83,12 +87,10 @@ def _missing_instruction(chip: Chip, op: str, dtype: DType) -> str:
 def _elementwise(op: str, *tiles: LocalTensor, scalar: Any = 0) -> LocalTensor:
     block, sources = current_block(), tuple(tile.operand for tile in tiles)
     result = LocalTensor.new(tiles[0].dtype, tiles[0].shape)
-    row = op
-    if not block.chip.computes(op, result.dtype):
-        row = f"tile_{op}"
-        if warning := _missing_instruction(block.chip, op, result.dtype):
-            block.report("portability", warning, caller())
-    issue_row(row, result.operand, *sources, extent=result.size, scalar=scalar)
+    row, warning = _row_for(block.chip, op, result.dtype)
+    if warning:
+        block.report("portability", warning, caller())
+    block.issue(VectorInstruction.of(row, block.chip, (result.operand, *sources), result.size, (), scalar, caller()))
     return result
 
 
@@ -123,11 +125,11 @@ mul = _binary("mul", "mul", _ARITHMETIC, operator.mul)
 div = _binary("div", "div", (*_WIDE_INTEGERS, *_FLOATS), operator.truediv)
 maximum = _binary("maximum", "max", _ARITHMETIC, scalar_max)
 minimum = _binary("minimum", "min", _ARITHMETIC, scalar_min)
-bitwise_and = _binary("bitwise_and", "bit_and", _INTEGERS, operator.and_)
-bitwise_or = _binary("bitwise_or", "bit_or", _INTEGERS, operator.or_)
-bitwise_xor = _binary("bitwise_xor", "bit_xor", _INTEGERS, operator.xor)
-left_shift = _binary("left_shift", "shift_left", _WIDE_INTEGERS, operator.lshift)
-right_shift = _binary("right_shift", "shift_right", _WIDE_INTEGERS, operator.rshift)
+bitwise_and = _binary("bitwise_and", "tile_bit_and", _INTEGERS, operator.and_)
+bitwise_or = _binary("bitwise_or", "tile_bit_or", _INTEGERS, operator.or_)
+bitwise_xor = _binary("bitwise_xor", "tile_bit_xor", _INTEGERS, operator.xor)
+left_shift = _binary("left_shift", "tile_shift_left", _WIDE_INTEGERS, operator.lshift)
+right_shift = _binary("right_shift", "tile_shift_right", _WIDE_INTEGERS, operator.rshift)
 
 
 def _unary(function: str, op: str, allowed: Types, scalar: int = 0, on_scalar: Any = None) -> Callable[[Any], Any]:
@@ -147,9 +149,10 @@ def _unary(function: str, op: str, allowed: Types, scalar: int = 0, on_scalar: A
 negative = _unary("negative", "muls", _ARITHMETIC, scalar=-1)
 relu = _unary("relu", "maxs", _FLOATS)
 abs = _unary("abs", "abs", (*_INTEGERS, *_FLOATS))
-bitwise_not = _unary("bitwise_not", "bit_not", _INTEGERS)
-floor, ceil, rsqrt, log = (_unary(op, op, _FLOATS) for op in ("floor", "ceil", "rsqrt", "log"))
-sqrt, exp = (_unary(op, op, _FLOATS, on_scalar=getattr(np, op)) for op in ("sqrt", "exp"))
+bitwise_not = _unary("bitwise_not", "tile_bit_not", _INTEGERS)
+floor, ceil, rsqrt, log = (_unary(name, f"tile_{name}", _FLOATS) for name in ("floor", "ceil", "rsqrt", "log"))
+sqrt = _unary("sqrt", "sqrt", _FLOATS, on_scalar=np.sqrt)
+exp = _unary("exp", "tile_exp", _FLOATS, on_scalar=np.exp)
 
 
 def _comparison(function: str, relation: Literal["eq", "ne", "gt", "ge", "lt", "le"]) -> Callable[[Any, Any], Any]:

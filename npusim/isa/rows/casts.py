@@ -1,6 +1,7 @@
 """The Cast instruction, and the stand-in for steps of a chain that have no public instruction."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,27 +12,39 @@ from npusim.isa.costs import streaming_cycles
 from npusim.isa.lanes import Repeats, per_repeat
 from npusim.isa.legality import unsupported
 from npusim.isa.row import Choice, Context, Cost, Form, Option, Role, Row
-from npusim.numerics import MODES, Array, decode, parse_mode
+from npusim.numerics import MODES, Array, decode, effective_mode, parse_mode
 from npusim.numerics.chains import Step
 from npusim.numerics.formats import hifloat8
 from npusim.numerics.routines import cast_instruction
+from npusim.numerics.tables import Converter, converter
 
 _CONVERTING = (Role("dst", "write", dtype="own"), Role("src"))
+
+
+@lru_cache(maxsize=1024)
+def _plain_converter(form: Form, saturate: bool) -> Converter | None:
+    """The conversion of a Cast between two real types, looked up once."""
+    dst, src = form.types
+    if src is dst or src.part or dst.part:
+        return None
+    return converter(src, dst, effective_mode(form.options["mode"], src, dst), saturate)
 
 
 def _cast(context: Context, codes: Array) -> Array:
     form, core, where = context
     dst, src = form.types
     control, routine = core.control, core.chip.cast_routine(src, dst)
+    saturate = control.integers if dst.is_integer else control.floats
     if control.per_instruction:
         saturate = routine != "dequantise"
-    else:
-        saturate = control.integers if dst.is_integer else control.floats
     if routine == "dequantise" and core.deq_scale is None:
         message = "This Cast multiplies by a scale that was never set. Call set_deq_scale(1.0) first."
         core.report(Finding.of("scale-unset", message, where))
     scale = 1.0 if core.deq_scale is None else core.deq_scale
-    result = cast_instruction(codes, src, dst, form.options["mode"], saturate, routine, scale)
+    if routine is None and (convert := _plain_converter(form, saturate)):
+        result = convert(codes)
+    else:
+        result = cast_instruction(codes, src, dst, form.options["mode"], saturate, routine, scale)
     if control.keep_nan and dst.is_float and dst.bits == 8 and dst is not hifloat8:
         result[np.isnan(decode(codes, src))] = dst.nan_code
     return result
