@@ -1,17 +1,19 @@
 """The instruction table: every family's rows, by name."""
 
 import copyreg
+import importlib
+import pkgutil
 from typing import Any
 
 from npusim.chips import Chip
 from npusim.errors import Location
+from npusim.isa import rows
 from npusim.isa.lanes import Extent
 from npusim.isa.operands import Operand
 from npusim.isa.row import REQUIRED, Row
-from npusim.isa.rows import casts, elementwise, reductions, tiles
 from npusim.isa.vector import VectorInstruction
 
-FAMILIES = (casts, elementwise, reductions, tiles)
+FAMILIES = [importlib.import_module(f"{rows.__name__}.{module.name}") for module in pkgutil.iter_modules(rows.__path__)]
 TABLE: dict[str, Row] = {row.name: row for family in FAMILIES for row in family.ROWS}
 
 

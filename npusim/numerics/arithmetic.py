@@ -37,6 +37,15 @@ OPERATIONS: dict[str, Callable[..., Array]] = {
     "and": np.bitwise_and,
     "mod": lambda a, b: a - b * np.floor(a / b),
 }
+# In the order of the vendor's CMPMODE.
+RELATIONS: dict[str, Callable[[Array, Array], Array]] = {
+    "lt": np.less,
+    "gt": np.greater,
+    "eq": np.equal,
+    "le": np.less_equal,
+    "ge": np.greater_equal,
+    "ne": np.not_equal,
+}
 # These round correctly in float32, which also has over twice the bits of float16. So both types can skip float64.
 _CORRECTLY_ROUNDED = {np.add, np.subtract, np.multiply, divide, maximum, minimum, np.abs, np.sqrt}
 _LARGEST_FLOAT16 = 65504
@@ -57,6 +66,18 @@ def compute(function: Callable[..., Array], dtype: DType, *operands: Array, satu
                     result = result.clip(-_LARGEST_FLOAT16, _LARGEST_FLOAT16)
                 return result.astype(dtype.numpy, copy=False).view(dtype.storage)
         return encode_result(function(*[decode(codes, dtype) for codes in operands]), dtype, saturate)
+
+
+def compare(relation: str, dtype: DType, left: Array, right: Array) -> Array:
+    """Whether a relation of `RELATIONS` holds of each pair of codes, as IEEE 754 has it."""
+    with np.errstate(invalid="ignore"):
+        return RELATIONS[relation](decode(left, dtype), decode(right, dtype))
+
+
+def flush_subnormals(codes: Array, dtype: DType) -> Array:
+    """Each subnormal becomes a zero of its sign."""
+    magnitudes = codes & (1 << dtype.bits - 1) - 1
+    return np.where(magnitudes >> dtype.mantissa_bits == 0, codes - magnitudes, codes)
 
 
 def encode_result(values: Array, dtype: DType, saturate: bool = False) -> Array:

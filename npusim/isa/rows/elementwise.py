@@ -9,7 +9,7 @@ from npusim.isa.costs import streaming_cost
 from npusim.isa.legality import listed_types
 from npusim.isa.row import USUAL_MASK_FORM, Context, Role, Row
 from npusim.numerics import Array, decode
-from npusim.numerics.arithmetic import compute, divide, maximum, minimum
+from npusim.numerics.arithmetic import compute, divide, flush_subnormals, maximum, minimum
 from npusim.numerics.formats import float16
 
 Function = Callable[..., Array]
@@ -25,7 +25,10 @@ def of_values(function: Function) -> Function:
     def of_codes(context: Context, *inputs: Array) -> Array:
         dtype = context.form.dtype
         saturate = context.core.control.floats and (dtype.part or dtype) is float16
-        return compute(function, dtype, *inputs, saturate=saturate)
+        if not (dtype.is_float and "flushes-subnormals" in context.form.quirks):
+            return compute(function, dtype, *inputs, saturate=saturate)
+        flushed = [flush_subnormals(codes, dtype) for codes in inputs]
+        return flush_subnormals(compute(function, dtype, *flushed, saturate=saturate), dtype)
 
     return of_codes
 

@@ -18,18 +18,9 @@ from npusim.isa.row import Check, Choice, Context, Cost, Form, Option, Role, Row
 from npusim.isa.rows import elementwise
 from npusim.isa.rows.elementwise import BINARY, UNARY, of_values
 from npusim.isa.shapes import bit_mask, dense
-from npusim.numerics import Array, ceil_div, decode
-from npusim.numerics.arithmetic import calculate
+from npusim.numerics import Array, ceil_div
+from npusim.numerics.arithmetic import RELATIONS, calculate, compare
 from npusim.numerics.formats import float16
-
-RELATIONS: dict[str, Callable[[Array, Array], Array]] = {
-    "lt": np.less,
-    "gt": np.greater,
-    "eq": np.equal,
-    "le": np.less_equal,
-    "ge": np.greater_equal,
-    "ne": np.not_equal,
-}
 
 
 def _kinds(*kinds: str) -> Check:
@@ -98,9 +89,7 @@ def _dense_routine(mnemonic: str, *roles: Role, **others: Any) -> Row:
 
 def _compare(context: Context, left: Array, right: Array, *unused_scalar: Array) -> Array:
     """`right` is the operand `other`, or the scalar if that is left out."""
-    dtype = context.form.dtype
-    with np.errstate(invalid="ignore"):
-        return RELATIONS[context.form.options["relation"]](decode(left, dtype), decode(right, dtype))
+    return compare(context.form.options["relation"], context.form.dtype, left, right)
 
 
 def _reduce(context: Context, codes: Array) -> Array:
