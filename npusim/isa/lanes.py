@@ -75,9 +75,6 @@ class Lanes:
         """The repeat that each element belongs to."""
         return np.arange(self.size) // width
 
-    def by_repeat(self) -> "list[StridedLanes]":
-        raise NotImplementedError("Only the lanes of a mask form are split into repeats.")
-
 
 class _NibbleLanes(Lanes):
     """Four-bit elements, side by side."""
@@ -107,6 +104,11 @@ class StridedLanes(Lanes):
 
     def repeat_numbers(self, width: int) -> Array:
         return self._repeat
+
+    @property
+    def are_distinct(self) -> bool:
+        """Whether no element comes twice."""
+        return self.dtype.nbytes(self.size) == int(np.diff(self.spans).sum())
 
     def by_repeat(self) -> "list[StridedLanes]":
         starts = np.flatnonzero(np.diff(self._repeat)) + 1

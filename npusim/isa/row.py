@@ -14,7 +14,17 @@ from msgspec import Struct
 from npusim.chips import Chip
 from npusim.errors import Finding, Location
 from npusim.isa.instruction import Core, elements_per_block
-from npusim.isa.lanes import Extent, Lanes, Repeats, Stride, element_lanes, per_repeat, repeat_count, wrapped
+from npusim.isa.lanes import (
+    Extent,
+    Lanes,
+    Repeats,
+    Stride,
+    StridedLanes,
+    element_lanes,
+    per_repeat,
+    repeat_count,
+    wrapped,
+)
 from npusim.isa.operands import Access, Operand
 from npusim.numerics import Array, DType
 
@@ -231,13 +241,19 @@ class Form(Struct, frozen=True, dict=True, cache_hash=True):
         """All the lanes at once, unless one repeat may read what another wrote."""
         if not self.parts[0].lanes.size:
             return []
-        if isinstance(self.extent, int) or not self.sources_near_dst:
+        strided = [part.lanes for part in self.parts if isinstance(part.lanes, StridedLanes)]
+        if len(strided) < len(self.parts) or all(map(self._is_in_place, self.sources_near_dst)):
             return [Pass.of(self.parts)]
-        repeats = zip(*(part.lanes.by_repeat() for part in self.parts), strict=True)
         return [
             Pass.of([part._replace(lanes=lanes) for part, lanes in zip(self.parts, repeat, strict=True)])
-            for repeat in repeats
+            for repeat in zip(*(lanes.by_repeat() for lanes in strided), strict=True)
         ]
+
+    def _is_in_place(self, position: int) -> bool:
+        """Whether each element of this source is read once, by the lane that writes it."""
+        dst, source = self.parts[0], self.parts[position]
+        same_elements = source.lanes is dst.lanes and source.range == dst.range
+        return same_elements and isinstance(dst.lanes, StridedLanes) and dst.lanes.are_distinct
 
 
 form_of = lru_cache(maxsize=4096)(Form)
