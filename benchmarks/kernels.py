@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from npusim.chips import DEFAULT_CHIP, load_chip
 from npusim.isa import (
     Barrier,
     Buffer,
     Copy,
     CopyPad,
-    Elementwise,
     Flag,
     Instruction,
     Operand,
@@ -16,12 +16,14 @@ from npusim.isa import (
     Stride,
     Tensor,
     WaitFlag,
+    vector_instruction,
 )
 from npusim.numerics import TYPES
 from npusim.program import Group, Loop, Program
 
 HALF, FLOAT = TYPES["float16"], TYPES["float32"]
 SIDE = 8192  # of the elementwise kernels' square matrices
+ANY_CHIP = load_chip(DEFAULT_CHIP)  # add and abs are the same instructions on every chip
 
 
 def _tensor(name, dtype, *shape):
@@ -59,7 +61,7 @@ def elementwise(
             WaitFlag(Flag("vector", "mte2", slot)),
             *(Copy(source, gm, count * size) for source, gm in zip(sources, read, strict=True)),
             *(SetFlag(loaded), WaitFlag(loaded), WaitFlag(Flag("mte3", "vector", slot))),
-            Elementwise(result, tuple(sources), count, "add" if inputs == 2 else "abs"),
+            vector_instruction(ANY_CHIP, "add" if inputs == 2 else "abs", result, *sources, extent=count),
             *(SetFlag(Flag("vector", "mte2", slot)), SetFlag(computed), WaitFlag(computed)),
             Copy(written, result, count * size),
             SetFlag(Flag("mte3", "vector", slot)),
@@ -116,7 +118,8 @@ def read_all_rows(cores: int, staggered: bool = False) -> Program:
 def add_in_ub(ub: Sequence[int], x_stride: Sequence[int] = (1, 8)) -> Program:
     """A thousand adds of 64 repeats, with x, y and z at the addresses in `ub`."""
     x, y, z = (_ub(address, 16384, FLOAT) for address in ub)
-    add = Elementwise(z, (x, y), Repeats(64, 64, (Stride(), Stride(*x_stride), Stride())), "add")
+    repeats = Repeats(64, 64, (Stride(), Stride(*x_stride), Stride()))
+    add = vector_instruction(ANY_CHIP, "add", z, x, y, extent=repeats)
     return Program("banks", (), (Group(range(1), (Barrier(), Loop(1000, (add,)), Barrier())),))
 
 

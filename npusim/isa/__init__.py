@@ -1,7 +1,6 @@
 """The instruction set: what each instruction does, touches and costs."""
 
 from npusim.isa.casts import CpuCast
-from npusim.isa.constructors import Cast, Elementwise, Routine
 from npusim.isa.copies import Copy, CopyPad, Padding
 from npusim.isa.instruction import PIPES, Control, Instruction, Pipe
 from npusim.isa.lanes import Extent, Repeats, Stride
@@ -18,13 +17,11 @@ __all__ = [
     "Access",
     "Barrier",
     "Buffer",
-    "Cast",
     "Control",
     "Copy",
     "CopyPad",
     "CopyView",
     "CpuCast",
-    "Elementwise",
     "Extent",
     "Flag",
     "GetValue",
@@ -33,7 +30,6 @@ __all__ = [
     "Padding",
     "Pipe",
     "Repeats",
-    "Routine",
     "ScalarWork",
     "SetControl",
     "SetDeqScale",

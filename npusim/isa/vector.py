@@ -55,14 +55,6 @@ class VectorInstruction(Instruction, frozen=True):
     def extent(self) -> Extent:
         return self.form.extent
 
-    @property
-    def operands(self) -> tuple[Operand, ...]:
-        return tuple(self.form.given.values())
-
-    @property
-    def types(self) -> tuple[DType, ...]:
-        return self.form.types
-
     def faults(self, chip: Chip) -> Iterator[Finding]:
         for fault in _faults(self.form, chip):
             yield replace(fault, locations=(self.where,) if self.where else ())

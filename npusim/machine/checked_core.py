@@ -9,8 +9,7 @@ import numpy as np
 from npusim.chips import Chip
 from npusim.errors import Finding, Location
 from npusim.isa import Access, Buffer, GetValue, Instruction, Operand, Repeats
-from npusim.isa.instruction import POISON, UNSET, elements_per_block
-from npusim.isa.lanes import per_repeat
+from npusim.isa.instruction import POISON, UNSET
 from npusim.isa.operands import ub_overflow
 from npusim.isa.vector import VectorInstruction
 from npusim.machine.core import Core
@@ -189,9 +188,8 @@ def _way_back(instruction: Instruction, operand: Operand, offset: int) -> tuple[
         return f"{advice} Call set_mask_norm() first.", repeats.mask_set_at
     if offset < 0:
         return "Check the offset, which is negative.", None
-    if isinstance(repeats, Repeats) and isinstance(instruction, VectorInstruction):
-        given = repeats.strides[instruction.operands.index(operand)].repeat
-        dense = per_repeat(*instruction.types) // elements_per_block(operand.dtype)
+    if isinstance(instruction, VectorInstruction) and (strides := instruction.form.repeat_strides(operand)):
+        given, dense = strides
         if given > dense:
             return f"Its repeat stride is {given} blocks; for dense {operand.dtype} in this call, use {dense}.", None
     return "Shorten the access, or enlarge the tensor.", None

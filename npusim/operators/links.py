@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from npusim.chips import Chip
 from npusim.errors import Location
-from npusim.isa import Cast, Elementwise, Instruction, Operand, Routine
+from npusim.isa import Instruction, Operand, vector_instruction
 from npusim.numerics import Array, DType, Saturation
 from npusim.numerics.chains import Step
 from npusim.numerics.routines import cast_instruction
@@ -53,16 +53,19 @@ class Link(NamedTuple):
     def instruction(
         self, chip: Chip, dst: Operand, src: Operand, count: int, where: Location | None = None
     ) -> Instruction:
-        """The chip's own instruction for this link, or a `Routine` where it has none."""
+        """The chip's own instruction for this link, or a routine where it has none."""
         if len(self.work) == 1:
             step = self.work[0]
-            operands = dst.viewed_as(step.dst), (src.viewed_as(step.src),), count
+            operands = dst.viewed_as(step.dst), src.viewed_as(step.src)
             if step.op in ("cvt", "soft", "deq") and step.mode in chip.cast_modes(step.src, step.dst):
-                return Cast(*operands, step.mode, where=where)
+                return vector_instruction(chip, "cast", *operands, extent=count, mode=step.mode, where=where)
             if step.op in ARITHMETIC and chip.computes(ARITHMETIC[step.op], step.src):
                 scalar = 1 / step.constant if step.op == "div" else step.constant
-                return Elementwise(*operands, ARITHMETIC[step.op], scalar, where=where)
-        return Routine(dst.viewed_as(self.dst), (src.viewed_as(self.src),), count, self.steps, where=where)
+                return vector_instruction(
+                    chip, ARITHMETIC[step.op], *operands, extent=count, scalar=scalar, where=where
+                )
+        operands = dst.viewed_as(self.dst), src.viewed_as(self.src)
+        return vector_instruction(chip, "routine", *operands, extent=count, steps=self.steps, where=where)
 
 
 def apply_links(links: Sequence[Link], codes: Array) -> Array:

@@ -12,7 +12,6 @@ from npusim.isa import (
     Barrier,
     Buffer,
     Copy,
-    Elementwise,
     Flag,
     GetValue,
     Operand,
@@ -20,6 +19,7 @@ from npusim.isa import (
     SetValue,
     Tensor,
     WaitFlag,
+    vector_instruction,
 )
 from npusim.machine import Ledger, check_hazards
 from npusim.numerics.formats import float32
@@ -55,7 +55,7 @@ def random_program(rng):
                 [
                     copy(ub, gm),
                     copy(gm, ub),
-                    Elementwise(somewhere(ub), (somewhere(ub),), rng.randint(1, 24), "abs"),
+                    vector_instruction(CHIP, "abs", somewhere(ub), somewhere(ub), extent=rng.randint(1, 24)),
                     GetValue(somewhere(rng.choice([ub, gm]))),
                     SetValue(somewhere(ub), 0),
                 ]

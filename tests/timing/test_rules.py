@@ -6,9 +6,7 @@ import npusim
 from npusim.isa import (
     Barrier,
     Buffer,
-    Cast,
     Copy,
-    Elementwise,
     Flag,
     Operand,
     ScalarWork,
@@ -16,6 +14,7 @@ from npusim.isa import (
     SyncAll,
     Tensor,
     WaitFlag,
+    vector_instruction,
 )
 from npusim.numerics import TYPES
 from npusim.program import Group, Loop, Program
@@ -53,6 +52,10 @@ INSTANT = {
 
 def chip(**figures):
     return npusim.load_chip("atlas-a2", ROUND | figures)
+
+
+def widening(count):
+    return vector_instruction(chip(), "cast", ub(64 * KIB, FLOAT), ub(), extent=count, mode="none")
 
 
 def ub(address=0, dtype=HALF):
@@ -134,21 +137,21 @@ def test_each_burst_costs_shared_bandwidth_beyond_its_data():
 
 
 def test_a_flag_waits_for_the_copy_to_complete():
-    flag, cast = Flag("mte2", "vector"), Cast(ub(64 * KIB, FLOAT), (ub(),), 4096, "none")
+    flag, cast = Flag("mte2", "vector"), widening(4096)
     found = timing(load(8192), SetFlag(flag), WaitFlag(flag), cast, flag_latency_cycles=7)
     assert round(found.cycles) == (500 + 128) + 7 + (30 + 64)
     assert round(found.stalls["vector"]["mte2"]) == 500 + 128 + 7
 
 
 def test_the_scalar_unit_stalls_on_a_full_queue():
-    body = *[Cast(ub(64 * KIB, FLOAT), (ub(),), 70 * 64, "none")] * 10, ScalarWork(5000)
+    body = *[widening(70 * 64)] * 10, ScalarWork(5000)
     assert cycles(*body, queue_depth=10) == 5000
     # The tenth Cast gets a place when the eighth leaves the queue and starts, after seven of 100 cycles.
     assert cycles(*body, queue_depth=2) == 700 + 5000
 
 
 def test_issue_bounds_a_run_of_short_instructions():
-    found = timing(Loop(100, (Cast(ub(64 * KIB, FLOAT), (ub(),), 64, "none"),)), issue_cycles=50)
+    found = timing(Loop(100, (widening(64),)), issue_cycles=50)
     assert (round(found.cycles), found.bottleneck) == (100 * 50 + 31, "scalar")
 
 
@@ -162,7 +165,7 @@ def test_sync_all_releases_everyone_after_the_last_arrival():
     ids=["none", "two reads in one group", "a read and a write in one bank"],
 )
 def test_bank_conflicts_come_from_addresses(y, z, expected):
-    add = Elementwise(ub(z, FLOAT), (ub(0, FLOAT), ub(y, FLOAT)), 4096, "add")
+    add = vector_instruction(chip(), "add", ub(z, FLOAT), ub(0, FLOAT), ub(y, FLOAT), extent=4096)
     assert timing(add, write_conflict_cycles=0.5).cycles == expected
 
 
