@@ -1,6 +1,5 @@
 """Refuses unknown keys and impossible values, saying what would be valid."""
 
-import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple, get_args
 
@@ -61,16 +60,23 @@ def validated(fields: dict[str, Any], check_tables: bool = False) -> Chip:
     try:
         chip = msgspec.convert(fields, Chip, strict=False)
     except msgspec.ValidationError as error:
-        place = re.search(r"`\$\.(\w+)", str(error))
-        name = place[1] if place else ""
-        if name in PARAMETERS:
-            unit, _, allowed = PARAMETERS[name]
-            raise UsageError(f"{name} cannot be {fields[name]!r}: it must be {allowed} ({unit}).") from None
-        form = f" Write it as in: {_FORMS[name]}" if name in _FORMS else ""
-        raise UsageError(f"Bad entry in {name or 'the chip'}: {str(error).partition(' - at ')[0]}.{form}") from None
+        for name, value in fields.items():
+            _check_field(name, value)
+        raise UsageError(f"Bad entry in the chip: {error}.") from None
     if check_tables:
         _check_tables(chip)
     return chip
+
+
+def _check_field(name: str, value: Any) -> None:
+    try:
+        msgspec.convert(value, Chip.__annotations__[name], strict=False)
+    except msgspec.ValidationError as error:
+        if name in PARAMETERS:
+            unit, _, allowed = PARAMETERS[name]
+            raise UsageError(f"{name} cannot be {value!r}: it must be {allowed} ({unit}).") from None
+        form = f" Write it as in: {_FORMS[name]}" if name in _FORMS else ""
+        raise UsageError(f"Bad entry in {name}: {error}.{form}") from None
 
 
 def _check_tables(chip: Chip) -> None:
