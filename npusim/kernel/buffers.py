@@ -46,7 +46,7 @@ class _Eviction(NamedTuple):
     """What a buffer held just before the instruction at `position`."""
 
     position: int
-    contents: Array
+    contents: list[Array]
 
 
 class Claim:

@@ -47,11 +47,15 @@ class Launch:
         """Whether an error has been found while the blocks ran."""
         return self._machine.ledger.failed
 
-    def run(self, kernel: Callable[[Block], object]) -> None:
-        """Calls `kernel` with each block. One that waits at a SyncAll keeps its thread, and the next gets another."""
+    def run(self, kernel: Callable[[Block], object], ub_of: Callable[[int], Array] | None = None) -> None:
+        """Calls `kernel` with each block. One that waits at a SyncAll keeps its thread, and the next gets another.
+
+        `ub_of` gives the bytes for each block's UB, where the kernel needs them in a certain place.
+        """
 
         def run_block(index: int, wait_for_others: Callable[[], None]) -> None:
-            block = Block(self._machine.core(index), self._shared, wait_for_others)
+            core = self._machine.core(index, ub_of(index) if ub_of else None)
+            block = Block(core, self._shared, wait_for_others)
             self._bodies[index] = block.run(kernel, self._where)
 
         ledger = self._machine.ledger

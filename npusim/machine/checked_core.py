@@ -1,22 +1,30 @@
-"""A core that trusts nothing: legality, bounds and uninitialised bytes are checked at every step."""
+"""A core that trusts nothing: legality, bounds and uninitialised bytes are checked at every step.
 
-from collections.abc import Callable, Sequence
+Most of what there is to check depends only on an instruction's form, so it is worked out once, as `Facts`. Copies
+that differ only in where they are in GM share theirs. An instruction whose facts are clean, and which stays within
+its GM tensor, takes a fast path that only tracks uninitialised bytes and stores. Any other is checked in full.
+
+Uninitialised bytes are tracked in a shadow of UB, on which each instruction runs a second time to move the marks.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
-from npusim.chips import Chip
+from npusim.chips import BLOCK_BYTES, Chip
 from npusim.errors import Finding, Location
-from npusim.isa import Access, Buffer, GetValue, Instruction, Operand, Repeats
-from npusim.isa.instruction import POISON, UNSET
+from npusim.isa import Access, Buffer, Copy, GetValue, Instruction, Operand, Repeats
+from npusim.isa.instruction import UNSET
 from npusim.isa.operands import ub_overflow
 from npusim.isa.vector import VectorInstruction
-from npusim.machine.core import Core
+from npusim.machine.fenced_core import FencedCore
 from npusim.machine.ledger import Ledger
 from npusim.numerics import Array
 
-_MOST_OUTSIDE = 1 << 26  # an allowed access that strays further than this is dropped whole
+_MOST_OUTSIDE = 1 << 26  # an allowed access that goes further out of bounds than this is dropped whole
 
 
 class Facts(NamedTuple):
@@ -25,13 +33,30 @@ class Facts(NamedTuple):
     faults: tuple[Finding, ...]
     is_legal: bool
     accesses: list[Access]
+    is_clean: bool  # it has no faults, and stays within its buffers, which lie within UB
+    gm_reach: int | None  # how far it goes from its address in GM, if it has one
 
     @classmethod
     def of(cls, chip: Chip, ledger: Ledger, instruction: Instruction) -> "Facts":
         faults = tuple(instruction.faults(chip))
         is_legal = all(fault.kind != "unsupported" for fault in faults)
         runs = is_legal or "unsupported" in ledger.allow
-        return cls(faults, is_legal, [access for access in instruction.accesses() if len(access.spans)] if runs else [])
+        accesses = [access for access in instruction.accesses() if len(access.spans)] if runs else []
+        is_clean = not faults and all(_fits_in_ub(access, chip) for access in accesses)
+        gm_reach = next((access.reach for access in accesses if access.operand.in_gm), None)
+        return cls(faults, is_legal, accesses, is_clean, gm_reach)
+
+
+def _fits_in_ub(access: Access, chip: Chip) -> bool:
+    operand, memory = access.operand, access.operand.memory
+    if not isinstance(memory, Buffer):
+        return True
+    return memory.address + memory.nbytes <= chip.ub_bytes and 0 <= operand.offset <= operand.limit - access.reach
+
+
+def _near_the_start(gm: Operand) -> Operand:
+    """Of a copy's place in GM, only its alignment can make it illegal."""
+    return structs.replace(gm, offset=gm.offset % BLOCK_BYTES, end=None)
 
 
 @dataclass
@@ -42,43 +67,7 @@ class StoreLog:
     changed_earlier: set[tuple[int, int]] = field(default_factory=set)
 
 
-class _Fenced(Core):
-    """Gives a stray operand a padded copy to work on, so that it reads poison and writes nothing outside."""
-
-    def __init__(self, chip: Chip, gm: dict[str, Array], ledger: Ledger, block: int, fill: int = POISON) -> None:
-        super().__init__(chip, gm, ledger, block, fill)
-        self._stand_ins: dict[Operand, Array] = {}
-
-    def view(self, operand: Operand) -> Array:
-        if self._stand_ins and operand in self._stand_ins:
-            return self._stand_ins[operand]
-        return super().view(operand)
-
-    def offset_of(self, operand: Operand) -> int:
-        return operand.offset if isinstance(operand.memory, Buffer) else operand.address(self.block, self._turn)
-
-    def fenced(self, action: Callable[[Core], Array | None], strays: Sequence[Access]) -> Array | None:
-        if not strays:
-            return action(self)
-        write_backs = []
-        for operand, writes, _ in strays:
-            offset = self.offset_of(operand)
-            reach = max(each.reach for each in strays if each.operand == operand)
-            copy = self._stand_ins.setdefault(operand, np.full(reach, self._fill, np.uint8))
-            first, last = max(0, -offset), min(reach, operand.limit - offset)
-            if first < last and (not operand.in_gm or operand.memory.name in self.gm):
-                start = operand.address(self.block, self._turn)
-                inside = self.memory_of(operand)[start + first : start + last]
-                copy[first:last] = inside
-                write_backs += [(inside, copy[first:last])] * writes
-        result = action(self)
-        self._stand_ins.clear()
-        for inside, changed in write_backs:
-            inside[:] = changed
-        return result
-
-
-class CheckedCore(_Fenced):
+class CheckedCore(FencedCore):
     def __init__(
         self,
         chip: Chip,
@@ -87,48 +76,88 @@ class CheckedCore(_Fenced):
         block: int,
         facts_of: Callable[[Instruction], Facts],
         stores: StoreLog,
+        ub: Array | None = None,
     ) -> None:
-        super().__init__(chip, gm, ledger, block)
+        super().__init__(chip, gm, ledger, block, ub=ub)
         self._facts_of, self._stores = facts_of, stores
-        self._shadow = _Fenced(chip, {}, ledger, block, fill=UNSET)
+        self._shadow = FencedCore(chip, {}, ledger, block, fill=UNSET)
         self._stores_made = 0
 
     def step(self, instruction: Instruction, turn: int = 0) -> Array | None:
         self._turn = turn
-        self.ledger.go_on()
-        faults, is_legal, accesses = self._facts_of(instruction)
-        if not (faults or accesses):
+        if self.ledger.failed:
+            self.ledger.go_on()
+        elif isinstance(instruction, Copy) and self._ran_clean_copy(instruction):
+            return None
+        facts = self._facts_of(instruction)
+        if facts.is_clean and not facts.accesses:
             return instruction.execute(self)
+        if facts.is_clean and facts.gm_reach is None and not isinstance(instruction, GetValue):
+            instruction.taint(self._shadow)
+            return instruction.execute(self)
+        return self._step_in_full(instruction, facts)
+
+    def _ran_clean_copy(self, copy: Copy) -> bool:
+        """Runs a copy to or from GM, unless something may be wrong with it."""
+        loads = copy.src.in_gm
+        if loads:
+            gm, facts = copy.src, self._facts_of(structs.replace(copy, src=_near_the_start(copy.src)))
+        elif copy.dst.in_gm:
+            gm, facts = copy.dst, self._facts_of(structs.replace(copy, dst=_near_the_start(copy.dst)))
+        else:
+            return False
+        start = gm.address(self.block, self._turn)
+        if not facts.is_clean or facts.gm_reach is None or not 0 <= start <= gm.limit - facts.gm_reach:
+            return False
+        if loads:
+            copy.taint(self._shadow)
+            copy.execute(self)
+        else:
+            read, written = facts.accesses
+            self._stores_made += 1
+            self._check_initialised(copy, read, written)
+            self._execute_store(copy, written, start)
+        return True
+
+    def _step_in_full(self, instruction: Instruction, facts: Facts) -> Array | None:
+        accesses = facts.accesses
         store = next((access for access in accesses if access.writes and access.operand.in_gm), None)
-        self._stores_made += store is not None
-        outside = [access.operand for access in accesses if is_legal and self._strays(instruction, access)]
-        for fault in faults:
-            if not (outside and fault.kind == "overlap"):  # running into the next buffer is the same fault
+        if store is not None:
+            self._stores_made += 1
+        leaving = [each.operand for each in accesses if facts.is_legal and not self._check_bounds(instruction, each)]
+        for fault in facts.faults:
+            if not (leaving and fault.kind == "overlap"):  # running into the next buffer is the same fault
                 self.report(fault)
-        if not is_legal:
+        if not facts.is_legal:
             return None  # as on the device, nothing is written
         if not accesses:
             return instruction.execute(self)
 
-        strays = [access for access in accesses if access.operand in outside]
-        if any(access.reach - access.operand.limit > _MOST_OUTSIDE for access in strays):
+        outside = [access for access in accesses if access.operand in leaving]
+        if any(access.reach - access.operand.limit > _MOST_OUTSIDE for access in outside):
             return None
-        is_faulty = strays or any(fault.severity == "error" for fault in faults)
+        is_faulty = outside or any(fault.severity == "error" for fault in facts.faults)
         if is_faulty and self.ledger.failed and not isinstance(instruction, GetValue):
             return None  # the launch is lost, and only a scalar's value can still steer it
-        if (store or isinstance(instruction, GetValue)) and not accesses[0].operand.in_gm and not strays:
+        leaves_ub = (store or isinstance(instruction, GetValue)) and not accesses[0].operand.in_gm
+        if leaves_ub and not outside:
             self._check_initialised(instruction, accesses[0], store)
         if store is None:
-            self._shadow.fenced(instruction.taint, strays)
-        if store is None or strays:
-            return self.fenced(instruction.execute, strays)
-        self._execute_store(instruction, store)
+            self._shadow.fenced(instruction.taint, outside)
+        if store is None or outside:
+            return self.fenced(instruction.execute, outside)
+        self._execute_store(instruction, store, self.offset_of(store.operand))
         return None
 
-    def _layers(self, buffer: Buffer) -> list[Array]:
-        return super()._layers(buffer) + self._shadow._layers(buffer)
+    def saved(self, buffer: Buffer) -> list[Array]:
+        return super().saved(buffer) + self._shadow.saved(buffer)
 
-    def _strays(self, instruction: Instruction, access: Access) -> bool:
+    def restore(self, buffer: Buffer, saved: list[Array]) -> None:
+        super().restore(buffer, saved[:1])
+        self._shadow.restore(buffer, saved[1:])
+
+    def _check_bounds(self, instruction: Instruction, access: Access) -> bool:
+        """Reports an access that leaves its tensor or buffer, and says whether it stays inside."""
         operand = access.operand
         memory, offset = operand.memory, self.offset_of(operand)
         if isinstance(memory, Buffer) and memory.address + memory.nbytes > self.ub.size:
@@ -139,19 +168,19 @@ class CheckedCore(_Fenced):
                 self.ledger.report(overflow)
             self.memory_of(operand)
         if offset >= 0 and offset + access.reach <= operand.limit:
-            return False
+            return True
         size = "has" if operand.limit == memory.nbytes else "was declared to end at"
         message = (
             f"{instruction.name} {'writes' if access.writes else 'reads'} bytes {offset + int(access.spans[0, 0]):,} "
             f"to {offset + access.reach:,} of {memory.name}, which {size} {operand.limit:,} bytes. "
         )
-        advice, cause = _way_back(instruction, operand, offset)
+        advice, cause = _likeliest_fix(instruction, operand, offset)
         self.report(Finding.of("out-of-bounds", message + advice, instruction.where, cause))
-        return True
+        return False
 
     def _check_initialised(self, instruction: Instruction, read: Access, store: Access | None) -> None:
         shadow = self._shadow.view(read.operand)
-        if self.ledger.failed or not shadow[: read.reach].any():  # after an error, they would only echo it
+        if self.ledger.failed or not np.count_nonzero(shadow[: read.reach]):  # after an error, they would echo it
             return
         unset = np.concatenate([start + np.flatnonzero(shadow[start:stop]) for start, stop in read.spans.tolist()])
         if unset.size:
@@ -164,22 +193,23 @@ class CheckedCore(_Fenced):
             )
             self.report(instruction.fault("uninitialised-read", message))
 
-    def _execute_store(self, instruction: Instruction, store: Access) -> None:
-        name, start = store.operand.memory.name, self.offset_of(store.operand)
+    def _execute_store(self, instruction: Instruction, store: Access, start: int) -> None:
+        """`start` is the store's offset in its tensor."""
+        name = store.operand.memory.name
         memory = self.gm[name]
         if name not in self._stores.stored:
             self._stores.stored[name] = np.zeros(memory.size, bool)
         stored = self._stores.stored[name]
         ranges = [slice(start + low, start + high) for low, high in store.spans.tolist()]
-        before = [(each, memory[each].copy()) for each in ranges if stored[each].any()]
+        before = [(each, memory[each].copy()) for each in ranges if np.count_nonzero(stored[each])]
         instruction.execute(self)
-        if any(((memory[each] != old) & stored[each]).any() for each, old in before):
+        if before and any(((memory[each] != old) & stored[each]).any() for each, old in before):
             self._stores.changed_earlier.add((self.block, self._stores_made))
         for each in ranges:
             stored[each] = True
 
 
-def _way_back(instruction: Instruction, operand: Operand, offset: int) -> tuple[str, Location | None]:
+def _likeliest_fix(instruction: Instruction, operand: Operand, offset: int) -> tuple[str, Location | None]:
     """The likeliest fix for an access that is out of bounds, and the line to blame if it is another."""
     repeats = getattr(instruction, "extent", None)
     if isinstance(repeats, Repeats) and repeats.counter:

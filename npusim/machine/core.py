@@ -16,9 +16,12 @@ from npusim.numerics.formats import uint8
 class Core:
     """Runs one block's instructions, trusting that they are legal."""
 
-    def __init__(self, chip: Chip, gm: dict[str, Array], ledger: Ledger, block: int, fill: int = POISON) -> None:
+    def __init__(
+        self, chip: Chip, gm: dict[str, Array], ledger: Ledger, block: int, fill: int = POISON, ub: Array | None = None
+    ) -> None:
         self.chip, self.gm, self.ledger, self.block = chip, gm, ledger, block
-        self.ub = np.full(chip.ub_bytes, fill, np.uint8)
+        self.ub = np.empty(chip.ub_bytes, np.uint8) if ub is None else ub
+        self.ub.fill(fill)
         self.control = Control(*chip.default_saturation)
         self.deq_scale = 1.0 if chip.deq_scale_preset else None
         self._fill = fill
@@ -29,6 +32,9 @@ class Core:
         return instruction.execute(self)
 
     def view(self, operand: Operand) -> Array:
+        memory = operand.memory
+        if isinstance(memory, Buffer) and memory.address + memory.nbytes <= len(self.ub):
+            return self.ub[memory.address + operand.offset :]
         return self.memory_of(operand)[operand.address(self.block, self._turn) :]
 
     def memory_of(self, operand: Operand) -> Array:
@@ -39,16 +45,15 @@ class Core:
             self.ub = np.pad(self.ub, (0, missing), constant_values=self._fill)
         return self.ub
 
-    def saved(self, buffer: Buffer) -> Array:
-        """A buffer's state, for `restore`: a row of its bytes, then any rows that a checker keeps."""
-        return np.stack([layer[buffer.address : buffer.address + buffer.nbytes] for layer in self._layers(buffer)])
+    def saved(self, buffer: Buffer) -> list[Array]:
+        """A buffer's state, for `restore`: its bytes, then whatever a checker keeps about them."""
+        return [self._bytes_of(buffer).copy()]
 
-    def restore(self, buffer: Buffer, saved: Array) -> None:
-        for layer, row in zip(self._layers(buffer), saved, strict=True):
-            layer[buffer.address : buffer.address + buffer.nbytes] = row
+    def restore(self, buffer: Buffer, saved: list[Array]) -> None:
+        self._bytes_of(buffer)[:] = saved[0]
 
-    def _layers(self, buffer: Buffer) -> list[Array]:
-        return [self.memory_of(Operand(buffer, uint8))]
+    def _bytes_of(self, buffer: Buffer) -> Array:
+        return self.view(Operand(buffer, uint8))[: buffer.nbytes]
 
     def report(self, finding: Finding) -> None:
         """The launch goes on past an error, to count it and to find others, and fails when it ends."""

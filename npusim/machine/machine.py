@@ -20,11 +20,11 @@ class Machine:
         self.stores = StoreLog()
         self._facts_of = lru_cache(maxsize=4096)(partial(Facts.of, chip, ledger))
 
-    def core(self, block: int) -> Core:
-        """A core with a fresh UB."""
+    def core(self, block: int, ub: Array | None = None) -> Core:
+        """A core with a fresh UB. `ub` gives the bytes to keep it in, such as memory that another process shares."""
         if self.checked:
-            return CheckedCore(self.chip, self.gm, self.ledger, block, self._facts_of, self.stores)
-        return Core(self.chip, self.gm, self.ledger, block)
+            return CheckedCore(self.chip, self.gm, self.ledger, block, self._facts_of, self.stores, ub)
+        return Core(self.chip, self.gm, self.ledger, block, ub=ub)
 
     def run(self, program: Program) -> None:
         """Blocks run one after another, and take turns at each SyncAll."""

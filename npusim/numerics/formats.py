@@ -48,15 +48,15 @@ class DType:
         """The NumPy type of the arrays that users pass and get."""
         return np.dtype(self.scalar or self.storage)
 
-    @property
+    @cached_property
     def is_integer(self) -> bool:
         return self.kind in ("int", "uint")
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self.kind == "float"
 
-    @property
+    @cached_property
     def limits(self) -> tuple[int, int]:
         """The least and greatest value of an integer type."""
         low = -(1 << self.bits - 1) if self.kind == "int" else 0
