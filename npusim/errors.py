@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from enum import IntEnum
 from typing import Any
 
 ERROR_KINDS = (
@@ -98,6 +99,11 @@ class ProgramError(NpusimError):
 def refusal(kind: str, message: str, *locations: Location | None) -> ProgramError:
     """The error for one finding that stops a launch."""
     return ProgramError([Finding.of(kind, message, *locations)])
+
+
+def name_in(enumeration: type[IntEnum], value: object) -> str:
+    """What to call a value in a message, whether or not it is one of the members."""
+    return next((member.name for member in enumeration if member == value), repr(value))
 
 
 def unknown_name(what: str, name: object, choices: Iterable[str], advice: str = "") -> UsageError:

@@ -83,7 +83,7 @@ def _run_trace(path: str, outputs: dict[str, str], timing_only: bool, **options:
 def _run_script(path: str, arguments: tuple[str, ...], options: dict[str, Any]) -> tuple[list[Result], int]:
     """Its launches and its exit status. If it fails, their warnings may well say why."""
     from npusim.frontends.scripts import run_script
-    from npusim.jit.platform import listening
+    from npusim.runtime.host import listening
 
     for name, flag in _FOR_TRACES.items():
         if options[name]:

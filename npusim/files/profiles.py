@@ -39,7 +39,7 @@ _NO_SHAPES = "it has no shape or types; profile again with record_shapes=True, o
 Cells = dict[str, str]
 
 
-class Launch(NamedTuple):
+class ProfiledLaunch(NamedTuple):
     line: int
     name: str
     src: DType
@@ -59,7 +59,7 @@ class Launch(NamedTuple):
 @dataclass(frozen=True)
 class Profile:
     path: Path
-    launches: list[Launch]
+    launches: list[ProfiledLaunch]
     skipped: Counter[str]  # Cast rows that cannot be used, by reason
 
 
@@ -169,7 +169,7 @@ def _positive(whole: str, fraction: str = "") -> float | None:
     return number if 1e-9 < number < 1e18 else None
 
 
-def _launch(line: int, cells: Cells) -> Launch:
+def _launch(line: int, cells: Cells) -> ProfiledLaunch:
     duration, vector_time, core_time = (_time(cells.get(field, "")) for field in _TIMES)
     cores, core_cycles = _positive(cells.get("cores", "")), _positive(cells.get("core_cycles", ""))
     if duration is None:
@@ -179,7 +179,7 @@ def _launch(line: int, cells: Cells) -> Launch:
     on_aicpu = True if "cpu" in engine else False if "core" in engine or "aiv" in engine else None
     clock = core_cycles / core_time / cores if core_cycles and core_time and cores and not on_aicpu else None
     name = cells.get("name", "")
-    return Launch(
+    return ProfiledLaunch(
         line, name, src, dst, shape, math.ceil(cores) if cores else None, on_aicpu, duration, vector_time, clock
     )
 

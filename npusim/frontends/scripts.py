@@ -14,9 +14,9 @@ from typing import Any
 
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec
 from npusim.files.disk import reading
-from npusim.jit.platform import Backend, Host, hosts
 from npusim.jit.torch_devices import npu_as_cpu
 from npusim.runtime import Device, Result, active_device
+from npusim.runtime.host import Host, hosts
 
 _SAME_PATH = """asc asc.codegen asc.codegen.errors asc.experimental asc.lib asc.lib.profiling asc.lib.runtime
     asc.runtime asc.runtime.config asc2"""
@@ -69,8 +69,8 @@ class _Script(Host):
         self._device = stack.enter_context(Device(chip or DEFAULT_CHIP, **options))
         self._collected, self._redirects_torch = 0, False
 
-    def choose(self, backend: Backend, chip: Chip) -> None:
-        if backend is Backend.NPU and not self._redirects_torch:
+    def choose(self, chip: Chip, on_card: bool) -> None:
+        if on_card and not self._redirects_torch:
             self._redirects_torch = True
             self._stack.enter_context(npu_as_cpu())
         if not self._is_fixed and active_device() is self._device and chip.name != self._device.chip.name:

@@ -9,23 +9,21 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from npusim.errors import UsageError, refusal
+from npusim.errors import UsageError
 from npusim.isa import Operand, Tensor
-from npusim.jit.errors import KernelTypeError, KernelValueError, described
 from npusim.jit.scalars import PlainValue, whole
 from npusim.jit.source import caller
+from npusim.kernel.errors import KernelTypeError, KernelValueError, described
 from npusim.kernel.layout import unused_name
+from npusim.kernel.views import byte_offset
 from npusim.machine.shared_bytes import owner_of
 from npusim.numerics import Array, DType, TypedArray, typed
 from npusim.numerics.formats import int32, uint8
 
 
 def whole_bytes(elements: int, dtype: DType) -> int:
-    """The distance in bytes to an element."""
-    if elements * dtype.bits % 8:
-        message = f"Element {elements:,} of a {dtype} tensor is in the middle of a byte. Use an even offset."
-        raise refusal("misaligned", message, caller())
-    return elements * dtype.bits // 8
+    """The distance in bytes to an element. Only a four-bit type can need the user's line."""
+    return byte_offset(elements, dtype, caller() if dtype.bits % 8 else None)
 
 
 @dataclass(frozen=True)

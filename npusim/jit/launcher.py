@@ -12,7 +12,6 @@ from npusim.errors import ProgramError, unknown_name
 from npusim.jit.arguments import GlobalMemory, is_array, run_time_scalar
 from npusim.jit.block import run_as, running_block
 from npusim.jit.loops import Range
-from npusim.jit.platform import announce, hosts, launch_device
 from npusim.jit.scalars import scalar_max, scalar_min, whole
 from npusim.jit.source import caller, raised_at
 from npusim.jit.types import ConstExpr, unwrapped
@@ -21,11 +20,11 @@ from npusim.kernel.errors import (
     CodegenError,
     KernelRuntimeError,
     KernelTypeError,
-    KernelWarning,
     LaunchError,
 )
 from npusim.kernel.launch import check_block_count
 from npusim.runtime import Device, Result, active_device
+from npusim.runtime.host import KernelWarning, announce, hosts, launch_device
 
 KERNEL_BUILTINS: dict[str, Any] = {"range": Range, "min": scalar_min, "max": scalar_max}
 _DEFAULTS = {"insert_sync": None, "auto_sync": True, "reuse_alloc": 0, "reuse_ub": False, "reuse_ub_in_out": False}

@@ -1,14 +1,11 @@
-"""Which device a kernel runs on, and who is told of its result."""
+"""The vendor's names for backends and chips, and choosing one."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from enum import Enum
 from typing import Any, TypeVar
 
-from npusim.chips import DEFAULT_CHIP, Chip, load_chip
+from npusim.chips import Chip, load_chip
 from npusim.errors import unknown_name
-from npusim.runtime import Device, Result, active_device
+from npusim.runtime.host import hosts
 
 Member = TypeVar("Member", bound=Enum)
 
@@ -79,52 +76,9 @@ def platform_to_arch(platform: Platform | str) -> CompilationArch:
     return COMPILER_TARGETS[_chip_of(member(Platform, platform, "platform")).architecture]
 
 
-class Host:
-    """The process that launches kernels, from any of its threads. A script that npusim runs is a host of its own."""
-
-    def __init__(self) -> None:
-        self._chip: Chip | None = None
-
-    def choose(self, backend: Backend, chip: Chip) -> None:
-        self._chip = chip
-
-    def new_device(self) -> Device:
-        """For a launch outside any `with device` block."""
-        return Device(self._chip or DEFAULT_CHIP)
-
-    def namespace(self, device: Device) -> object:
-        """What an array keeps its name within."""
-        return device
-
-    def launched(self, result: Result) -> None:
-        pass
-
-
-hosts = [Host()]  # the last is the current one
-_listeners: ContextVar[tuple[Callable[[Result], None], ...]] = ContextVar("npusim_listeners", default=())
-
-
 def set_platform(
     backend: Backend | str, soc_version: Platform | str | None = None, device_id: Any = None, check: bool = True
 ) -> None:
     """Picks the chip, unless `npusim.device(...)` or `--chip` has. Either backend is simulated."""
-    hosts[-1].choose(member(Backend, backend, "backend"), _chip_of(soc_version or Platform.Ascend910B1))
-
-
-def launch_device() -> Device:
-    return active_device() or hosts[-1].new_device()
-
-
-@contextmanager
-def listening(listener: Callable[[Result], None]) -> Iterator[None]:
-    """Calls `listener` with the result of each kernel that is launched meanwhile."""
-    token = _listeners.set((*_listeners.get(), listener))
-    try:
-        yield
-    finally:
-        _listeners.reset(token)
-
-
-def announce(result: Result) -> None:
-    for listener in (hosts[-1].launched, *_listeners.get()):
-        listener(result)
+    on_card = member(Backend, backend, "backend") is Backend.NPU
+    hosts[-1].choose(_chip_of(soc_version or Platform.Ascend910B1), on_card)

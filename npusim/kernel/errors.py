@@ -27,10 +27,6 @@ class LaunchError(ProgramError, RuntimeError):
     """A kernel's launch with an error-level finding."""
 
 
-class KernelWarning(UserWarning):
-    """A finding of a launch outside any device, where no `results` would hold it."""
-
-
 def described(value: object) -> str:
     """What kind of thing a wrong argument is."""
     return "None" if value is None else type(value).__name__

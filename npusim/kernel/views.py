@@ -1,13 +1,21 @@
-"""A kernel's views of GM: their bounds, and reading them as another type."""
+"""A kernel's views of its tensors: their offsets and bounds, and reading them as another type."""
 
 from msgspec import structs
 
 from npusim.chips import Chip, products_where
-from npusim.errors import Location
+from npusim.errors import Location, refusal
 from npusim.isa import Operand
 from npusim.isa.instruction import offered_by
 from npusim.kernel.block import Block
 from npusim.numerics import DType
+
+
+def byte_offset(elements: int, dtype: DType, where: Location | None) -> int:
+    """The distance in bytes to an element, which must start a byte."""
+    if elements * dtype.bits % 8:
+        message = f"Element {elements:,} of a {dtype} tensor is in the middle of a byte. Use an even offset."
+        raise refusal("misaligned", message, where)
+    return elements * dtype.bits // 8
 
 
 def bounded(operand: Operand, size: int) -> Operand:

@@ -16,9 +16,10 @@ from msgspec import structs
 
 from npusim.chips import BLOCK_BYTES, Chip
 from npusim.errors import Finding, Location
-from npusim.isa import Access, Buffer, Copy, GetValue, Instruction, Operand, Repeats
+from npusim.isa import Access, Buffer, Copy, Flag, GetValue, Instruction, Operand, Repeats
 from npusim.isa.instruction import UNSET
 from npusim.isa.operands import ub_overflow
+from npusim.isa.ordering import FlagInstruction
 from npusim.isa.vector import VectorInstruction
 from npusim.machine.fenced_core import FencedCore
 from npusim.machine.ledger import Ledger
@@ -82,15 +83,20 @@ class CheckedCore(FencedCore):
         self._facts_of, self._stores = facts_of, stores
         self._shadow = FencedCore(chip, {}, ledger, block, fill=UNSET)
         self._stores_made = 0
+        self._legal_flags: set[Flag] = set()  # most of a kernel's instructions set or wait for one of these
 
     def step(self, instruction: Instruction, turn: int = 0) -> Array | None:
         self._turn = turn
         if self.ledger.failed:
             self.ledger.go_on()
-        elif isinstance(instruction, Copy) and self._ran_clean_copy(instruction):
+        elif (isinstance(instruction, FlagInstruction) and instruction.flag in self._legal_flags) or (
+            isinstance(instruction, Copy) and self._ran_clean_copy(instruction)
+        ):
             return None
         facts = self._facts_of(instruction)
         if facts.is_clean and not facts.accesses:
+            if isinstance(instruction, FlagInstruction):
+                self._legal_flags.add(instruction.flag)
             return instruction.execute(self)
         if facts.is_clean and facts.gm_reach is None and not isinstance(instruction, GetValue):
             instruction.taint(self._shadow)

@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from npusim.files.profiles import Launch
+from npusim.files.profiles import ProfiledLaunch
 from npusim.reports.text import counted, labelled, microseconds, printable, table
 from npusim.runtime import Result
 from npusim.studies.profiled import Case
@@ -101,7 +101,7 @@ def _cases_table(replay: Replay) -> Table:
 
 
 def _slow_table(replay: Replay) -> Table:
-    def row(launch: Launch, each: Replayed) -> list[str]:
+    def row(launch: ProfiledLaunch, each: Replayed) -> list[str]:
         times = _us(launch.duration_us), _us(each.result.time_us)
         return [str(launch.line), launch.name[:60], _pair(each.case), f"{launch.elements:,}", *times]
 

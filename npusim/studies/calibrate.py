@@ -15,7 +15,7 @@ from npusim.chips.loading import FORMAT_VERSION
 from npusim.errors import FileError, NpusimError
 from npusim.files import write_text
 from npusim.files.disk import PathLike
-from npusim.files.profiles import Launch, Profile, read_profile
+from npusim.files.profiles import Profile, ProfiledLaunch, read_profile
 from npusim.studies.fitting import Fit, Values, fit
 from npusim.studies.profiled import (
     Case,
@@ -44,7 +44,7 @@ _LEAST_LAUNCHES = 3
 _LEAST_CASES = 6  # to leave whole cases out; with fewer, launches of each are left out
 _MOST_CASES = 40  # on each side, spread over the sizes, so that a fit takes seconds
 
-Cases = list[tuple[Case, list[Launch]]]
+Cases = list[tuple[Case, list[ProfiledLaunch]]]
 
 
 class Change(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from npusim.chips import Chip, load_chip, products, socs
 from npusim.errors import FileError, NpusimError, ProgramError, UsageError
-from npusim.files.profiles import Launch, Profile
+from npusim.files.profiles import Profile, ProfiledLaunch
 from npusim.numerics import DType
 from npusim.operators.launch import plan_cast, run_plan
 from npusim.runtime import Device, Result
@@ -36,7 +36,7 @@ class Case(NamedTuple):
         )
 
 
-def by_case(launches: Iterable[Launch]) -> dict[Case, list[Launch]]:
+def by_case(launches: Iterable[ProfiledLaunch]) -> dict[Case, list[ProfiledLaunch]]:
     cases = defaultdict(list)
     for launch in launches:
         cases[Case(launch.src, launch.dst, launch.elements, launch.cores, launch.on_aicpu)].append(launch)

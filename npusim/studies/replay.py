@@ -10,7 +10,7 @@ from typing import Any
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec, load_chip
 from npusim.errors import NpusimError
 from npusim.files.disk import PathLike
-from npusim.files.profiles import Launch, read_profile
+from npusim.files.profiles import ProfiledLaunch, read_profile
 from npusim.numerics import TYPES, DType
 from npusim.runtime import Device, Result
 from npusim.studies.profiled import Case, by_case, chip_notes, nothing_usable, refusal_reason
@@ -26,7 +26,7 @@ class Replayed:
     """The launches of one case."""
 
     case: Case
-    launches: list[Launch]
+    launches: list[ProfiledLaunch]
     result: Result
     what_if: Result | None = None  # on the other chip, if it has the pair
     way_round: Case | None = None  # for a cast on the AI CPU, the nearest pair that stays off it
@@ -41,10 +41,10 @@ class Replayed:
         return sum(launch.duration_us for launch in self.launches)
 
     @cached_property
-    def slow(self) -> list[Launch]:
+    def slow(self) -> list[ProfiledLaunch]:
         """The launches that neither the prediction nor a dirty L2 explains."""
 
-        def beyond(time_us: float, launches: list[Launch]) -> list[Launch]:
+        def beyond(time_us: float, launches: list[ProfiledLaunch]) -> list[ProfiledLaunch]:
             limit = max(SLOW_RATIO * time_us, time_us + SLOW_MARGIN_US)
             return [launch for launch in launches if launch.duration_us > limit]
 
@@ -110,7 +110,7 @@ class Replay:
         return median(errors) if errors else None
 
     @cached_property
-    def slow(self) -> list[tuple[Launch, Replayed]]:
+    def slow(self) -> list[tuple[ProfiledLaunch, Replayed]]:
         """By the time that they lost."""
         found = [(launch, each) for each in self.cases for launch in each.slow]
         return sorted(found, key=lambda pair: pair[1].result.time_us - pair[0].duration_us)

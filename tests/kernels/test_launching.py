@@ -10,7 +10,7 @@ import pytest
 
 import npusim
 from npusim.frontends import asc, asc2
-from npusim.kernel.errors import KernelWarning
+from npusim.runtime.host import KernelWarning
 from tests.kernels.helpers import failure, gm, inside, kinds, launch, lines, loaded
 
 

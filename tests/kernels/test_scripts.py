@@ -12,7 +12,7 @@ import npusim
 from npusim.frontends import asc, asc2, asctile
 from npusim.frontends.scripts import run_script, vendor_imports
 from npusim.frontends.trace import run_trace, write_trace
-from npusim.kernel.errors import KernelWarning
+from npusim.runtime.host import KernelWarning
 
 SCRIPT = """
     import argparse

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from numbers import Integral
 
 from npusim.chips import Chip
+from npusim.errors import name_in
 from npusim.frontends.aclnn.constants import (
     ACLNN_ERR_INNER_NULLPTR,
     ACLNN_ERR_PARAM_INVALID,
@@ -14,15 +15,15 @@ from npusim.frontends.aclnn.constants import (
     aclDataType,
     aclFormat,
 )
-from npusim.frontends.aclnn.lowering import Lowering
-from npusim.frontends.aclnn.memory import Allocation, Pointer, View, access_fault, meet
 from npusim.frontends.aclnn.rules import cast_failures
 from npusim.frontends.aclnn.runtime import aclrtStream, stream_fault
-from npusim.frontends.aclnn.status import Failure, failed, name_in
+from npusim.frontends.aclnn.status import Failure, failed
 from npusim.frontends.aclnn.tensors import aclTensor, data_type_of
-from npusim.jit.platform import launch_device
 from npusim.jit.source import caller
+from npusim.operators.lowering import Lowering
+from npusim.operators.views import Allocation, Pointer, View, access_fault, meet
 from npusim.runtime import Device, Result, active_device
+from npusim.runtime.host import launch_device
 
 _NULL = Pointer(Allocation(0))  # the first phase plans for a null address too, since it reads no data
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from npusim.errors import name_in
 from npusim.frontends.aclnn.constants import ACL_ERROR_BAD_ALLOC, ACL_ERROR_INVALID_PARAM, ACL_SUCCESS, aclrtMemcpyKind
-from npusim.frontends.aclnn.memory import Allocation, Pointer, access_fault
-from npusim.frontends.aclnn.status import failed, name_in
-from npusim.jit.platform import launch_device
+from npusim.frontends.aclnn.status import failed
 from npusim.numerics import Array
+from npusim.operators.views import Allocation, Pointer, access_fault
+from npusim.runtime.host import launch_device
 
 
 @dataclass(eq=False)

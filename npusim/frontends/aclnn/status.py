@@ -1,7 +1,6 @@
 """How a call fails: it returns a status, and leaves a message for `aclGetRecentErrMsg`."""
 
 import threading
-from enum import IntEnum
 from typing import NamedTuple, TypeVar
 
 Status = TypeVar("Status", int, str)
@@ -21,7 +20,3 @@ def failed(call: str, status: Status, cause: str) -> Status:
 def aclGetRecentErrMsg() -> str | None:
     """What caused this thread's last failure."""
     return getattr(_recent, "message", None)
-
-
-def name_in(enumeration: type[IntEnum], value: object) -> str:
-    return next((member.name for member in enumeration if member == value), repr(value))

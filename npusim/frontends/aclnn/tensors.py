@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
-from npusim.errors import UsageError
+from npusim.errors import UsageError, name_in
 from npusim.frontends.aclnn.constants import (
     ACL_ERROR_INVALID_PARAM,
     ACL_SUCCESS,
@@ -19,10 +19,10 @@ from npusim.frontends.aclnn.constants import (
     aclDataType,
     aclFormat,
 )
-from npusim.frontends.aclnn.memory import Allocation, Names, Pointer, View, access_fault
-from npusim.frontends.aclnn.status import failed, name_in
+from npusim.frontends.aclnn.status import failed
 from npusim.isa.views import Layout
 from npusim.numerics import Array, DType, pack, parse_type, typed
+from npusim.operators.views import Allocation, Names, Pointer, View, access_fault
 
 # Views of one array are views of one allocation, so that L2 and the overlap check know them as such.
 # Both go by the array's id. An allocation keeps its array alive, so it lasts only while tensors use it.

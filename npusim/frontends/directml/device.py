@@ -26,10 +26,9 @@ from npusim.frontends.directml.levels import ELEMENT_TYPES, parse_level, type_re
 from npusim.frontends.directml.operators import Addresses, IDMLCompiledOperator, IDMLOperator, IDMLOperatorInitializer
 from npusim.frontends.directml.resources import CommandList
 from npusim.frontends.directml.validation import Misuse, cast_tensors, counted_items, require, require_type, unsigned
-from npusim.jit.errors import KernelWarning
-from npusim.jit.platform import launch_device
 from npusim.jit.source import caller
 from npusim.runtime import Device, Result
+from npusim.runtime.host import KernelWarning, launch_device
 
 Made = TypeVar("Made")
 Dispatchable = IDMLCompiledOperator | IDMLOperatorInitializer

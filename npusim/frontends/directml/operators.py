@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from npusim.errors import Location
-from npusim.frontends.aclnn.lowering import Lowering
-from npusim.frontends.aclnn.memory import Allocation, Pointer, View
 from npusim.frontends.directml.constants import DML_BINDING_TYPE, DML_MINIMUM_BUFFER_TENSOR_ALIGNMENT
 from npusim.frontends.directml.descriptors import (
     DML_BINDING_DESC,
@@ -16,6 +14,8 @@ from npusim.frontends.directml.descriptors import (
 )
 from npusim.frontends.directml.resources import Buffer
 from npusim.frontends.directml.validation import TensorSpec, counted_items, require, require_type, unsigned
+from npusim.operators.lowering import Lowering
+from npusim.operators.views import Allocation, Pointer, View
 from npusim.runtime import Device, Result
 
 Addresses = Sequence[Pointer | None]

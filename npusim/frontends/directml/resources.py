@@ -6,9 +6,9 @@ from numbers import Integral
 import numpy as np
 
 from npusim.errors import UsageError
-from npusim.frontends.aclnn.memory import Allocation
 from npusim.isa import round_up
 from npusim.numerics import Array, typed
+from npusim.operators.views import Allocation
 from npusim.runtime import Result
 
 

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from npusim.chips import Chip
-from npusim.errors import UsageError
-from npusim.frontends.aclnn.status import name_in
+from npusim.errors import UsageError, name_in
 from npusim.frontends.directml.constants import (
     DML_FEATURE_LEVEL,
     DML_OPERATOR_TYPE,

@@ -22,7 +22,7 @@ from npusim.runtime import Result
 
 MOST_LISTED, MOST_DRAWN, MOST_FINDINGS = 200, 4, 100
 
-Launch = tuple[str, Result]
+NamedResult = tuple[str, Result]
 
 
 def write_html(
@@ -122,7 +122,7 @@ def _totals(results: Sequence[Result]) -> Iterator[Element]:
         yield _facts({"Numbers": statistics_text(sum(counts[1:], counts[0]))})
 
 
-def _launches(launches: list[Launch]) -> Iterator[Element]:
+def _launches(launches: list[NamedResult]) -> Iterator[Element]:
     """The longest are listed in their order, and the very longest drawn."""
     by_time = sorted(range(len(launches)), key=lambda index: -launches[index][1].time_us)
     longest = launches[by_time[0]][1].time_us or 1.0

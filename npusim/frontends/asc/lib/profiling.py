@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from npusim.errors import UsageError
-from npusim.jit.platform import listening
 from npusim.jit.unmodelled import stand_ins
 from npusim.runtime import Result
+from npusim.runtime.host import listening
 
 __all__ = ["Profiler", "task_time_median"]
 __getattr__ = stand_ins("asc.lib.profiling", __all__)

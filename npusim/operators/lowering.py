@@ -1,4 +1,4 @@
-"""One call as launches: gather into workspace, cast, and scatter. DirectML's cast runs here too."""
+"""One call as launches: gather into workspace, cast, and scatter. aclnnCast and DirectML's cast both run here."""
 
 import warnings
 from collections.abc import Iterator
@@ -10,19 +10,18 @@ from msgspec import structs
 
 from npusim.chips import Chip
 from npusim.errors import Finding, Location
-from npusim.frontends.aclnn.memory import Pointer, View, meet
-from npusim.frontends.aclnn.moving import move_program
 from npusim.isa import Instruction, Operand, Tensor, round_up
 from npusim.isa.views import Layout
-from npusim.jit.errors import KernelWarning
-from npusim.jit.platform import announce
 from npusim.machine import Ledger
 from npusim.operators.cast_program import cast_program
 from npusim.operators.launch import describe_cast
+from npusim.operators.moving import move_program
 from npusim.operators.stock import range_findings, stock_plan
 from npusim.operators.tiling import Tiler
+from npusim.operators.views import Pointer, View, meet
 from npusim.program import Group, Loop, Program
 from npusim.runtime import CastData, Device, Result, active_device
+from npusim.runtime.host import KernelWarning, announce
 
 Item = TypeVar("Item", bound=Instruction | Loop)
 
@@ -69,7 +68,7 @@ class Lowering:
             stages.append(Stage("gather", self.source, current))
         if not self._scatters:
             is_there = not self._converts and _same_place(current, self.out)
-            return stages + [Stage("cast", current, self.out)] * (not is_there)
+            return stages if is_there else [*stages, Stage("cast", current, self.out)]
         if self._converts:
             assert workspace is not None
             stages.append(Stage("cast", current, View(workspace + self._gathered_bytes, self.out.dtype, dense)))

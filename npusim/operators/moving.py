@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import product
 
 from npusim.chips import BLOCK_BYTES, Chip
-from npusim.frontends.aclnn.memory import View
 from npusim.isa import Buffer, CopyView, Flag, Instruction, Operand, ScalarWork, SetFlag, Tensor, WaitFlag, round_up
 from npusim.isa.views import Layout
 from npusim.operators.tiling import BYTES_WORTH_A_CORE
+from npusim.operators.views import View
 from npusim.program import Group, Program
 
 Box = tuple[tuple[int, ...], tuple[int, ...]]  # a tile's first index and its shape

@@ -68,7 +68,7 @@ class Pointer:
         return self + -nbytes
 
     def __repr__(self) -> str:
-        state = "freed " * self.allocation.freed
+        state = "freed " if self.allocation.freed else ""
         return f"<device pointer to byte {self.offset:,} of {self.allocation.size:,} {state}bytes>"
 
 

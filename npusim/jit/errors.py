@@ -1,3 +1,0 @@
-"""Moved to npusim.kernel.errors."""
-
-from npusim.kernel.errors import *  # noqa: F403
