@@ -89,9 +89,10 @@ class CheckedCore(FencedCore):
         self._turn = turn
         if self.ledger.failed:
             self.ledger.go_on()
-        elif (isinstance(instruction, FlagInstruction) and instruction.flag in self._legal_flags) or (
-            isinstance(instruction, Copy) and self._ran_clean_copy(instruction)
-        ):
+        elif isinstance(instruction, FlagInstruction):
+            if instruction.flag in self._legal_flags:
+                return None
+        elif isinstance(instruction, Copy) and self._ran_clean_copy(instruction):
             return None
         facts = self._facts_of(instruction)
         if facts.is_clean and not facts.accesses:
