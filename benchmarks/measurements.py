@@ -104,7 +104,7 @@ def _chip(soc: str, overrides: tuple[tuple[str, float], ...]) -> npusim.Chip:
 @lru_cache(maxsize=1 << 16)
 def _simulate(work: Cast | Program, chip: npusim.Chip, shortcuts: bool) -> tuple[float, float]:
     if isinstance(work, Program):
-        timing = time_launch(work, chip, L2(chip, "cold"), shortcuts=shortcuts)
+        timing, _ = time_launch(work, chip, L2(chip, "cold"), fast_paths=shortcuts)
     else:
         timing = npusim.estimate(*work[:3], chip=chip, cores=work.cores, cache=work.cache, shortcuts=shortcuts).timing
     return timing.cycles, timing.busy["vector"]

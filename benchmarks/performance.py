@@ -44,7 +44,7 @@ def _speed() -> list[str]:
         for what, value, most, unit in speed.limits()
     ]
     return [
-        "On 16M elements, with the [short cuts](timing.md#short-cuts) on. Estimates are of float32 to float16.",
+        "On 16M elements, with the [fast paths](timing.md#fast-paths) on. Estimates are of float32 to float16.",
         ratios,
         table(["Quantity", ">Measured", ">At most", ""], limits),
     ]

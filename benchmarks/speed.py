@@ -1,4 +1,4 @@
-"""How fast `cast` and `estimate` are, as ratios in one run, and what their short cuts cost in accuracy."""
+"""How fast `cast` and `estimate` are, as ratios in one run, and what their fast paths cost in accuracy."""
 
 import subprocess
 import sys
@@ -78,7 +78,7 @@ def limits() -> list[tuple[str, float, float, str]]:
         *rows,
         ("Peak memory of a process that estimates 1G elements", _peak_megabytes(), 300.0, " MB"),
         (
-            "Largest error of the short cuts: those four chips, 256K to 64M elements, three L2 states",
+            "Largest error of the fast paths: those four chips, 256K to 64M elements, three L2 states",
             _short_cut_error(),
             1.0,
             "%",

@@ -116,7 +116,7 @@ class Copy(Instruction, frozen=True):
             yield from self._gap_faults(self.src_gap, self.dst_gap)
         for operand in (self.src, self.dst):
             size = operand.dtype.sizeof()
-            if operand.in_gm and any(part % size for part in (operand.offset, operand.step, operand.core_step)):
+            if operand.in_gm and any(part % size for part in (operand.offset, *operand.steps, operand.core_step)):
                 message = f"DataCopy starts inside an element of {operand.memory.name}. Use a multiple of {size} bytes."
                 yield self.fault("misaligned", message)
         if self.length > self.burst_bytes:

@@ -1,7 +1,8 @@
 """Where instructions read and write: tensors in GM, buffers in UB, and byte ranges within them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from npusim.errors import Finding, Location
 from npusim.numerics import Array, DType, ceil_div
 
 _MOST_LISTED = 32
+
+Iterations = tuple[int, ...]  # how far each loop around an instruction has come, the innermost first
 
 
 def round_up(size: int, multiple: int = BLOCK_BYTES) -> int:
@@ -38,7 +41,8 @@ class Buffer(Struct, frozen=True):
 class Operand(Struct, frozen=True, gc=False):
     """Elements from `offset` bytes into a tensor or buffer.
 
-    A GM operand moves by `core_step` bytes with the block's index, and by `step` with each turn of its loop.
+    A GM operand moves by `core_step` bytes with the block's index, by `step` with each iteration of the innermost
+    loop around it, and by `outer_steps` with those of the loops further out.
     """
 
     memory: Tensor | Buffer
@@ -48,6 +52,7 @@ class Operand(Struct, frozen=True, gc=False):
     core_step: int = 0
     bypass_l2: bool = False
     end: int | None = None  # the user's own bound on this view, as an offset
+    outer_steps: tuple[int, ...] = ()
 
     @property
     def in_gm(self) -> bool:
@@ -58,11 +63,25 @@ class Operand(Struct, frozen=True, gc=False):
         """The offset past the last byte that may be touched."""
         return self.memory.nbytes if self.end is None else min(self.end, self.memory.nbytes)
 
-    def address(self, core: int = 0, turn: int = 0) -> int:
+    @property
+    def steps(self) -> tuple[int, ...]:
+        """The step for each loop, the innermost first. It does not move with any further loop."""
+        return self.step, *self.outer_steps
+
+    def with_steps(self, steps: Sequence[int]) -> "Operand":
+        moving = list(steps)
+        while moving and not moving[-1]:
+            moving.pop()
+        return structs.replace(self, step=moving[0] if moving else 0, outer_steps=tuple(moving[1:]))
+
+    def address(self, core: int = 0, iterations: Iterations = ()) -> int:
         """The first byte: a UB address, or an offset into the tensor."""
         if type(self.memory) is Buffer:
             return self.memory.address + self.offset
-        return self.offset + core * self.core_step + turn * self.step
+        address = self.offset + core * self.core_step
+        if iterations:
+            address += sum(map(mul, iterations, self.steps))
+        return address
 
     def viewed_as(self, dtype: DType) -> "Operand":
         return structs.replace(self, dtype=dtype)

@@ -13,7 +13,10 @@ from npusim.machine import Machine
 from npusim.numerics import Array
 from npusim.program import Group, Program
 from npusim.program.program import MOST_BLOCKS
+from npusim.program.rolling import rolled_groups
 from npusim.runtime import Device, Result
+
+_LEAST_ROLLED = 4096  # instructions; a smaller launch is checked and timed one instruction at a time
 
 
 def check_block_count(blocks: int) -> None:
@@ -74,5 +77,12 @@ class Launch:
 
     def finish(self) -> Result:
         """Checks and times what the blocks issued."""
-        groups = tuple(Group(range(index, index + 1), self._bodies[index]) for index in range(self._blocks))
-        return self._device.finish(Program(self._name, self._tensors, groups), self._machine)
+        return self._device.finish(Program(self._name, self._tensors, self._groups()), self._machine)
+
+    def _groups(self) -> tuple[Group, ...]:
+        bodies = [self._bodies[index] for index in range(self._blocks)]
+        if sum(map(len, bodies)) < _LEAST_ROLLED:
+            return tuple(Group(range(index, index + 1), body) for index, body in enumerate(bodies))
+        # Views whose ends differ would keep blocks apart, and their ends matter only if some access went past one.
+        went_outside = any(finding.kind == "out-of-bounds" for finding in self._machine.ledger.findings)
+        return rolled_groups(bodies, keep_bounds=went_outside)

@@ -1,5 +1,6 @@
 """A launch: tensors in GM, and the instructions of each block."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,17 +10,17 @@ from npusim.errors import Location
 from npusim.isa.casts import CpuCast
 from npusim.isa.copies import Copy
 from npusim.isa.instruction import Instruction
-from npusim.isa.operands import Tensor
+from npusim.isa.operands import Iterations, Tensor
 
 MOST_BLOCKS = 65_535  # in one launch
 CACHE_STATES = ("auto", "warm", "cold", "dirty", "bypass")  # what L2 may hold when a first launch starts
 
 
 class Loop(Struct, frozen=True):
-    """`count` turns of a body whose GM operands move by their `step`. Loops do not nest, nor hold a SyncAll."""
+    """`count` iterations of a body whose GM operands move by their steps. Loops nest, but hold no SyncAll."""
 
     count: int
-    body: tuple[Instruction, ...]
+    body: "Body"
     where: Location | None = None
 
 
@@ -79,21 +80,25 @@ class Program:
         return f"<Program {self.name}: {self.blocks} blocks>"
 
 
-def unrolled(body: Body) -> Iterator[tuple[Instruction, int]]:
-    """Each instruction as it is issued, with the turn of its loop."""
+def unrolled(body: Body, iterations: Iterations = ()) -> Iterator[tuple[Instruction, Iterations]]:
+    """Each instruction as it is issued, with the iterations of the loops around it."""
     for item in body:
         if isinstance(item, Loop):
-            for turn in range(item.count):
-                for instruction in item.body:
-                    yield instruction, turn
+            for iteration in range(item.count):
+                yield from unrolled(item.body, (iteration, *iterations))
         else:
-            yield item, 0
+            yield item, iterations
+
+
+def with_loop_counts(body: Body, counts: tuple[int, ...] = ()) -> Iterator[tuple[Instruction, tuple[int, ...]]]:
+    """Each instruction as it is written, with the counts of the loops around it, the innermost first."""
+    for item in body:
+        if isinstance(item, Loop):
+            yield from with_loop_counts(item.body, (item.count, *counts))
+        else:
+            yield item, counts
 
 
 def written_out(body: Body) -> Iterator[tuple[Instruction, int]]:
     """Each instruction as it is written, with the number of times that it runs."""
-    for item in body:
-        if isinstance(item, Loop):
-            yield from ((instruction, item.count) for instruction in item.body)
-        else:
-            yield item, 1
+    return ((instruction, math.prod(counts)) for instruction, counts in with_loop_counts(body))

@@ -13,7 +13,7 @@ from npusim.runtime import Result
 _MOST_COLUMNS = 72
 _LABEL = 8
 _COLOURS = {"scalar": "magenta", "mte2": "blue", "vector": "green", "mte3": "yellow"}
-# Idle, four degrees of busy, and the mark for turns that were extrapolated.
+# Idle, four degrees of busy, and the mark for iterations that were extrapolated.
 _GLYPHS, _ASCII_GLYPHS = "·░▒▓█≈", ".-=*#~"
 
 
@@ -44,6 +44,7 @@ class _Chart:
             yield line
         yield Text(" " * _LABEL + "0" + microseconds(schedule.time_us).rjust(columns - 1), "dim")
         notes = [f"{shades[-1]} busy, {shades[0]} idle, on the last to finish: {lane.name}"]
-        notes += [f"{cut} {schedule.extrapolated}"] * bool(cuts)
+        if cuts:
+            notes.append(f"{cut} {schedule.extrapolated}")
         for note in notes:
             yield Text(" " * _LABEL + note, "dim")

@@ -33,19 +33,19 @@ class Bar(NamedTuple):
 
 
 class Gap(NamedTuple):
-    """Turns of a loop that were extrapolated, and so have no bars."""
+    """Iterations of a loop that were extrapolated, and so have no bars."""
 
     start: float
     stop: float
-    turns: int
+    iterations: int
 
 
 @dataclass
 class Lane:
-    """One simulated core. It stands for `crew` cores, itself included."""
+    """One simulated core. It stands for `group_size` cores, itself included."""
 
     core: int
-    crew: int
+    group_size: int
     bars: dict[Pipe, list[Bar]] = field(default_factory=lambda: {pipe: [] for pipe in PIPES})
     stop: float = 0.0
 
@@ -59,13 +59,13 @@ class Lane:
 
     @property
     def name(self) -> str:
-        others = f", standing for {self.core}-{self.core + self.crew - 1}" if self.crew > 1 else ""
+        others = f", standing for {self.core}-{self.core + self.group_size - 1}" if self.group_size > 1 else ""
         return f"core {self.core}{others}"
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Pictures leave the gaps out. Their axis is `folded` time, from 0 to `length`."""
+    """Charts leave the gaps out. Their axis is `folded` time, from 0 to `length`."""
 
     time_us: float
     lanes: list[Lane]
@@ -87,8 +87,8 @@ class Schedule:
 
     @property
     def extrapolated(self) -> str:
-        turns = counted(sum(gap.turns for gap in self.gaps), "loop turn")
-        return f"{turns} at a steady pace ({microseconds(self.time_us - self.length)}), extrapolated and not drawn"
+        iterations = counted(sum(gap.iterations for gap in self.gaps), "loop iteration")
+        return f"{iterations} at a steady pace ({microseconds(self.time_us - self.length)}), extrapolated and not drawn"
 
     def folded(self, bars: list[Bar], kind: Kind) -> Iterator[tuple[float, float, Bar]]:
         for bar in bars:
@@ -118,10 +118,10 @@ _schedules: WeakKeyDictionary[Result, Schedule] = WeakKeyDictionary()
 
 
 def schedule_of(result: Result) -> Schedule:
-    """Recording runs the timing model again, so all pictures of a result share one schedule."""
+    """Recording runs the timing model again, so all charts of a result share one schedule."""
     if result not in _schedules:
         timing, clock = result.timeline(), result.chip.clock_mhz
-        lanes = _lanes(timing.spans, timing.crews, result.chip)
+        lanes = _lanes(timing.spans, timing.core_groups, result.chip)
         _schedules[result] = Schedule(result.time_us, lanes, [_gap(skip, clock) for skip in timing.skips])
     return _schedules[result]
 
@@ -134,10 +134,10 @@ def nothing_to_draw(result: Result) -> str:
 
 
 def _gap(skip: Skip, clock_mhz: float) -> Gap:
-    return Gap(skip.start / clock_mhz, skip.stop / clock_mhz, skip.turns)
+    return Gap(skip.start / clock_mhz, skip.stop / clock_mhz, skip.iterations)
 
 
-def _lanes(spans: list[Span], crews: dict[int, int], chip: Chip) -> list[Lane]:
+def _lanes(spans: list[Span], group_sizes: dict[int, int], chip: Chip) -> list[Lane]:
     by_block: dict[int, list[Span]] = defaultdict(list)
     for span in spans:
         by_block[span.block].append(span)
@@ -145,7 +145,7 @@ def _lanes(spans: list[Span], crews: dict[int, int], chip: Chip) -> list[Lane]:
     free: list[tuple[float, int]] = []
     for block in sorted(by_block):
         if block < chip.cores or not free:
-            lanes.append(Lane(block, crews.get(block, 1)))
+            lanes.append(Lane(block, group_sizes.get(block, 1)))
             index = len(lanes) - 1
         else:  # a block beyond the chip's cores takes the first that is free
             index = heapq.heappop(free)[1]

@@ -85,7 +85,7 @@ class _Trace:
     def __init__(self) -> None:
         self.events: list[Event] = []
         self._free_ns: dict[Track, int] = {}
-        self._crews: dict[int, set[int]] = defaultdict(set)
+        self._group_sizes: dict[int, set[int]] = defaultdict(set)
         self._arrows = 0
 
     def slice(self, track: Track, name: str, category: str, start: float, stop: float, args: Event) -> Event:
@@ -99,7 +99,7 @@ class _Trace:
 
     def launch(self, schedule: Schedule, origin: float) -> None:
         blanks = [
-            _Blank(gap.start, gap.stop, f"{counted(gap.turns, 'loop turn')}, extrapolated", "extrapolated")
+            _Blank(gap.start, gap.stop, f"{counted(gap.iterations, 'loop iteration')}, extrapolated", "extrapolated")
             for gap in schedule.gaps
         ]
         starts, kept = sorted(_starts(schedule)), MOST_INSTRUCTIONS // 2
@@ -108,7 +108,7 @@ class _Trace:
             blanks = sorted([*blanks, _Blank(first, last, _LEFT_OUT, "omitted")])
         ends: dict[tuple[int, int], dict[str, Event]] = defaultdict(dict)
         for lane in schedule.lanes:
-            self._crews[lane.core].add(lane.crew)
+            self._group_sizes[lane.core].add(lane.group_size)
             for thread, pipe in enumerate(DRAWING_ORDER):
                 track = _track(lane.core, thread)
                 for item in _with_blanks([bar for bar in lane.bars[pipe] if not first <= bar.start <= last], blanks):
@@ -130,7 +130,7 @@ class _Trace:
             return self.slice(track, "issuing", "issue", start, stop, {})
         args = _details(instruction) | ({"block": bar.block} if bar.block != lane.core else {})
         if not isinstance(instruction, SetFlag | WaitFlag):
-            args |= {"cores": lane.crew} if lane.crew > 1 else {}
+            args |= {"cores": lane.group_size} if lane.group_size > 1 else {}
             return self.slice(track, instruction.name, "work" if bar.kind == "work" else "stall", start, stop, args)
         if stop - start > 0.001:
             # The stall is a slice of its own, so that the arrow ends where the wait does.
@@ -140,10 +140,14 @@ class _Trace:
     def names(self) -> Iterator[Event]:
         yield from _named((_LAUNCHES[0], 0), "process", "npusim")
         yield from _named(_LAUNCHES, "thread", "launches")
-        for core, crews in sorted(self._crews.items()):
+        for core, group_sizes in sorted(self._group_sizes.items()):
             # Perfetto puts the process's id after its name, so the name must not end in a number.
-            others = f"stands for {core}-{core + max(crews) - 1}" if len(crews) == 1 else "at times stands for others"
-            name = f"core {core:02} ({'simulated' if crews == {1} else others})"
+            others = (
+                f"stands for {core}-{core + max(group_sizes) - 1}"
+                if len(group_sizes) == 1
+                else "at times stands for others"
+            )
+            name = f"core {core:02} ({'simulated' if group_sizes == {1} else others})"
             yield from _named((_track(core, 0)[0], 0), "process", name)
             for thread, pipe in enumerate(DRAWING_ORDER):
                 yield from _named(_track(core, thread), "thread", pipe)

@@ -12,7 +12,7 @@ from npusim.studies.tune import Lever, Tuning
 from npusim.studies.tune.levers import BETTER_BY
 
 _MOST_LEVERS = 5
-_LEAST_GAIN = 0.002  # the short cuts move a time by about this much
+_LEAST_GAIN = 0.002  # the fast paths move a time by about this much
 
 
 def tune_report(tuning: Tuning) -> Group:

@@ -75,9 +75,12 @@ class Device:
         machine.ledger.raise_errors()
         if copies := tuple(self._shared_bytes.copies_into(machine.gm)):
             program = replace(program, host_copies=copies)
-        timeline = partial(_recorded, program, self.chip, self.l2.copy(), self.shortcuts)
-        timing = time_launch(program, self.chip, self.l2, shortcuts=self.shortcuts)
-        self.results.append(Result(self.chip, program, timing, machine.ledger.findings, timeline, self._start))
+        # A report draws a user's only launch, so that one is recorded as it is timed. Others are, on request.
+        record = machine.checked and not self.results
+        timeline = partial(_recorded, program, self.chip, self.l2, self.shortcuts)
+        timing, self.l2 = time_launch(program, self.chip, self.l2, fast_paths=self.shortcuts, record=record)
+        findings = machine.ledger.findings
+        self.results.append(Result(self.chip, program, timing, findings, timeline, self._start))
         return self.results[-1]
 
     def check_fits(self, nbytes: int) -> None:
@@ -88,8 +91,8 @@ class Device:
             )
 
 
-def _recorded(program: Program, chip: Chip, l2: L2, shortcuts: bool) -> Timing:
-    return time_launch(program, chip, l2.copy(), shortcuts=shortcuts, record=True)
+def _recorded(program: Program, chip: Chip, l2: L2, fast_paths: bool) -> Timing:
+    return time_launch(program, chip, l2, fast_paths=fast_paths, record=True)[0]
 
 
 device = Device  # as users write it: `with npusim.device("atlas-a3") as device:`

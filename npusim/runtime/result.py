@@ -58,13 +58,16 @@ class Result:
     program: Program
     timing: Timing
     findings: list[Finding]
-    # Runs the timing model again from the same L2 state, and fills `spans`. Nothing else needs them.
-    timeline: Callable[[], Timing]
+    record: Callable[[], Timing]  # runs the timing model again from the same L2 state, and fills `spans`
     start: Start = field(default_factory=lambda: Start("auto", True))
     chain: list[str] = field(default_factory=list)
     overflow: str = ""
     tiling: Tiling | None = None
     data: CastData | None = None
+
+    def timeline(self) -> Timing:
+        """The timing with its `spans`, which only drawings need."""
+        return self.timing if self.timing.spans else self.record()
 
     @property
     def output(self) -> Array | None:

@@ -1,7 +1,7 @@
 """How far to trust a time: its range over L2's states, and the evidence behind this chip and pair."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, Literal
 
 from npusim.chips import Chip
@@ -60,9 +60,8 @@ class Trust:
         return {name: getattr(self, name) for name in ("warm_us", "dirty_us", "basis", "typical_error", "summary")}
 
     def _time_us(self, state: str) -> float:
-        # A checkpoint casts many tensors of one size, and an operator's program is short enough to be a key.
-        simulate = _remembered_cycles if self.is_operator else _cycles
-        return simulate(self.program, self.chip, state) / self.chip.clock_mhz
+        timing, _ = time_launch(self.program, self.chip, L2(self.chip, state))
+        return round(timing.cycles) / self.chip.clock_mhz
 
     @cached_property
     def _grounds(self) -> Grounds:
@@ -107,10 +106,3 @@ def _unchecked_overrides(chip: Chip) -> list[str]:
     """The user's own figures, but for those that were measured or fitted, as `calibrate`'s are."""
     figures = (name for name in chip.overrides if name in chip.evidence and name != "gm_bytes")
     return [name for name in figures if chip.evidence[name].basis == "assumed"]
-
-
-def _cycles(program: Program, chip: Chip, state: str) -> int:
-    return round(time_launch(program, chip, L2(chip, state)).cycles)
-
-
-_remembered_cycles = lru_cache(maxsize=256)(_cycles)

@@ -13,7 +13,7 @@ Values = dict[str, float]
 Errors = Callable[[Values], Sequence[float]]  # the logarithms of predicted over measured
 
 LAUNCH_NOISE = 0.08  # how far profiled launches of one case scatter
-_STEP = 0.04  # for slopes: well above the 1% by which the short cuts may move a time
+_STEP = 0.04  # for slopes: well above the 1% by which the fast paths may move a time
 _PULL = 0.25  # towards the starting values, in units of the noise; it only matters where the measurements say nothing
 _WIDEST_DOUBT = 0.5  # a parameter that is known no better than this, in its logarithm, is left alone
 _MOST_STEPS = 12

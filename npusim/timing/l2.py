@@ -1,11 +1,13 @@
 """A write-back L2: which bytes hit, and how many dirty bytes each allocation pushes out.
 
-A byte stays until a capacity's worth of others has come in after it. What one launch brought in forms a
-generation, and leaves with that generation's share of dirty bytes.
+It is first in, first out: a byte stays until a capacity's worth of others has come in after it. Two records serve
+the two questions. For hits, a `Residency` for each tensor knows when each of its bytes came in. For write-backs, what
+one launch brought in forms a generation, of which only the size and the dirty share are known. New bytes push out the
+oldest generation, and with it its share of dirty bytes.
 """
 
-from bisect import bisect_left, bisect_right
-from collections import deque
+import copy
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -13,37 +15,30 @@ from typing import NamedTuple
 from npusim.chips import Chip
 from npusim.errors import unknown_name
 from npusim.program.program import CACHE_STATES as CACHE_STATES
+from npusim.timing.residency import Fill, Residency
 
 _MOST_GENERATIONS = 16  # so that thousands of small launches stay cheap
 _STEEPNESS = 4  # of `auto`: at twice `warm_limit` a seventeenth of the warmth is left
 
 
-class Extent(NamedTuple):
-    """Bytes that came in at an even pace while the count of all allocated bytes went from `since` on."""
+class GroupSlices(NamedTuple):
+    """The slices of a tensor that a core group owns. L2 sees them as one slice that fills `cores` times as fast."""
 
-    start: int
-    stop: int
-    since: float
-    pace: float
-    dirty: bool
-
-    def from_address(self, start: int) -> "Extent":
-        return self._replace(start=start, since=self.since + (start - self.start) * self.pace)
-
-
-class Pool(NamedTuple):
-    """The slices of a tensor that a crew's cores own, which L2 sees as one slice that fills `cores` times as fast."""
-
-    name: str
+    tensor: str
     start: int
     core_step: int
     cores: int
 
-    def shares(self, extent: Extent) -> list[Extent]:
-        """Where the extent's bytes really lie: a part in each core's slice."""
-        start, stop = (self.start + (address - self.start) // self.cores for address in extent[:2])
+    @property
+    def stop(self) -> int:
+        return self.start + self.cores * self.core_step
+
+    def real_fills(self, fill: Fill) -> list[Fill]:
+        """Where the bytes really lie: a part in each core's slice."""
+        start = self.start + (fill.start - self.start) // self.cores
+        stop = self.start + (fill.stop - self.start) // self.cores
         shifts = range(0, self.cores * self.core_step, self.core_step)
-        return [Extent(start + by, stop + by, extent.since, extent.pace * self.cores, extent.dirty) for by in shifts]
+        return [Fill(start + shift, stop + shift, fill.since, fill.pace * self.cores, fill.dirty) for shift in shifts]
 
 
 @dataclass
@@ -68,47 +63,47 @@ class L2:
         if self.state not in CACHE_STATES:
             raise unknown_name("cache state", state, CACHE_STATES)
         self._chip, self.capacity = chip, chip.l2_bytes
+        self.launches = 0
         self.allocated = self.written_back = self.warmth = 0.0
         # Oldest first, and always a capacity in all. The first is what was there before any launch.
         self.generations = deque([Generation(self.capacity)])
-        self._starts: dict[str, list[int]] = {}
-        self._extents: dict[str, list[Extent]] = {}
-        self._warm_share: dict[str, float] = {}
-        self.pools: tuple[Pool, ...] = ()  # of the last launch; shared out only if another follows
+        self.group_slices: tuple[GroupSlices, ...] = ()  # of the last launch; taken apart only if another follows
+        self._tensors: dict[str, Residency] = defaultdict(Residency)
+        self._warm_share: dict[str, float] = {}  # of each tensor that this launch is the first to read
 
     def begin_launch(self, read: Mapping[str, int], written: int) -> str:
         """Apply the assumed state, given the bytes that a launch reads of each tensor. Returns its name."""
-        self._share_out_pools()
+        self.launches += 1
+        self._separate_group_slices()
         footprint = sum(read.values()) + written
-        self.warmth = warmth = warmth_of(self.state, footprint, self._chip)
-        unseen = [name for name in read if name not in self._extents]
-        fitting = min(1.0, self.capacity / max(1, sum(read[name] for name in unseen)))
-        self._warm_share = dict.fromkeys(unseen, warmth * fitting)
+        self.warmth = warmth_of(self.state, footprint, self._chip)
+        unseen = [tensor for tensor in read if tensor not in self._tensors]
+        fitting = min(1.0, self.capacity / max(1, sum(read[tensor] for tensor in unseen)))
+        self._warm_share = dict.fromkeys(unseen, self.warmth * fitting)
         if self.state in ("auto", "dirty") and footprint and self.allocated < self.capacity:
             # As a stream of such launches leaves it, so that every byte moved costs memory bandwidth.
-            self.generations[0].dirty = (1 - warmth) * self.generations[0].size * written / footprint
+            earlier = self.generations[0]
+            earlier.dirty = (1 - self.warmth) * earlier.size * written / footprint
         if self.generations[-1].size:
             self.generations.append(Generation())
         if len(self.generations) > _MOST_GENERATIONS:
             self._merge_smallest_generations()
+        return self._state_name()
+
+    def _state_name(self) -> str:
         if self.state != "auto":
             return self.state
-        return "warm" if warmth > 0.9 else "dirty" if warmth < 0.1 else "partly warm"
+        if self.warmth > 0.9:
+            return "warm"
+        return "dirty" if self.warmth < 0.1 else "partly warm"
 
-    def _share_out_pools(self) -> None:
-        pooled = []
-        for pool in self.pools:
-            first, last = self._overlapping(pool.name, pool.start, pool.start + pool.cores * pool.core_step)
-            pooled.append((pool, self._extents[pool.name][first:last]))
-            del self._extents[pool.name][first:last], self._starts[pool.name][first:last]
-        oldest, self.pools = self.allocated - self.capacity, ()
-        for pool, extents in pooled:
-            staying = [each for each in extents if each.from_address(each.stop).since > oldest]
-            for share in sorted(share for each in staying for share in pool.shares(each)):
-                self.insert(pool.name, share)
-
-    def holds_part_of(self, name: str, size: int) -> bool:
-        return name in self._extents and self.resident(name, 0, size) > 0
+    def _separate_group_slices(self) -> None:
+        taken = [(each, self._tensors[each.tensor].take(each.start, each.stop)) for each in self.group_slices]
+        self.group_slices = ()
+        for slices, fills in taken:
+            staying = [fill for fill in fills if fill.until > self.allocated - self.capacity]
+            for real in sorted(real for fill in staying for real in slices.real_fills(fill)):
+                self.insert(slices.tensor, real)
 
     def _merge_smallest_generations(self) -> None:
         generations = self.generations
@@ -117,16 +112,28 @@ class L2:
         generations[index].dirty += generations[index + 1].dirty
         del generations[index + 1]
 
-    def access(self, name: str, start: int, size: int, writes: bool, allocates: bool) -> tuple[float, float]:
+    def holds_part_of(self, tensor: str, size: int) -> bool:
+        return tensor in self._tensors and self.resident(tensor, 0, size) > 0
+
+    def resident(self, tensor: str, start: int, stop: int, dirty_only: bool = False) -> float:
+        return self._tensors[tensor].resident(start, stop, self.allocated - self.capacity, dirty_only)
+
+    def insert(self, tensor: str, fill: Fill) -> None:
+        self._tensors[tensor].insert(fill)
+
+    def access(self, tensor: str, start: int, size: int, writes: bool, allocates: bool) -> tuple[float, float]:
         """The bytes that are fetched from memory, and the bytes that are written back to it."""
-        absent = size - self.resident(name, start, start + size, dirty_only=writes)
-        fetched = 0.0 if writes else absent * (1 - self._warm_share.get(name, 0.0))
+        absent = size - self.resident(tensor, start, start + size, dirty_only=writes)
         if not absent:
             return 0.0, 0.0
+        if writes:
+            fetched, dirtied = 0.0, absent
+        else:
+            fetched, dirtied = absent * (1 - self._warm_share.get(tensor, 0.0)), 0.0
         if not allocates:
-            return fetched, absent * writes
-        self.insert(name, Extent(start, start + size, self.allocated, absent / size, writes))
-        return fetched, self.allocate(absent, absent * writes)
+            return fetched, dirtied
+        self.insert(tensor, Fill(start, start + size, self.allocated, absent / size, writes))
+        return fetched, self.allocate(absent, dirtied)
 
     def allocate(self, size: float, dirty: float) -> float:
         """Take in `size` bytes. Returns the dirty bytes that make way."""
@@ -145,39 +152,8 @@ class L2:
         self.written_back += written_back + leaving
         return written_back + leaving
 
-    def resident(self, name: str, start: int, stop: int, dirty_only: bool = False) -> float:
-        first, last = self._overlapping(name, start, stop)
-        oldest, total = self.allocated - self.capacity, 0.0
-        for extent in self._extents[name][first:last]:
-            if extent.dirty or not dirty_only:
-                survivors_start = extent.start + max(0.0, oldest - extent.since) / extent.pace
-                total += max(0.0, min(stop, extent.stop) - max(start, survivors_start))
-        return total
-
-    def insert(self, name: str, new: Extent) -> None:
-        first, last = self._overlapping(name, new.start, new.stop)
-        extents, pieces = self._extents[name], [new]
-        if first < last and extents[first].start < new.start:
-            pieces.insert(0, extents[first]._replace(stop=new.start))
-        if first < last and extents[last - 1].stop > new.stop:
-            pieces.append(extents[last - 1].from_address(new.stop))
-        extents[first:last] = pieces
-        self._starts[name][first:last] = [piece.start for piece in pieces]
-
-    def _overlapping(self, name: str, start: int, stop: int) -> tuple[int, int]:
-        if name not in self._extents:
-            self._extents[name], self._starts[name] = [], []
-        starts = self._starts[name]
-        first = bisect_right(starts, start)
-        if first and self._extents[name][first - 1].stop > start:
-            first -= 1
-        return first, bisect_left(starts, stop, first)
-
     def copy(self) -> "L2":
-        twin = object.__new__(L2)
-        twin.__dict__ = self.__dict__ | {
-            "generations": deque(map(replace, self.generations)),
-            "_starts": {name: list(starts) for name, starts in self._starts.items()},
-            "_extents": {name: list(extents) for name, extents in self._extents.items()},
-        }
+        twin = copy.copy(self)
+        twin.generations = deque(map(replace, self.generations))
+        twin._tensors = defaultdict(Residency, {tensor: each.copy() for tensor, each in self._tensors.items()})
         return twin

@@ -2,18 +2,22 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import simpy
 
 from npusim.chips import Chip
 from npusim.isa import PIPES, Copy, Pipe, ScalarWork
 from npusim.program import Body, Loop, Program, written_out
-from npusim.timing.core import Rendezvous, ScalarUnit
-from npusim.timing.groups import Crew, crews_of
+from npusim.program.loops import without_nesting
+from npusim.timing.groups import CoreGroup, core_groups
 from npusim.timing.l2 import L2
 from npusim.timing.memory import MemorySystem
-from npusim.timing.pipes import BUSY, HELD_UP, WAITING_FOR, Op, Process, Shared, Span
+from npusim.timing.pipes import BUSY, HELD_UP, WAITING_FOR, Op, Process, Simulation, Span
+from npusim.timing.scalar_unit import Rendezvous, ScalarUnit
 from npusim.timing.steady_state import Skip, SteadyState
+
+_LONGEST_REMEMBERED = 512  # instructions and loops
 
 
 @dataclass(frozen=True)
@@ -28,24 +32,45 @@ class Timing:
     demands: dict[str, float] = field(default_factory=dict)  # what each possible bottleneck needs by itself
     memory_bytes: float = 0.0  # fetched and written back
     l2_bytes: float = 0.0
-    crews: dict[int, int] = field(default_factory=dict)  # each simulated block, and how many it stands for
+    core_groups: dict[int, int] = field(default_factory=dict)  # each simulated block, and how many it stands for
     skips: list[Skip] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)  # only if recorded
     warmth: float = 0.0  # from 0 to 1: how far the inputs were taken to be in L2
 
+    @property
+    def crews(self) -> dict[int, int]:
+        """The first release's name for `core_groups`."""
+        return self.core_groups
 
-def time_launch(program: Program, chip: Chip, l2: L2, *, shortcuts: bool = True, record: bool = False) -> Timing:
-    """`l2` is left as the launch leaves it. The program must not deadlock."""
+
+def time_launch(
+    program: Program, chip: Chip, l2: L2, *, fast_paths: bool = True, record: bool = False
+) -> tuple[Timing, L2]:
+    """The time, and L2 as the launch leaves it. The program must not deadlock."""
+    if not l2.launches and sum(len(group.body) for group in program.groups) <= _LONGEST_REMEMBERED:
+        return _first_launch(program, chip, l2.state, fast_paths, record)
+    after = l2.copy()
+    return _simulate(program, chip, after, fast_paths, record), after
+
+
+@lru_cache(maxsize=256)
+def _first_launch(program: Program, chip: Chip, state: str, fast_paths: bool, record: bool) -> tuple[Timing, L2]:
+    """Equal launches are timed once: a checkpoint casts many tensors of one shape, each on a device of its own."""
+    l2 = L2(chip, state)
+    return _simulate(program, chip, l2, fast_paths, record), l2
+
+
+def _simulate(program: Program, chip: Chip, l2: L2, fast_paths: bool, record: bool) -> Timing:
     cache = l2.begin_launch(*_footprint(program))
     if not program.blocks:
         return Timing(0.0, "launch", cache)
     if program.engine == "aicpu":
         cycles = sum(instruction.cycles(chip) for instruction, _ in written_out(program.groups[0].body))
         return Timing(cycles, "launch" if cycles < 2 * chip.cycles_of(1000 * chip.aicpu_launch_us) else "scalar", cache)
-    launch = _Launch(program, chip, l2, shortcuts, record)
-    launch.shared.env.run()
-    l2.pools = tuple(pool for crew in launch.crews if crew.size > 1 for pool in crew.pools())
-    return launch.timing(cache)
+    run = _Run(program, chip, l2, fast_paths, record)
+    run.simulation.env.run()
+    l2.group_slices = tuple(each for group in run.groups if group.size > 1 for each in group.slices_in_l2())
+    return run.timing(cache)
 
 
 def start_cycles(chip: Chip, block: float, blocks: int) -> float:
@@ -71,60 +96,60 @@ def _footprint(program: Program) -> tuple[dict[str, int], int]:
     return moved[False], moved[True].total()
 
 
-class _Launch:
-    def __init__(self, program: Program, chip: Chip, l2: L2, shortcuts: bool, record: bool) -> None:
+class _Run:
+    def __init__(self, program: Program, chip: Chip, l2: L2, fast_paths: bool, record: bool) -> None:
         self.program, self.chip = program, chip
-        self.shared = Shared(chip, MemorySystem(chip, l2), record)
-        self.steady = SteadyState(self.shared)
-        self._shortcuts = shortcuts
-        self.crews = crews_of(program, chip, shortcuts)
-        if len(self.crews) < program.blocks and any(l2.holds_part_of(t.name, t.nbytes) for t in program.tensors):
-            self.crews = crews_of(program, chip, False)  # cores differ in what they find there
-        self._cores = simpy.Resource(self.shared.env, chip.cores)
-        self._rendezvous = Rendezvous(self.shared, len(self.crews))
+        self.simulation = Simulation(chip, MemorySystem(chip, l2), record)
+        self.steady = SteadyState(self.simulation)
+        self._fast_paths = fast_paths
+        self.groups = core_groups(program, chip, fast_paths)
+        if len(self.groups) < program.blocks and any(l2.holds_part_of(t.name, t.nbytes) for t in program.tensors):
+            self.groups = core_groups(program, chip, False)  # cores differ in what they find there
+        self._cores = simpy.Resource(self.simulation.env, chip.cores)
+        self._rendezvous = Rendezvous(self.simulation, len(self.groups))
         self._ops: dict[int, list[tuple[Loop | None, list[Op]]]] = {}
         self._finished: list[tuple[ScalarUnit, float]] = []  # each with its time
-        self._unstarted = len(self.crews)
-        for crew in self.crews:
-            self.shared.env.process(self._run_block(crew))
+        self._unstarted = len(self.groups)
+        for group in self.groups:
+            self.simulation.env.process(self._run_block(group))
 
     def _ops_of(self, body: Body) -> list[tuple[Loop | None, list[Op]]]:
         """Each loop with its ops, and each run of ops between loops."""
         if id(body) not in self._ops:
             ops = self._ops[id(body)] = []
-            for item in body:
+            for item in without_nesting(body):
                 if isinstance(item, Loop):
-                    ops.append((item, [Op.of(instruction, self.chip) for instruction in item.body]))
+                    ops.append((item, [Op.of(each, self.chip) for each, _ in written_out(item.body)]))
                 elif ops and ops[-1][0] is None:
                     ops[-1][1].append(Op.of(item, self.chip))
                 else:
                     ops.append((None, [Op.of(item, self.chip)]))
         return self._ops[id(body)]
 
-    def _run_block(self, crew: Crew) -> Process:
-        chip, shared, env = self.chip, self.shared, self.shared.env
-        yield env.timeout(start_cycles(chip, crew.start_slot, self.program.blocks))
+    def _run_block(self, group: CoreGroup) -> Process:
+        chip, simulation, env = self.chip, self.simulation, self.simulation.env
+        yield env.timeout(start_cycles(chip, group.middle, self.program.blocks))
         self._unstarted -= 1
         with self._cores.request() as free_core:
             yield free_core
-            core = ScalarUnit(shared, crew, env.now + chip.kernel_start_cycles, self._rendezvous)
+            core = ScalarUnit(simulation, group, env.now + chip.kernel_start_cycles, self._rendezvous)
             self.steady.running.append(core)
-            yield from core.run(self._ops_of(crew.body), self._after_turn)
+            yield from core.run(self._ops_of(group.body), self._after_iteration)
             yield env.timeout(max(0.0, core.clock - env.now))
             self.steady.running.remove(core)
-            self._finished.append((core, env.now + shared.skipped))
+            self._finished.append((core, env.now + simulation.skipped))
 
-    def _after_turn(self, core: ScalarUnit) -> None:
-        if self._shortcuts and not self._unstarted:
-            self.steady.after_turn(core)
+    def _after_iteration(self, core: ScalarUnit) -> None:
+        if self._fast_paths and not self._unstarted:
+            self.steady.after_iteration(core)
 
     def timing(self, cache: str) -> Timing:
-        assert len(self._finished) == len(self.crews), "a deadlock reached the timing model"
-        chip, memory, blocks = self.chip, self.shared.memory, self.program.blocks
+        assert len(self._finished) == len(self.groups), "a deadlock reached the timing model"
+        chip, memory, blocks = self.chip, self.simulation.memory, self.program.blocks
         cores = min(blocks, chip.cores)
 
-        def mean(pipe: Pipe, tally: int) -> float:
-            return sum(core.peers[pipe].tallies[tally] * core.crew.size for core, _ in self._finished) / cores
+        def mean(pipe: Pipe, counter: int) -> float:
+            return sum(core.peers[pipe].counters[counter] * core.group.size for core, _ in self._finished) / cores
 
         busy = {pipe: mean(pipe, BUSY) for pipe in PIPES}
         stalls: dict[Pipe, dict[str, float]] = {
@@ -139,7 +164,7 @@ class _Launch:
         demands["memory"] = max(channel.busy for channel in memory.channels)
         demands["launch"] = start_cycles(chip, blocks - 1, blocks) + chip.kernel_start_cycles + set_up
         return Timing(
-            cycles=max(memory.last_done + self.shared.skipped, *(stop for _, stop in self._finished)),
+            cycles=max(memory.last_done + self.simulation.skipped, *(stop for _, stop in self._finished)),
             bottleneck=max(demands, key=demands.__getitem__),
             cache=cache,
             busy=busy,
@@ -147,8 +172,8 @@ class _Launch:
             demands=demands,
             memory_bytes=memory.memory_channel.moved,
             l2_bytes=memory.l2_channel.moved,
-            crews={crew.first: crew.size for crew in self.crews},
+            core_groups={group.first: group.size for group in self.groups},
             skips=self.steady.skips,
-            spans=self.shared.spans or [],
+            spans=self.simulation.spans or [],
             warmth=memory.l2.warmth,
         )

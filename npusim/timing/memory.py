@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from npusim.chips import Chip
 from npusim.isa import Copy, CopyView, Operand, round_up
-from npusim.timing.groups import Crew
+from npusim.timing.groups import CoreGroup
 from npusim.timing.l2 import L2
 
 _SMALLEST_PIECE = 128  # bursts move in pieces from this size up to a line
@@ -31,7 +31,7 @@ class Transfer(NamedTuple):
         if pitch <= length:  # touching bursts are one
             length, bursts, pitch = length * bursts, 1, 0
         piece = min(chip.line_bytes, max(_SMALLEST_PIECE, 1 << (length - 1).bit_length()))
-        # Over all its bursts, turns and cores, a start takes every multiple of `alignment` within a piece.
+        # Over all its bursts, iterations and cores, a start takes every multiple of `alignment` within a piece.
         alignment = gcd(piece, gm.step, gm.core_step, pitch if bursts > 1 else 0)
         widened = round_up(gm.offset % alignment + length, alignment) + piece - alignment
         shared = bursts * (widened + chip.burst_overhead_bytes)
@@ -39,18 +39,18 @@ class Transfer(NamedTuple):
             return cls(gm.moved(copy.packing_shift), writes, 1, 0, bursts * length, bursts * widened, shared)
         return cls(gm, writes, bursts, pitch, bursts * length, bursts * widened, shared)
 
-    def l2_address(self, crew: Crew, turn: int) -> int:
+    def l2_address(self, group: CoreGroup, iteration: int) -> int:
         """Where its bytes lie once they are rearranged to be one run.
 
-        L2 needs only to tell bytes apart. So a tile of strided rows, or the same tile on each core of a crew,
+        L2 needs only to tell bytes apart. So a tile of strided rows, or the same tile on each core of a group,
         may stand for one run of the region that all such tiles cover together.
         """
         gm = self.gm
-        address = gm.offset + gm.step * turn
+        address = gm.offset + gm.step * iteration
         if self.bursts > 1:
-            address += (address + gm.core_step * crew.first) % self.pitch * (self.bursts - 1)
-        origin = crew.slices[gm.memory.name].start if crew.size > 1 else 0
-        return gm.core_step * crew.first + origin + (address - origin) * crew.size
+            address += (address + gm.core_step * group.first) % self.pitch * (self.bursts - 1)
+        origin = group.slices[gm.memory.name].start if group.size > 1 else 0
+        return gm.core_step * group.first + origin + (address - origin) * group.size
 
 
 class Channel:
@@ -80,40 +80,40 @@ class MemorySystem:
         self.channels = self.l2_channel, self.memory_channel, self._read_path
         self._turnaround = chip.cycles_of(chip.turnaround_ns)
         self.write_back_cost = chip.cycles_of(chip.write_back_ns_per_kib) / 1024
-        self.last_done = 0.0  # when the last core of any crew has its copies complete
+        self.last_done = 0.0  # when the last core of any core group has its copies complete
         self._reading: dict[tuple[str, int], tuple[int, float]] = {}
 
     def allocates(self, transfer: Transfer) -> bool:
         return not transfer.gm.bypass_l2 and (transfer.writes or self.l2.state != "bypass")
 
-    def move(self, transfer: Transfer, crew: Crew, turn: int, now: float) -> tuple[float, float, float]:
+    def move(self, transfer: Transfer, group: CoreGroup, iteration: int, now: float) -> tuple[float, float, float]:
         """When the port is free again, when the copy is complete, and how long shared bandwidth held it up."""
         chip, name = self.chip, transfer.gm.memory.name
-        address, size = transfer.l2_address(crew, turn), transfer.size * crew.size
+        address, size = transfer.l2_address(group, iteration), transfer.size * group.size
         fetched, written_back = self.l2.access(name, address, size, transfer.writes, self.allocates(transfer))
-        missed, shared = fetched / size, transfer.shared_bytes * crew.size
+        missed, shared = fetched / size, transfer.shared_bytes * group.size
         if transfer.writes:
             occupancy, latency = transfer.port_bytes / chip.write_bytes_per_cycle, chip.write_latency_cycles
         else:
             miss_rate = min(chip.miss_bytes_per_cycle, chip.read_bytes_per_cycle)
             occupancy = transfer.port_bytes * (missed / miss_rate + (1 - missed) / chip.read_bytes_per_cycle)
             latency = missed * chip.miss_latency_cycles + (1 - missed) * chip.hit_latency_cycles
-            reader, until = self._reading.get((name, address), (crew.first, 0.0))
-            if reader != crew.first and until > now:
+            reader, until = self._reading.get((name, address), (group.first, 0.0))
+            if reader != group.first and until > now:
                 shared *= chip.same_line_slowdown
 
         unhindered = now + max(occupancy, chip.copy_interval_cycles)
-        port_free = max(unhindered, self.l2_channel.serve(now, crew.size, shared))
+        port_free = max(unhindered, self.l2_channel.serve(now, group.size, shared))
         if fetched or written_back:
             # Only a read that misses has to wait for memory to turn from writing to reading.
             forced = missed * written_back
-            lost = self._turnaround * min(crew.size, forced / _WRITE_BACK_BATCH) + self.write_back_cost * forced
-            port_free = max(port_free, self.memory_channel.serve(now, crew.size, missed * shared + written_back, lost))
+            lost = self._turnaround * min(group.size, forced / _WRITE_BACK_BATCH) + self.write_back_cost * forced
+            port_free = max(port_free, self.memory_channel.serve(now, group.size, missed * shared + written_back, lost))
         if not transfer.writes:
             slowdown = max(1.0, missed * self.l2_channel.bytes_per_cycle / self.memory_channel.bytes_per_cycle)
-            port_free = max(port_free, self._read_path.serve(now, crew.size, shared * slowdown))
-            self._reading[name, address] = crew.first, port_free + latency
-        if crew.size > 1:
+            port_free = max(port_free, self._read_path.serve(now, group.size, shared * slowdown))
+            self._reading[name, address] = group.first, port_free + latency
+        if group.size > 1:
             served = max(self.l2_channel.free_at, self.memory_channel.free_at if fetched or written_back else 0.0)
             self.last_done = max(self.last_done, served + latency)
         return port_free, port_free + latency, port_free - unhindered

@@ -14,17 +14,23 @@ import simpy
 
 from npusim.chips import Chip
 from npusim.isa import PIPES, Barrier, Copy, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag
-from npusim.timing.groups import Crew
+from npusim.timing.groups import CoreGroup
 from npusim.timing.memory import MemorySystem, Transfer
 
 Process = Generator[simpy.Event, Any, None]
 Kind = IntEnum("Kind", "WORK MOVE SET WAIT BARRIER SYNC")
 WORK, MOVE, SET, WAIT, BARRIER, SYNC = Kind
 
-# A pipe's tallies, in cycles: busy, held up by shared bandwidth, then waiting for each pipe's flags.
+# A pipe's counters, in cycles: busy, held up by shared bandwidth, then waiting for each pipe's flags.
 BUSY, HELD_UP = 0, 1
 WAITING_FOR = {pipe: 2 + index for index, pipe in enumerate(PIPES)}
-Lap = tuple[float, ...]  # the time at the end of one turn of a loop, then the tallies
+
+
+class IterationEnd(NamedTuple):
+    """When a pipe finished its part of one iteration of a loop, and its counters then."""
+
+    time: float
+    counters: tuple[float, ...]
 
 
 class Op(NamedTuple):
@@ -45,21 +51,19 @@ class Op(NamedTuple):
             return cls(BARRIER if isinstance(instruction, Barrier) else SYNC, pipe, issue, None, instruction)
         if isinstance(instruction, Copy) and pipe != "vector":
             transfer = Transfer.of(instruction, chip)
-            return (
-                cls(MOVE, pipe, issue, transfer, instruction)
-                if transfer.size
-                else cls(WORK, pipe, issue, 0.0, instruction)
-            )
+            if transfer.size:
+                return cls(MOVE, pipe, issue, transfer, instruction)
+            return cls(WORK, pipe, issue, 0.0, instruction)
         return cls(WORK, pipe, issue, instruction.cycles(chip), instruction)
 
 
 @dataclass(slots=True)
 class Site:
-    """An op in one core's program. The last of a loop on each pipe adds to `laps`."""
+    """An op in one core's program. The last of a loop on each pipe adds to `ends`."""
 
     op: Op
-    laps: list[Lap] | None = None
-    turn: int = 0  # in which a copy will next move its bytes, however far ahead the scalar unit is
+    ends: list[IterationEnd] | None = None
+    iteration: int = 0  # in which a copy will next move its bytes, however far ahead the scalar unit is
 
 
 class Span(NamedTuple):
@@ -73,7 +77,7 @@ class Span(NamedTuple):
     issued: float = 0.0  # when the scalar unit handed it over
 
 
-class Shared:
+class Simulation:
     """What all cores of a launch have in common."""
 
     def __init__(self, chip: Chip, memory: MemorySystem, record: bool) -> None:
@@ -84,19 +88,19 @@ class Shared:
 
 
 class Unit:
-    """A pipe's clock and tallies."""
+    """A pipe's clock and counters."""
 
-    def __init__(self, pipe: Pipe, shared: Shared, crew: Crew, start: float) -> None:
-        self.pipe, self.shared, self.crew = pipe, shared, crew
+    def __init__(self, pipe: Pipe, simulation: Simulation, group: CoreGroup, start: float) -> None:
+        self.pipe, self.simulation, self.group = pipe, simulation, group
         self.clock = self.done = start  # when it can start more, and when all that it started is complete
-        self.tallies = [0.0] * (2 + len(PIPES))
+        self.counters = [0.0] * (2 + len(PIPES))
         self.peers: dict[Pipe, Unit] = {}
         self.raised: dict[Flag, deque[float]] = defaultdict(deque)  # the times of sets meant for this pipe
         self.awaited: object = None
         self._wakeup: simpy.Event | None = None
 
     def sleep(self, awaited: object) -> simpy.Event:
-        self.awaited, self._wakeup = awaited, simpy.Event(self.shared.env)
+        self.awaited, self._wakeup = awaited, simpy.Event(self.simulation.env)
         return self._wakeup
 
     def wake(self) -> None:
@@ -107,38 +111,38 @@ class Unit:
     def set_flag(self, flag: Flag, now: float) -> float:
         raised_at = max(now, self.done)
         target = self.peers[flag.target]
-        target.raised[flag].append(raised_at + self.shared.chip.flag_latency_cycles)
+        target.raised[flag].append(raised_at + self.simulation.chip.flag_latency_cycles)
         if target.awaited == flag:
             target.wake()
         return raised_at
 
     def lower_flag(self, flag: Flag, now: float) -> float:
         released = max(now, self.raised[flag].popleft())
-        self.tallies[WAITING_FOR[flag.source]] += max(0.0, released - max(now, self.done))
+        self.counters[WAITING_FOR[flag.source]] += max(0.0, released - max(now, self.done))
         return released
 
     def record(self, op: Op, start: float, stop: float, issued: float) -> None:
-        spans, skipped = self.shared.spans, self.shared.skipped
+        spans, skipped = self.simulation.spans, self.simulation.skipped
         if spans is not None:
             spans.append(
-                Span(self.crew.first, self.pipe, start + skipped, stop + skipped, op.instruction, issued + skipped)
+                Span(self.group.first, self.pipe, start + skipped, stop + skipped, op.instruction, issued + skipped)
             )
 
 
 class QueuedPipe(Unit):
-    def __init__(self, pipe: Pipe, shared: Shared, crew: Crew, start: float) -> None:
-        super().__init__(pipe, shared, crew, start)
+    def __init__(self, pipe: Pipe, simulation: Simulation, group: CoreGroup, start: float) -> None:
+        super().__init__(pipe, simulation, group, start)
         self.queue: deque[tuple[Site, float]] = deque()
-        self.free_slots = deque([start] * shared.chip.queue_depth)  # since when each has been free
+        self.free_slots = deque([start] * simulation.chip.queue_depth)  # since when each has been free
 
     def run(self) -> Process:
-        env, move, recording = self.shared.env, self.shared.memory.move, self.shared.spans is not None
-        queue, tallies, scalar = self.queue, self.tallies, self.peers["scalar"]
+        env, move, recording = self.simulation.env, self.simulation.memory.move, self.simulation.spans is not None
+        queue, counters, scalar = self.queue, self.counters, self.peers["scalar"]
         while True:
             if not queue:
                 yield self.sleep(queue)
             site, issued = queue[0]
-            op, laps = site.op, site.laps
+            op, ends = site.op, site.ends
             kind, detail = op.kind, op.detail
             start = stop = now = issued if issued > self.clock else self.clock
             if kind is WAIT:
@@ -152,20 +156,20 @@ class QueuedPipe(Unit):
             else:
                 if kind is MOVE:
                     yield simpy.Timeout(env, max(0.0, now - env.now))
-                    now, stop, held_up = move(detail, self.crew, site.turn, start)
-                    site.turn += 1
-                    tallies[HELD_UP] += held_up
+                    now, stop, held_up = move(detail, self.group, site.iteration, start)
+                    site.iteration += 1
+                    counters[HELD_UP] += held_up
                 else:
                     stop = now = now + detail
                 if stop > self.done:
-                    tallies[BUSY] += stop - max(start, self.done)
+                    counters[BUSY] += stop - max(start, self.done)
                     self.done = stop
             queue.popleft()
             self.free_slots.append(min(start, now) if kind is not WAIT else now)
             self.clock = now
             if scalar.awaited is self:
                 scalar.wake()
-            if laps is not None:
-                laps.append((max(now, self.done), *tallies))
+            if ends is not None:
+                ends.append(IterationEnd(max(now, self.done), tuple(counters)))
             if recording:
                 self.record(op, start, stop, issued)

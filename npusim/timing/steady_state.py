@@ -1,40 +1,53 @@
-"""The second short cut: once every core's loop runs at a steady pace, skip turns and add their time."""
+"""The second fast path: once every core's loop runs at a steady pace, skip iterations and add their time.
+
+The pace depends on what leaves L2, since dirty bytes must be written back. So a run is divided into regimes: a new one
+starts whenever a generation of L2 has gone whose dirty share differs from the loops' own. Within a regime, the
+iterations so far are cut into three windows. The first lets the last change settle. If the other two took the same
+time, on every core, then the loops jump to the end of the regime, or to their own end. L2 is told of the skipped copies
+all at once, and every counter grows by what it gained in an iteration of those windows.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from npusim.timing.core import RunningLoop, ScalarUnit
-from npusim.timing.l2 import Extent
-from npusim.timing.pipes import MOVE, Shared
+from npusim.timing.pipes import MOVE, Simulation
+from npusim.timing.residency import Fill
+from npusim.timing.scalar_unit import LoopProgress, ScalarUnit
 
-_LEAST_WINDOW = 2  # turns
+_LEAST_WINDOW = 2  # iterations
 _PACE_TOLERANCE = 0.005  # between two windows
 _SPREAD_TOLERANCE = 0.01  # between cores
-_DIRTY_TOLERANCE = 0.005  # between L2's dirty share and the stream's
+_DIRTY_TOLERANCE = 0.005  # between L2's dirty share and the loops'
 _SATURATED = 0.9  # memory that is busier than this sets the pace
 
 
 class Skip(NamedTuple):
-    """Turns that were extrapolated, in cycles from the launch."""
+    """Iterations that were extrapolated, in cycles from the launch."""
 
     start: float
     stop: float
-    turns: int
+    iterations: int
 
 
 class _Stream(NamedTuple):
+    """A range of a tensor that the next iterations read or write, and the bytes of it that they move."""
+
     writes: bool
-    name: str
+    tensor: str
     start: int
     stop: int
     allocates: bool
-    dense: bool  # every byte of the range is moved, and just once
+    moved: int
+
+    @property
+    def is_dense(self) -> bool:
+        return self.moved == self.stop - self.start
 
 
-class _Mark(NamedTuple):
-    """The memory system's running totals at the end of a turn."""
+class _Totals(NamedTuple):
+    """The memory system's running totals at the end of an iteration."""
 
     allocated: float
     written_back: float
@@ -44,155 +57,197 @@ class _Mark(NamedTuple):
 
 
 class SteadyState:
-    def __init__(self, shared: Shared) -> None:
+    def __init__(self, simulation: Simulation) -> None:
         self.running: list[ScalarUnit] = []
         self.skips: list[Skip] = []
-        self._shared, self._memory, self._l2 = shared, shared.memory, shared.memory.l2
-        self._loops: list[RunningLoop] = []
-        self._allocated = self._dirty = 0.0  # by one turn of those loops
+        self._simulation, self._memory, self._l2 = simulation, simulation.memory, simulation.memory.l2
+        self._loops: list[LoopProgress] = []
+        self._allocated = self._dirty = 0.0  # by one iteration of those loops
         self._regime: int | None = None
-        self._first_laps: list[int] = []
-        self._marks: list[_Mark] = []
-        self._next_try = 0
+        self._completed_before: list[int] = []  # by each loop, when the regime began
+        self._totals: list[_Totals] = []
+        self._next_window = 0  # to try, after a skip was not possible
 
-    def after_turn(self, core: ScalarUnit) -> None:
+    def after_iteration(self, core: ScalarUnit) -> None:
         if core is not self.running[0]:
             return
         loops = [each.loop for each in self.running if each.loop]
         if len(loops) < len(self.running):
             return
-        retired = [min(map(len, loop.laps.values())) for loop in loops]
         if loops != self._loops:
             self._watch(loops)
-        if (regime := self._generations_to_go()) != self._regime:
-            self._regime, self._first_laps, self._next_try, self._marks = regime, retired, 0, []
-        self._mark()
-        # The first third lets the last change settle; the other two must agree.
-        window = min(last - first for first, last in zip(self._first_laps, retired, strict=True)) // 3
-        if window < max(_LEAST_WINDOW, self._next_try):
+        completed = [loop.completed for loop in loops]
+        regime = self._generations_to_go()
+        if regime != self._regime:
+            self._regime, self._completed_before = regime, completed
+            self._next_window, self._totals = 0, []
+        self._note_totals()
+        window = min(now - before for before, now in zip(self._completed_before, completed, strict=True)) // 3
+        if window < max(_LEAST_WINDOW, self._next_window):
             return
-        period = _steady_period(loops, retired, window)
-        if period is not None and not self._try_skip(retired, 2 * window, period):
-            self._next_try = window + window // 4
+        period = _steady_period(loops, window)
+        if period is not None and not self._try_skip(2 * window, period):
+            self._next_window = window + window // 4
 
-    def _watch(self, loops: list[RunningLoop]) -> None:
-        moves = [
-            (op.detail.size * core.crew.size, op.detail.writes)
-            for core, loop in zip(self.running, loops, strict=True)
-            for op in (site.op for site in loop.sites)
-            if op.kind is MOVE and self._memory.allocates(op.detail)
-        ]
+    def _watch(self, loops: list[LoopProgress]) -> None:
         self._loops, self._regime = loops, None
-        self._allocated, self._dirty = sum(size for size, _ in moves), sum(size for size, writes in moves if writes)
+        self._allocated = self._dirty = 0
+        for core, loop in zip(self.running, loops, strict=True):
+            for site in loop.sites:
+                transfer = site.op.detail
+                if site.op.kind is MOVE and self._memory.allocates(transfer):
+                    self._allocated += transfer.size * core.group.size
+                    if transfer.writes:
+                        self._dirty += transfer.size * core.group.size
 
-    def _mark(self) -> None:
-        memory, totals = self._memory.memory_channel, [(each.moved, each.busy) for each in self._memory.channels]
-        self._marks.append(_Mark(self._l2.allocated, self._l2.written_back, memory.moved, memory.busy, totals))
+    def _note_totals(self) -> None:
+        memory = self._memory.memory_channel
+        channels = [(each.moved, each.busy) for each in self._memory.channels]
+        self._totals.append(_Totals(self._l2.allocated, self._l2.written_back, memory.moved, memory.busy, channels))
 
     def _generations_to_go(self) -> int:
-        """How many must leave L2 before what leaves is as dirty as what comes in. Each is a regime of its own."""
+        """How many must leave L2 before what leaves is as dirty as what comes in."""
         if not self._allocated:
             return 0
         share, generations = self._dirty / self._allocated, self._l2.generations
-        slack = [_DIRTY_TOLERANCE * each.size for each in generations]
-        slack[-1] += self._allocated  # its reads are up to a turn ahead of its writes
-        unlike = [i for i, each in enumerate(generations) if abs(each.dirty - share * each.size) > slack[i]]
-        return unlike[-1] + 1 if unlike else 0
+        to_go = 0
+        for number, generation in enumerate(generations, 1):
+            slack = _DIRTY_TOLERANCE * generation.size
+            if number == len(generations):
+                slack += self._allocated  # its reads are up to an iteration ahead of its writes
+            if abs(generation.dirty - share * generation.size) > slack:
+                to_go = number
+        return to_go
 
-    def _try_skip(self, retired: list[int], window: int, period: float) -> bool:
-        turns = min(loop.count - loop.next_turn for loop in self._loops)
-        marks = self._marks[-1 - window :]
-        if turns < 1 or len(marks) < 2:
+    def _try_skip(self, window: int, period: float) -> bool:
+        iterations = min(loop.count - loop.issued for loop in self._loops)
+        totals = self._totals[-1 - window :]
+        if iterations < 1 or len(totals) < 2:
             return False
-        further = 0.0
-        if not self._only_hits(turns, marks):
-            if self._regime:
-                oldest, *others = self._l2.generations
-                turns = min(turns, int(oldest.size // self._allocated)) if others else 0
-            if not turns or not self._advance_l2(turns):
+        correction = 0.0
+        if not self._only_hits(iterations, totals):
+            iterations = min(iterations, self._left_in_regime(iterations))
+            if not iterations or not self._advance_l2(iterations):
                 return False
-            further = self._settle_write_backs(marks, period)
-        self._extrapolate(retired, window, marks, turns)
-        start = self._shared.env.now + self._shared.skipped
-        self.skips.append(Skip(start, start + turns * period + further, turns))
-        self._shared.skipped += turns * period + further
+            correction = self._settle_write_backs(totals, period)
+        self._extrapolate(window, totals, iterations)
+        start, duration = self._simulation.env.now + self._simulation.skipped, iterations * period + correction
+        self.skips.append(Skip(start, start + duration, iterations))
+        self._simulation.skipped += duration
         self._regime = None
         return True
 
-    def _streams(self, turns: int) -> Iterator[_Stream]:
-        """The range of each tensor that each core reads or writes in its next turns."""
-        for core, loop in zip(self.running, self._loops, strict=True):
-            runs = defaultdict(list)
-            for transfer, first in ((site.op.detail, site.turn) for site in loop.sites if site.op.kind is MOVE):
-                ends = [transfer.l2_address(core.crew, first + turn) for turn in (0, turns - 1)]
-                size = transfer.size * core.crew.size
-                key = transfer.writes, transfer.gm.memory.name, self._memory.allocates(transfer)
-                runs[key].append((min(ends), max(ends) + size, size))
-            for (writes, name, allocates), each in runs.items():
-                starts, stops, sizes = zip(*each, strict=True)
-                dense = max(stops) - min(starts) == turns * sum(sizes)
-                yield _Stream(writes, name, min(starts), max(stops), allocates, dense)
+    def _left_in_regime(self, left_in_loops: int) -> int:
+        if not self._regime:
+            return left_in_loops
+        oldest, *others = self._l2.generations
+        return int(oldest.size // self._allocated) if others else 0
 
-    def _only_hits(self, turns: int, marks: list[_Mark]) -> bool:
+    def _streams(self, iterations: int) -> Iterator[_Stream]:
+        """One for each core, tensor and direction."""
+        for core, loop in zip(self.running, self._loops, strict=True):
+            ranges = defaultdict(list)
+            for site in loop.sites:
+                if site.op.kind is MOVE:
+                    transfer, size = site.op.detail, site.op.detail.size * core.group.size
+                    ends = [transfer.l2_address(core.group, site.iteration + ahead) for ahead in (0, iterations - 1)]
+                    key = transfer.writes, transfer.gm.memory.name, self._memory.allocates(transfer)
+                    ranges[key].append((min(ends), max(ends) + size, size))
+            for (writes, tensor, allocates), each in ranges.items():
+                starts, stops, sizes = zip(*each, strict=True)
+                yield _Stream(writes, tensor, min(starts), max(stops), allocates, iterations * sum(sizes))
+
+    def _only_hits(self, iterations: int, totals: list[_Totals]) -> bool:
         """Whether L2 has had everything for a while, and has all that is still to come."""
-        first, last = marks[0], marks[-1]
-        return (first.allocated, first.memory_bytes) == (last.allocated, last.memory_bytes) and all(
-            self._l2.resident(name, start, stop, dirty_only=writes) == stop - start
-            for writes, name, start, stop, *_ in self._streams(turns)
+        first, last = totals[0], totals[-1]
+        if (first.allocated, first.memory_bytes) != (last.allocated, last.memory_bytes):
+            return False
+        return all(
+            self._l2.resident(each.tensor, each.start, each.stop, dirty_only=each.writes) == each.stop - each.start
+            for each in self._streams(iterations)
         )
 
-    def _advance_l2(self, turns: int) -> bool:
-        """Let L2 see the skipped copies at once. That works only for dense streams of bytes that it lacks."""
-        l2, streams = self._l2, sorted(self._streams(turns))
-        if any(not each.dense or l2.resident(each.name, each.start, each.stop) for each in streams):
+    def _advance_l2(self, iterations: int) -> bool:
+        """Let L2 see the skipped copies at once. That works only if they move each byte once, and L2 lacks them."""
+        l2, streams = self._l2, _disjoint(list(self._streams(iterations)))
+        if streams is None or any(l2.resident(each.tensor, each.start, each.stop) for each in streams):
             return False
-        if any(a[:2] == b[:2] and a.stop > b.start for a, b in pairwise(streams)):
-            return False
-        allocated = turns * self._allocated
-        for writes, name, start, stop, allocates, _ in streams:
-            if allocates:
-                l2.insert(name, Extent(start, stop, l2.allocated, allocated / (stop - start), writes))
-        l2.allocate(allocated, turns * self._dirty)
+        allocated = iterations * self._allocated
+        for each in streams:
+            if each.allocates:
+                pace = allocated / (each.stop - each.start)
+                l2.insert(each.tensor, Fill(each.start, each.stop, l2.allocated, pace, each.writes))
+        l2.allocate(allocated, iterations * self._dirty)
         return True
 
-    def _settle_write_backs(self, marks: list[_Mark], period: float) -> float:
-        """L2 knows what the skipped turns really wrote back. Returns the cycles that the window's rate would miss."""
-        first, last, l2, channel = marks[0], marks[-1], self._l2, self._memory.memory_channel
+    def _settle_write_backs(self, totals: list[_Totals], period: float) -> float:
+        """L2 knows what the skipped iterations wrote back. Returns the cycles that the window's rate would miss."""
+        first, last, l2, channel = totals[0], totals[-1], self._l2, self._memory.memory_channel
         if last.allocated == first.allocated or not self._allocated:
             return 0.0
         rate = (last.written_back - first.written_back) / (last.allocated - first.allocated)
         missed = l2.written_back - last.written_back - rate * (l2.allocated - last.allocated)
-        cycles = missed * (
-            1 / channel.bytes_per_cycle + self._memory.write_back_cost * (1 - self._dirty / self._allocated)
-        )
+        read_share = 1 - self._dirty / self._allocated
+        cycles = missed * (1 / channel.bytes_per_cycle + self._memory.write_back_cost * read_share)
         channel.moved += missed
         channel.busy += cycles
-        return cycles if last.memory_busy - first.memory_busy > _SATURATED * period * (len(marks) - 1) else 0.0
+        sets_the_pace = last.memory_busy - first.memory_busy > _SATURATED * period * (len(totals) - 1)
+        return cycles if sets_the_pace else 0.0
 
-    def _extrapolate(self, retired: list[int], window: int, marks: list[_Mark], turns: int) -> None:
-        """Move the loops on, and add what the skipped turns would have to every tally."""
-        for core, loop, last in zip(self.running, self._loops, retired, strict=True):
-            loop.next_turn += turns
+    def _extrapolate(self, window: int, totals: list[_Totals], iterations: int) -> None:
+        """Move the loops on, and add what the skipped iterations would have to every counter."""
+        for core, loop in zip(self.running, self._loops, strict=True):
+            loop.issued += iterations
             for site in loop.sites:
-                site.turn += turns
-            for pipe, laps in loop.laps.items():
-                tallies = core.peers[pipe].tallies
-                for index, (old, new) in enumerate(zip(laps[last - 1 - window][1:], laps[last - 1][1:], strict=True)):
-                    tallies[index] += (new - old) * turns / window
-        scale = turns / (len(marks) - 1)
-        for channel, before, after in zip(self._memory.channels, marks[0].channels, marks[-1].channels, strict=True):
+                site.iteration += iterations
+            latest = loop.completed - 1
+            for pipe, ends in loop.ends.items():
+                counters = core.peers[pipe].counters
+                for index, (old, new) in enumerate(
+                    zip(ends[latest - window].counters, ends[latest].counters, strict=True)
+                ):
+                    counters[index] += (new - old) * iterations / window
+        scale = iterations / (len(totals) - 1)
+        for channel, before, after in zip(self._memory.channels, totals[0].channels, totals[-1].channels, strict=True):
             channel.moved += (after[0] - before[0]) * scale
             channel.busy += (after[1] - before[1]) * scale
 
 
-def _steady_period(loops: list[RunningLoop], retired: list[int], window: int) -> float | None:
-    """The cycles of one turn, if all cores have kept the same pace over the last two windows."""
+def _disjoint(streams: list[_Stream]) -> list[_Stream] | None:
+    """The same bytes as ranges that do not meet, or None if the streams leave gaps or move a byte twice."""
+    alike = defaultdict(list)
+    for stream in sorted(streams):
+        alike[stream.writes, stream.tensor].append(stream)
+    ranges = []
+    for each in alike.values():
+        if all(stream.is_dense for stream in each) and all(a.stop <= b.start for a, b in pairwise(each)):
+            ranges += each
+        elif joined := _interleaved(each):
+            ranges.append(joined)
+        else:
+            return None
+    return ranges
+
+
+def _interleaved(streams: list[_Stream]) -> _Stream | None:
+    """Cores that take tiles in rotation fill a range between them. Its ragged ends, where some lag, are left out."""
+    moved, length = sum(stream.moved for stream in streams), streams[0].stop - streams[0].start
+    start, stop = max(stream.start for stream in streams), min(stream.stop for stream in streams)
+    are_alike = all(stream.stop - stream.start == length and not stream.is_dense for stream in streams)
+    are_apart = len({stream.start for stream in streams}) == len(streams)
+    if are_alike and are_apart and start < stop and length < moved < length + streams[0].moved:
+        return streams[0]._replace(start=start, stop=stop, moved=moved)
+    return None
+
+
+def _steady_period(loops: list[LoopProgress], window: int) -> float | None:
+    """The cycles of one iteration, if all cores have kept the same pace over the last two windows."""
     earlier, later = [], []
-    for loop, last in zip(loops, retired, strict=True):
-        a, b, c = (max(laps[last - 1 - back * window][0] for laps in loop.laps.values()) for back in (2, 1, 0))
-        earlier.append(b - a)
-        later.append(c - b)
+    for loop in loops:
+        start, middle, stop = (loop.end_time(loop.completed - 1 - back * window) for back in (2, 1, 0))
+        earlier.append(middle - start)
+        later.append(stop - middle)
     both = [first + second for first, second in zip(earlier, later, strict=True)]
-    steady = abs(sum(earlier) - sum(later)) <= _PACE_TOLERANCE * sum(later)
-    alike = max(both) - min(both) <= _SPREAD_TOLERANCE * max(both)
-    return sum(both) / len(both) / (2 * window) if steady and alike else None
+    is_steady = abs(sum(earlier) - sum(later)) <= _PACE_TOLERANCE * sum(later)
+    are_alike = max(both) - min(both) <= _SPREAD_TOLERANCE * max(both)
+    return sum(both) / len(both) / (2 * window) if is_steady and are_alike else None

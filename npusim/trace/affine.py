@@ -1,53 +1,74 @@
-"""Numbers that move evenly with the core index and a loop's turn, so that loops can stay loops."""
+"""Numbers that move evenly with the core index and with loops' iterations, so that loops can stay loops."""
 
 from typing import NamedTuple
 
+CORE = 0  # the level of the core index; the outermost loop has level 1
+
 
 class Varies(Exception):
-    """A value was needed that is not the same for all the cores, or all the turns, in hand."""
+    """A value was needed that is not the same for all the cores, or all the iterations of the loop at `level`."""
 
-    def __init__(self, with_turn: bool) -> None:
-        self.with_turn = with_turn
+    def __init__(self, level: int) -> None:
+        self.level = level
+
+
+class Variable(NamedTuple):
+    level: int
+    first: int
+    last: int
 
 
 class Affine(NamedTuple):
-    """`constant + per_core * core + per_turn * turn`, for any core in `cores` and any turn below `turns`."""
+    """`constant`, plus each variable times its factor. No factor is 0, and the variables are in order of level."""
 
     constant: int
-    per_core: int = 0
-    per_turn: int = 0
-    cores: range = range(1)
-    turns: int = 1
+    terms: tuple[tuple[Variable, int], ...] = ()
+
+    @classmethod
+    def over(cls, level: int, values: range) -> "Affine":
+        """The variable that takes these values, of which there are at least two."""
+        return cls(0, ((Variable(level, values[0], values[-1]), 1),))
 
     @property
     def bounds(self) -> tuple[int, int]:
-        by_core = self.per_core * self.cores[0], self.per_core * self.cores[-1]
-        by_turn = 0, self.per_turn * (self.turns - 1)
-        return self.constant + min(by_core) + min(by_turn), self.constant + max(by_core) + max(by_turn)
+        ends = [(factor * variable.first, factor * variable.last) for variable, factor in self.terms]
+        return self.constant + sum(map(min, ends)), self.constant + sum(map(max, ends))
+
+    @property
+    def numbers(self) -> list[int]:
+        """The constant and the factors."""
+        return [self.constant, *(factor for _, factor in self.terms)]
+
+    @property
+    def level(self) -> int:
+        """That of its innermost variable, or -1 if it is constant."""
+        return self.terms[-1][0].level if self.terms else -1
+
+    def factor_at(self, level: int) -> int:
+        return sum(factor for variable, factor in self.terms if variable.level == level)
 
     def varies(self) -> Varies:
-        return Varies(with_turn=bool(self.per_turn) and self.turns > 1)
+        return Varies(self.level)
 
     def plus(self, other: "Affine") -> "Affine":
-        return Affine(
-            self.constant + other.constant,
-            self.per_core + other.per_core,
-            self.per_turn + other.per_turn,
-            self.cores if self.per_core else other.cores,
-            self.turns if self.per_turn else other.turns,
-        )
+        factors = dict(self.terms)
+        for variable, factor in other.terms:
+            factors[variable] = factors.get(variable, 0) + factor
+        return Affine(self.constant + other.constant, tuple(sorted(term for term in factors.items() if term[1])))
 
-    def times(self, factor: int) -> "Affine":
-        return Affine(self.constant * factor, self.per_core * factor, self.per_turn * factor, self.cores, self.turns)
+    def times(self, multiplier: int) -> "Affine":
+        terms = tuple((variable, factor * multiplier) for variable, factor in self.terms)
+        return Affine(self.constant * multiplier, terms if multiplier else ())
 
     def floor_divided(self, divisor: int) -> "Affine":
-        if self.per_core % divisor == self.per_turn % divisor == 0:
-            constant, per_core, per_turn = (part // divisor for part in self[:3])
-            return Affine(constant, per_core, per_turn, self.cores, self.turns)
+        uneven = [variable for variable, factor in self.terms if factor % divisor]
+        if not uneven:
+            terms = tuple((variable, factor // divisor) for variable, factor in self.terms)
+            return Affine(self.constant // divisor, terms)
         low, high = self.bounds
         if low // divisor == high // divisor:
             return Affine(low // divisor)
-        raise Varies(with_turn=bool(self.per_turn % divisor) and self.turns > 1)
+        raise Varies(uneven[-1].level)
 
 
 Number = int | float | Affine
@@ -99,7 +120,7 @@ def _calculate_affine(operator: str, left: Affine, right: Affine) -> Affine:
     if operator in ("+", "-"):
         return left.plus(right if operator == "+" else right.times(-1))
     if operator == "*":
-        if not left.per_turn and (right.per_turn or len(set(left.bounds)) == 1):
+        if left.level < right.level:  # fixing the outer variable keeps the inner loop
             left, right = right, left
         return left.times(int(fixed(right)))
     quotient = left.floor_divided(int(fixed(right)))

@@ -107,7 +107,7 @@ class Operation(Expression):
             value = _operate(self.operator, left, self.right.number(variables))
         except ZeroDivisionError:
             raise Mistake(self.right.column, "Expected a divisor other than 0.") from None
-        parts = value[:3] if isinstance(value, Affine) else (value,)
+        parts = value.numbers if isinstance(value, Affine) else [value]
         if any(isinstance(part, int) and abs(part) > MOST_NUMBER for part in parts):
             raise Mistake(self.column, "Expected a number of at most 2^128.")
         return value

@@ -13,14 +13,14 @@ from npusim.isa.operands import ub_overflow
 from npusim.numerics import parse_type
 from npusim.program import Group, Loop, Program
 from npusim.program.program import MOST_BLOCKS
-from npusim.trace.affine import Affine, Varies, fixed
-from npusim.trace.limits import MOST_BUFFER_END, MOST_FIELD, MOST_ISSUED, MOST_TURNS
+from npusim.trace.affine import CORE, Affine, Varies, fixed
+from npusim.trace.limits import MOST_BUFFER_END, MOST_FIELD, MOST_ISSUED, MOST_ITERATIONS
 from npusim.trace.scope import Scope, parsed
 from npusim.trace.spelling import read_instruction
 from npusim.trace.syntax import Statement
 from npusim.trace.tokens import Mistake
 
-_PERIODS = (1, 2, 3, 4)  # a loop that alternates between n buffers repeats itself every n turns
+_PERIODS = (1, 2, 3, 4)  # a loop that alternates between n buffers repeats itself every n iterations
 Items = list[Instruction | Loop]
 
 
@@ -59,7 +59,7 @@ class LaunchBuilder:
             covered = cores.stop
 
     def _groups(self, cores: range, body: list[Statement]) -> list[Group]:
-        core = Affine(0, 1, cores=cores) if len(cores) > 1 else cores.start
+        core = Affine.over(CORE, cores) if len(cores) > 1 else cores.start
         scope = Scope(self.scope.variables | {"core": core}, dict(self.scope.memories))
         before = self.issued
         try:
@@ -99,42 +99,43 @@ class LaunchBuilder:
         start, stop, *step = loop.line.arguments.values
         stride = step[0].integer(scope.variables, 1, MOST_FIELD, "a step") if step else 1
         values = range(start.integer(scope.variables), stop.integer(scope.variables), stride)
-        if len(values) > MOST_TURNS:
-            raise Mistake(stop.column, f"A loop has at most {MOST_TURNS:,} turns, not {len(values):,}.")
+        if len(values) > MOST_ITERATIONS:
+            raise Mistake(stop.column, f"A loop has at most {MOST_ITERATIONS:,} iterations, not {len(values):,}.")
         outlook *= max(1, len(values))
         if outlook * max(1, len(loop.body)) > MOST_ISSUED:
             raise too_much_work(stop.column)
         if not loop.body:
             return []
-        if loop.holds("for", "sync_all"):
+        if loop.holds("sync_all"):
             return self._unrolled(loop, values, scope, times, outlook)
-        return self._rolled(loop, values, scope, times)
+        return self._rolled(loop, values, scope, times, outlook)
 
     def _unrolled(self, loop: Statement, values: range, scope: Scope, times: int, outlook: int) -> Items:
         name = loop.line.name.text
         return [item for each in values for item in self._run(loop.body, scope.inner(name, each), times, outlook)]
 
-    def _rolled(self, loop: Statement, values: range, scope: Scope, times: int) -> Items:
-        before = self.issued
+    def _rolled(self, loop: Statement, values: range, scope: Scope, times: int, outlook: int) -> Items:
+        before, level = self.issued, scope.depth + 1
         for period in _PERIODS[: len(values) // 2]:
-            turns = len(values) // period
+            count = len(values) // period
+            progress = Affine.over(level, range(count)).times(period * values.step)
             try:
-                body: list[Instruction] = []
+                body: Items = []
                 for first in values[:period]:
-                    variable = Affine(first, per_turn=period * values.step, turns=turns)
-                    items = self._run(loop.body, scope.inner(loop.line.name.text, variable), times * turns, 0)
-                    body += (item for item in items if isinstance(item, Instruction))
+                    inner = scope.in_loop(loop.line.name.text, progress.plus(Affine(first)))
+                    body += self._run(loop.body, inner, times * count, outlook)
             except Varies as varies:
                 self.issued = before
-                if not varies.with_turn:
+                if varies.level != level:
                     raise
             else:
-                rest = self._unrolled(loop, values[turns * period :], scope, times, 0)
-                return [Loop(turns, tuple(body), loop.where)] * bool(body) + rest
+                rest = self._unrolled(loop, values[count * period :], scope, times, outlook)
+                return [Loop(count, tuple(body), loop.where), *rest] if body else rest
         if len(values) < 4 * len(_PERIODS):
-            return self._unrolled(loop, values, scope, times, 0)
+            return self._unrolled(loop, values, scope, times, outlook)
         half = len(values) // 2
-        return self._rolled(loop, values[:half], scope, times) + self._rolled(loop, values[half:], scope, times)
+        first_half = self._rolled(loop, values[:half], scope, times, outlook)
+        return first_half + self._rolled(loop, values[half:], scope, times, outlook)
 
     def _declare_buffer(self, statement: Statement, scope: Scope) -> None:
         _, _, name, arguments = statement.line

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from npusim.errors import UsageError
 from npusim.isa.operands import Buffer, Operand, Tensor
 from npusim.numerics import DType, parse_type
-from npusim.trace.affine import Affine, Number, affine, fixed
+from npusim.trace.affine import CORE, Affine, Number, affine, fixed
 from npusim.trace.expressions import Expression, Name, Reference
 from npusim.trace.limits import MOST_FIELD
 from npusim.trace.tokens import Mistake, unknown
@@ -44,10 +44,14 @@ def parsed(column: int, parse: Callable[[str], Parsed], text: str) -> Parsed:
 class Scope:
     variables: dict[str, Number]
     memories: dict[str, tuple[Tensor | Buffer, DType]]
+    depth: int = 0  # the loops around it that are kept as loops
 
     def inner(self, name: str = "", value: Number = 0) -> "Scope":
         """A block's own scope, with its variable if it has one. What it defines ends with it."""
-        return Scope(self.variables | ({name: value} if name else {}), self.memories)
+        return Scope(self.variables | ({name: value} if name else {}), self.memories, self.depth)
+
+    def in_loop(self, name: str, value: Number) -> "Scope":
+        return Scope(self.variables | {name: value}, self.memories, self.depth + 1)
 
     def operand(self, expression: Expression) -> Operand:
         if isinstance(expression, Name):
@@ -61,15 +65,15 @@ class Scope:
         if isinstance(memory, Buffer):
             offset = Affine(int(fixed(offset)))
         view, until = expression.view, expression.until
-        return Operand(
+        operand = Operand(
             memory,
             parsed(view.column, parse_type, view.text) if view else dtype,
             offset.constant,
-            step=offset.per_turn * (offset.turns > 1),
-            core_step=offset.per_core,
+            core_step=offset.factor_at(CORE),
             bypass_l2=expression.bypass,
             end=until.integer(self.variables, 0) if until else None,
         )
+        return operand.with_steps([offset.factor_at(level) for level in range(self.depth, CORE, -1)])
 
     def _byte_offset(self, reference: Reference, dtype: DType) -> Affine:
         given = reference.index or reference.byte
@@ -79,6 +83,6 @@ class Scope:
         offset = bits.floor_divided(8)
         if fixed(bits.plus(offset.times(-8))):
             raise Mistake(given.column, f"Expected an even index, since two {dtype} elements share a byte.")
-        if max(map(abs, (*offset.bounds, *offset[:3]))) > MOST_FIELD:
+        if max(map(abs, (*offset.bounds, *offset.numbers))) > MOST_FIELD:
             raise Mistake(given.column, f"Expected an offset of at most {MOST_FIELD:,} bytes.")
         return offset

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from npusim.chips import Chip
-from npusim.isa import Buffer, Instruction, Operand, Tensor, round_up
+from npusim.isa import Buffer, Operand, Tensor, round_up
 from npusim.numerics import DType
 from npusim.program import Body, Loop, Program
 from npusim.trace.fields import spelled
@@ -20,13 +20,16 @@ def trace_text(recordings: Iterable[Recording]) -> str:
     declared: dict[str, Tensor] = {}
     for recording in recordings:
         lines += ["", *_chip_lines(recording.chip), f"cache {recording.cache}"]
-        lines += ["shortcuts off"] * (not recording.shortcuts)
+        if not recording.shortcuts:
+            lines.append("shortcuts off")
         for program in recording.programs:
             tensors = {recording.prefix + tensor.name: tensor for tensor in program.tensors}
             new = [_tensor_line(name, tensor) for name, tensor in tensors.items() if declared.get(name) != tensor]
             declared |= tensors
             new += _host_copy_lines(program, declared, recording.prefix)
-            lines += [""] * bool(new) + new + ["", *_LaunchWriter(program, declared, recording.prefix).lines()]
+            if new:
+                lines += ["", *new]
+            lines += ["", *_LaunchWriter(program, declared, recording.prefix).lines()]
     return "\n".join(lines) + "\n"
 
 
@@ -76,36 +79,28 @@ class _LaunchWriter:
             yield f"    buffer {spelled(name)} {dtype} [{count}], at={buffer.address}{size}"
         yield from [*body, "end"]
 
-    def _body(self, body: Body, indent: str) -> Iterator[str]:
+    def _body(self, body: Body, indent: str, depth: int = 0) -> Iterator[str]:
         for item in body:
             if isinstance(item, Loop):
-                yield f"{indent}for i in 0..{item.count}"
-                yield from (self._line(each, indent + "    ", in_loop=True) for each in item.body)
+                yield f"{indent}for {_loop_variable(depth)} in 0..{item.count}"
+                yield from self._body(item.body, indent + "    ", depth + 1)
                 yield f"{indent}end"
             else:
-                yield self._line(item, indent, in_loop=False)
+                yield indent + write_instruction(item, lambda operand: self._operand(operand, depth))
 
-    def _line(self, instruction: Instruction, indent: str, in_loop: bool) -> str:
-        return indent + write_instruction(instruction, lambda operand: self._operand(operand, in_loop))
-
-    def _operand(self, operand: Operand, in_loop: bool) -> str:
+    def _operand(self, operand: Operand, depth: int) -> str:
         memory = operand.memory
         if isinstance(memory, Tensor):
             name = self.prefix + memory.name
             dtype = self.tensors[name].dtype
         else:
             name, dtype = self.buffers.get(memory) or self._name(memory, operand.dtype)
-        terms = {"core": operand.core_step, "i": operand.step * in_loop, "": operand.offset}
-        in_elements = all(nbytes * 8 % dtype.bits == 0 for nbytes in terms.values())
-        offset = " + ".join(
-            f"{variable}{' * ' * bool(variable)}{nbytes * 8 // dtype.bits if in_elements else nbytes}"
-            for variable, nbytes in terms.items()
-            if nbytes
-        )
-        text = spelled(name) + ("" if not offset else f"[{offset}]" if in_elements else f"@({offset})")
-        text += f" as {operand.dtype}" * (operand.dtype is not dtype)
-        text += f" until {operand.end}" if operand.limit < memory.nbytes else ""
-        return text + " bypass" * operand.bypass_l2
+        text = spelled(name) + _offset_text(operand, dtype, depth)
+        if operand.dtype is not dtype:
+            text += f" as {operand.dtype}"
+        if operand.limit < memory.nbytes:
+            text += f" until {operand.end}"
+        return f"{text} bypass" if operand.bypass_l2 else text
 
     def _name(self, buffer: Buffer, dtype: DType) -> tuple[str, DType]:
         name = buffer.name
@@ -114,3 +109,19 @@ class _LaunchWriter:
         self.taken.add(name)
         self.buffers[buffer] = name, dtype
         return name, dtype
+
+
+def _loop_variable(depth: int) -> str:
+    return "ijk"[depth] if depth < 3 else f"i{depth}"
+
+
+def _offset_text(operand: Operand, dtype: DType, depth: int) -> str:
+    """In elements where every term is a whole number of them, or else in bytes."""
+    steps = zip(map(_loop_variable, reversed(range(depth))), operand.steps, strict=False)
+    terms = [("core * ", operand.core_step), *((f"{name} * ", step) for name, step in reversed(list(steps)))]
+    terms = [(factor, nbytes) for factor, nbytes in [*terms, ("", operand.offset)] if nbytes]
+    if not terms:
+        return ""
+    if any(nbytes * 8 % dtype.bits for _, nbytes in terms):
+        return f"@({' + '.join(f'{factor}{nbytes}' for factor, nbytes in terms)})"
+    return f"[{' + '.join(f'{factor}{nbytes * 8 // dtype.bits}' for factor, nbytes in terms)}]"

@@ -49,7 +49,7 @@ def test_extrapolated_turns_are_cut_out_and_counted(launches):
     result = launches["billion"]
     lines = chart(result)
     assert all("≈" in line for line in lines[:4]) and lines[1].count("█") > 30
-    assert f"{sum(skip.turns for skip in result.timing.skips):,} loop turns" in " ".join(lines)
+    assert f"{sum(skip.iterations for skip in result.timing.skips):,} loop iterations" in " ".join(lines)
 
 
 def test_a_launch_without_pipes_says_why(launches):

@@ -82,14 +82,14 @@ def test_each_core_and_pipe_has_a_track_that_is_busy_for_as_long_as_the_result_s
         assert busy == pytest.approx(result.pipes[pipe].busy_us, abs=0.001 * len(slices))
 
 
-def test_a_billion_elements_stay_small_and_the_short_cuts_are_shown(load, launches):
+def test_a_billion_elements_stay_small_and_the_fast_paths_are_shown(load, launches):
     result = launches["billion"]
     loaded = load([result])
     assert loaded.size < 3e6
-    crews = [name for name, pipe in loaded.tracks if pipe == "mte2"]
-    spans = [name.rstrip(")").rpartition(" ")[2].split("-") if "stands" in name else [0, 0] for name in crews]
-    assert sum(int(last) - int(first) + 1 for first, last in spans) == result.cores > len(crews)
-    for name in crews:
+    group_sizes = [name for name, pipe in loaded.tracks if pipe == "mte2"]
+    spans = [name.rstrip(")").rpartition(" ")[2].split("-") if "stands" in name else [0, 0] for name in group_sizes]
+    assert sum(int(last) - int(first) + 1 for first, last in spans) == result.cores > len(group_sizes)
+    for name in group_sizes:
         skipped = sum(each["dur"] for each in loaded.tracks[name, "mte2"] if each["cat"] == "extrapolated")
         assert skipped > 0.9 * result.time_us
 

@@ -1,4 +1,4 @@
-"""Whole operators: the short cuts, L2's states, and what a result says about trusting it."""
+"""Whole operators: the fast paths, L2's states, and what a result says about trusting it."""
 
 from itertools import pairwise
 
@@ -26,9 +26,9 @@ from npusim.chips import PARAMETERS, products
         ("atlas-inference", "float16", "float32", "32M", {"cache": "warm"}),
     ],
 )
-def test_short_cuts_stay_within_a_percent_of_the_full_simulation(chip, src, dst, size, tuning):
+def test_fast_paths_stay_within_a_percent_of_the_full_simulation(chip, src, dst, size, tuning):
     quick, full = (npusim.estimate(src, dst, size, chip=chip, shortcuts=on, **tuning) for on in (True, False))
-    assert not full.timing.skips and set(full.timing.crews.values()) == {1}
+    assert not full.timing.skips and set(full.timing.core_groups.values()) == {1}
     assert quick.cycles == pytest.approx(full.cycles, rel=0.01)
     assert quick.timing.busy["vector"] == pytest.approx(full.timing.busy["vector"], rel=0.01)
     assert quick.timing.memory_bytes == pytest.approx(full.timing.memory_bytes, rel=0.02)
@@ -41,12 +41,12 @@ def test_short_cuts_stay_within_a_percent_of_the_full_simulation(chip, src, dst,
         ("Ascend910B4", "float32", "float16", 6_482_367, "dirty", (31, 40)),
     ],
 )
-def test_short_cuts_leave_the_next_launch_the_right_bytes_in_l2(chip, src, dst, size, cache, cores):
+def test_fast_paths_leave_the_next_launch_the_right_bytes_in_l2(chip, src, dst, size, cache, cores):
     chip = npusim.load_chip(chip, {"l2_bytes": 24 * 2**20})
     programs = [npusim.estimate(src, dst, size, chip=chip, cores=count).program for count in cores]
     devices = [npusim.device(chip, cache=cache, shortcuts=on) for on in (True, False)]
     quick, full = ([device.launch(program, checked=False) for program in programs] for device in devices)
-    assert max(quick[0].timing.crews.values()) > 1
+    assert max(quick[0].timing.core_groups.values()) > 1
     assert quick[1].cycles == pytest.approx(full[1].cycles, rel=0.01)
 
 

@@ -82,9 +82,17 @@ def program(*body, blocks=1):
     return Program("test", (), (Group(range(blocks), body),))
 
 
+def launches(card, *programs):
+    l2, timings = L2(card, "cold"), []
+    for each in programs:
+        found, l2 = time_launch(each, card, l2)
+        timings.append(found)
+    return timings
+
+
 def timing(*body, blocks=1, cache="cold", shortcuts=True, record=False, **figures):
     card = chip(**figures)
-    return time_launch(program(*body, blocks=blocks), card, L2(card, cache), shortcuts=shortcuts, record=record)
+    return time_launch(program(*body, blocks=blocks), card, L2(card, cache), fast_paths=shortcuts, record=record)[0]
 
 
 def cycles(*body, **options):
@@ -210,9 +218,8 @@ def test_reads_and_write_backs_share_one_budget(cache, mib, moved, shortcuts):
 
 def test_a_read_that_forces_write_backs_loses_time():
     card = chip(memory_gbs=1, turnaround_ns=300, write_back_ns_per_kib=10, **INSTANT)
-    l2 = L2(card, "cold")
-    time_launch(program(streamed(store, MIB)), card, l2)
-    assert round(time_launch(program(load(8 * KIB)), card, l2).cycles) == 2 * 8 * KIB + 300 + 8 * 10
+    _, reading = launches(card, program(streamed(store, MIB)), program(load(8 * KIB)))
+    assert round(reading.cycles) == 2 * 8 * KIB + 300 + 8 * 10
 
 
 @pytest.mark.parametrize(("mib", "fetches"), [(0.5, 1), (2, 3)])
@@ -225,20 +232,16 @@ def test_a_read_that_bypasses_l2_is_fetched_every_time():
 
 
 def test_a_launch_hits_what_the_last_one_wrote_until_it_is_pushed_out():
-    card = chip()
-    l2, reader = L2(card, "cold"), program(streamed(load, MIB // 2, name="y"))
-    time_launch(program(streamed(store, MIB // 2)), card, l2)
-    assert time_launch(reader, card, l2).memory_bytes == 0
-    assert time_launch(program(streamed(load, MIB)), card, l2).memory_bytes == pytest.approx(MIB + MIB // 2)
-    assert time_launch(reader, card, l2).memory_bytes == pytest.approx(MIB // 2)
+    writer, reader = program(streamed(store, MIB // 2)), program(streamed(load, MIB // 2, name="y"))
+    _, *later = launches(chip(), writer, reader, program(streamed(load, MIB)), reader)
+    assert [each.memory_bytes for each in later] == [0, pytest.approx(MIB + MIB // 2), pytest.approx(MIB // 2)]
 
 
 def test_the_writes_of_many_small_launches_are_each_written_back_once():
-    card = chip()
-    l2 = L2(card, "cold")
-    for index in range(40):
-        time_launch(program(store(8 * KIB, offset=index * 8 * KIB)), card, l2)
-    assert time_launch(program(streamed(load, 2 * MIB)), card, l2).memory_bytes == pytest.approx(2 * MIB + 320 * KIB)
+    writers = [program(store(8 * KIB, offset=index * 8 * KIB)) for index in range(40)]
+    assert launches(chip(), *writers, program(streamed(load, 2 * MIB)))[-1].memory_bytes == pytest.approx(
+        2 * MIB + 320 * KIB
+    )
 
 
 def test_cores_that_read_the_same_lines_at_once_are_slowed():

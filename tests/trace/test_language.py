@@ -122,7 +122,7 @@ def test_a_trace_as_editors_save_it_reads_like_a_clean_one(tmp_path):
         ("chip atlas-a9", 2, 6, "Unknown chip"),
         ("set memory_gb = 1", 2, 5, "Did you mean 'memory_gbs'"),
         ("tensor x int4 [8]\nlaunch k\nget_value x[1]\nend", 4, 13, "Expected an even index"),
-        (HEAD + "for i in 0..1000001\nend\nend", 5, 13, "at most 1,000,000 turns"),
+        (HEAD + "for i in 0..1000001\nend\nend", 5, 13, "at most 1,000,000 iterations"),
         (HEAD + "for i in 0..9999\nfor j in 0..9999\nget_value x[i * j % 7]\nend\nend\nend", 6, 13, "10,000,000 st"),
         (HEAD + "if 1\n" * 16, 20, 1, "nest at most 16 deep"),
         ("param n = " + "(" * 17 + "1" + ")" * 17, 2, 28, "nest at most 16 deep"),

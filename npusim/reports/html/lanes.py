@@ -33,7 +33,7 @@ def pipeline_panel(result: Result) -> Element:
         which = "every" if len(shown) == len(schedule.lanes) else f"{len(shown)} of"
         cores = "simulated core" if which == "every" else f"the {counted(len(schedule.lanes), 'simulated core')}"
         notes.append(f"Below it: {which} {cores}.")
-    if any(lane.crew > 1 for lane in shown):
+    if any(lane.group_size > 1 for lane in shown):
         notes.append("A range of cores was simulated as one.")
     if schedule.gaps:
         notes.append(f"The dashed line cuts out {schedule.extrapolated}.")
@@ -65,7 +65,7 @@ def _launch_label(schedule: Schedule, lane: Lane) -> Iterator[Element]:
 
 
 def _thin_lane(schedule: Schedule, lane: Lane, y: int) -> Iterator[Element]:
-    name = f"cores {lane.core}-{lane.core + lane.crew - 1}" if lane.crew > 1 else f"core {lane.core}"
+    name = f"cores {lane.core}-{lane.core + lane.group_size - 1}" if lane.group_size > 1 else f"core {lane.core}"
     yield label(name, _LEFT - 8, y + 10, "end")
     for row, pipe in enumerate(DRAWING_ORDER[1:]):
         yield from _row(schedule, lane.bars[pipe], "work", pipe, y + row * _THIN_ROW, _THIN_ROW, _MOST_THIN_BARS)
@@ -78,7 +78,7 @@ def _row(
     if len(folded) <= most:
         for start, stop, bar in folded:
             width = (stop - start) * scale
-            seam = 0.8 * (width > 3)  # so that two instructions in a row do not look like one
+            seam = 0.8 if width > 3 else 0.0  # so that two instructions in a row do not look like one
             tip = _tip(bar) if most == _MOST_BARS else ""
             yield box(colour, _LEFT + start * scale, y, max(0.6, width - seam), height, tip)
         return

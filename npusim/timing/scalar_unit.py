@@ -6,66 +6,91 @@ import simpy
 
 from npusim.isa import PIPES, Pipe
 from npusim.program import Loop
-from npusim.timing.groups import Crew
-from npusim.timing.pipes import BARRIER, BUSY, SET, WAIT, WORK, Lap, Op, Process, QueuedPipe, Shared, Site, Unit
+from npusim.timing.groups import CoreGroup
+from npusim.timing.pipes import (
+    BARRIER,
+    BUSY,
+    SET,
+    WAIT,
+    WORK,
+    IterationEnd,
+    Op,
+    Process,
+    QueuedPipe,
+    Simulation,
+    Site,
+    Unit,
+)
 
 
-class RunningLoop:
+class LoopProgress:
+    """A loop on one core. The scalar unit issues iterations some way ahead of their completion."""
+
     def __init__(self, ops: list[Op], count: int) -> None:
-        self.count, self.next_turn = count, 0
-        self.laps: dict[Pipe, list[Lap]] = {op.pipe: [] for op in ops} | {"scalar": []}
-        closing = {op.pipe: index for index, op in enumerate(ops)}
-        self.sites = [Site(op, self.laps[op.pipe] if closing[op.pipe] == i else None) for i, op in enumerate(ops)]
+        self.count, self.issued = count, 0
+        self.ends: dict[Pipe, list[IterationEnd]] = {op.pipe: [] for op in ops} | {"scalar": []}
+        self.sites = [Site(op) for op in ops]
+        last_on_pipe = {site.op.pipe: site for site in self.sites}
+        for pipe, site in last_on_pipe.items():
+            site.ends = self.ends[pipe]
+
+    @property
+    def completed(self) -> int:
+        """The simulated iterations that every pipe has finished."""
+        return min(map(len, self.ends.values()))
+
+    def end_time(self, iteration: int) -> float:
+        return max(ends[iteration].time for ends in self.ends.values())
 
 
 class Rendezvous:
     """A SyncAll: everyone leaves a fixed time after the last arrival."""
 
-    def __init__(self, shared: Shared, expected: int) -> None:
-        self._shared, self._expected = shared, expected
+    def __init__(self, simulation: Simulation, expected: int) -> None:
+        self.simulation, self._expected = simulation, expected
         self._arrivals: list[float] = []
-        self._released = shared.env.event()
+        self._released = simulation.env.event()
 
     def arrive(self, now: float) -> simpy.Event:
         released = self._released
         self._arrivals.append(now)
         if len(self._arrivals) == self._expected:
-            released.succeed(max(self._arrivals) + self._shared.chip.sync_all_cycles)
-            self._arrivals, self._released = [], self._shared.env.event()
+            released.succeed(max(self._arrivals) + self.simulation.chip.sync_all_cycles)
+            self._arrivals, self._released = [], self.simulation.env.event()
         return released
 
 
 class ScalarUnit(Unit):
-    def __init__(self, shared: Shared, crew: Crew, start: float, rendezvous: Rendezvous) -> None:
-        super().__init__("scalar", shared, crew, start)
+    def __init__(self, simulation: Simulation, group: CoreGroup, start: float, rendezvous: Rendezvous) -> None:
+        super().__init__("scalar", simulation, group, start)
         self._rendezvous = rendezvous
-        self._queued = {pipe: QueuedPipe(pipe, shared, crew, start) for pipe in PIPES[1:]}
+        self._queued = {pipe: QueuedPipe(pipe, simulation, group, start) for pipe in PIPES[1:]}
         self.peers = {"scalar": self, **self._queued}
-        self.loop: RunningLoop | None = None
+        self.loop: LoopProgress | None = None
         for pipe in self._queued.values():
             pipe.peers = self.peers
-            shared.env.process(pipe.run())
+            simulation.env.process(pipe.run())
 
-    def run(self, ops: list[tuple[Loop | None, list[Op]]], each_turn: Callable[["ScalarUnit"], None]) -> Process:
+    def run(self, ops: list[tuple[Loop | None, list[Op]]], after_iteration: Callable[["ScalarUnit"], None]) -> Process:
         for loop, body in ops:
             if loop is None:
                 yield from self._issue([Site(op) for op in body])
                 continue
-            self.loop = running = RunningLoop(body, loop.count)
-            while running.next_turn < running.count:
-                running.next_turn += 1
+            self.loop = running = LoopProgress(body, loop.count)
+            while running.issued < running.count:
+                running.issued += 1
                 yield from self._issue(running.sites)
-                running.laps["scalar"].append((self.clock, *self.tallies))
-                each_turn(self)
+                running.ends["scalar"].append(IterationEnd(self.clock, tuple(self.counters)))
+                after_iteration(self)
             self.loop = None
         yield from self._drain()
 
     def _issue(self, sites: list[Site]) -> Process:
-        queued, tallies = self._queued, self.tallies
+        queued, counters = self._queued, self.counters
         for site in sites:
             op = site.op
             self.clock += op.issue_cycles
-            tallies[BUSY] += op.issue_cycles
+            counters[BUSY] += op.issue_cycles
             pipe = queued.get(op.pipe)
             if pipe is None:
                 yield from self._execute(op)
@@ -82,7 +107,7 @@ class ScalarUnit(Unit):
         start = self.clock
         if op.kind is WORK:
             self.clock += op.detail
-            self.tallies[BUSY] += op.detail
+            self.counters[BUSY] += op.detail
         elif op.kind is SET:
             self.set_flag(op.detail, start)
         elif op.kind is WAIT:

@@ -1,0 +1,195 @@
+"""Rolls the instructions that a kernel issued back into loops, and like blocks into groups.
+
+Each instruction is split into a pattern, which is everything but its offset in GM, and that offset. A stretch is a
+loop if its patterns repeat with some period, and each offset moves by the same step from one period to the next. Short
+periods are tried first, and a loop that is found becomes a single item with a pattern of its own, so that a later
+pass can find the loop around it. Blocks are a group if they have the same patterns, and their offsets are evenly
+spaced. Nothing is lost: unrolling gives the same instructions again.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from msgspec import structs
+
+from npusim.isa import Instruction, Operand, SyncAll
+from npusim.program.loops import operand_fields, with_gm_operands
+from npusim.program.program import Body, Group, Loop
+
+_MOST_PERIODS_TRIED = 32  # from one item; a queue's event ids may take several tiles to come round
+_LEAST_ITERATIONS = 3
+_LONGEST_PERIODS = (8, 64, 2**16, 2**16)  # of each pass, in items
+
+Offsets = tuple[int, ...]  # of every GM operand in an item, in order
+
+
+class _Repeat(NamedTuple):
+    """The pattern of a loop."""
+
+    iterations: int
+    patterns: tuple[int, ...]
+    steps: tuple[Offsets, ...]  # for each item of the body
+
+
+class _Items(NamedTuple):
+    patterns: list[int]
+    offsets: list[Offsets]
+
+
+def rolled_groups(bodies: Sequence[Sequence[Instruction]], keep_bounds: bool = True) -> tuple[Group, ...]:
+    """Takes each block's instructions. Without `keep_bounds`, the ends that users declare for views are dropped."""
+    roller = _Roller(keep_bounds)
+    blocks = [roller.rolled(body) for body in bodies]
+    groups, first = [], 0
+    while first < len(blocks):
+        stop, core_steps = _group_from(blocks, first)
+        groups.append(Group(range(first, stop), roller.body(blocks[first], core_steps, first)))
+        first = stop
+    return tuple(groups)
+
+
+def _group_from(blocks: list[_Items], first: int) -> tuple[int, list[Offsets]]:
+    """Where the group that starts at `first` stops, and its steps from one block to the next."""
+    steps, stop = _differences(blocks[first].offsets, blocks[first].offsets), first + 1
+    while stop < len(blocks) and blocks[stop].patterns == blocks[first].patterns:
+        found = _differences(blocks[stop - 1].offsets, blocks[stop].offsets)
+        if stop > first + 1 and found != steps:
+            break
+        steps, stop = found, stop + 1
+    return stop, steps
+
+
+def _differences(earlier: Sequence[Offsets], later: Sequence[Offsets]) -> list[Offsets]:
+    pairs = zip(earlier, later, strict=True)
+    return [tuple(map(int.__sub__, new, old)) if old else () for old, new in pairs]
+
+
+class _Roller:
+    """Numbers the patterns of one launch, so that comparing two is comparing two integers."""
+
+    def __init__(self, keep_bounds: bool) -> None:
+        self._keep_bounds = keep_bounds
+        self._numbers: dict[Hashable, int] = {}
+        self._patterns: list[Instruction | _Repeat] = []
+        self._by_identity: dict[int, int] = {}  # kernels issue the same object again where they can
+        self._syncs: set[int] = set()
+
+    def rolled(self, instructions: Sequence[Instruction]) -> _Items:
+        items = _Items([], [])
+        for instruction in instructions:
+            number = self._by_identity.get(id(instruction))
+            number, offsets = self._split(instruction) if number is None else (number, ())
+            items.patterns.append(number)
+            items.offsets.append(offsets)
+        for longest in _LONGEST_PERIODS:
+            items = self._with_loops(items, longest)
+        return items
+
+    def _split(self, instruction: Instruction) -> tuple[int, Offsets]:
+        offsets, changed = [], {}
+        for name in operand_fields(type(instruction)):
+            operand = getattr(instruction, name)
+            if operand.in_gm:
+                offsets.append(operand.offset)
+                changed[name] = structs.replace(operand, offset=0, end=operand.end if self._keep_bounds else None)
+        if changed:
+            return self._number(structs.replace(instruction, **changed)), tuple(offsets)
+        number = self._by_identity[id(instruction)] = self._number(instruction)
+        if isinstance(instruction, SyncAll):
+            self._syncs.add(number)
+        return number, ()
+
+    def _number(self, pattern: Instruction | _Repeat) -> int:
+        number = self._numbers.setdefault(pattern, len(self._patterns))
+        if number == len(self._patterns):
+            self._patterns.append(pattern)
+        return number
+
+    def _with_loops(self, items: _Items, longest_period: int) -> _Items:
+        patterns, offsets = items
+        next_alike = _next_alike(patterns)
+        rolled, start = _Items([], []), 0
+        while start < len(patterns):
+            may_repeat = next_alike[start] - start <= longest_period
+            loop = self._loop_at(items, start, next_alike, longest_period) if may_repeat else None
+            if loop is None:
+                rolled.patterns.append(patterns[start])
+                rolled.offsets.append(offsets[start])
+                start += 1
+            else:
+                period = len(loop.patterns)
+                rolled.patterns.append(self._number(loop))
+                rolled.offsets.append(tuple(offset for each in offsets[start : start + period] for offset in each))
+                start += loop.iterations * period
+        return rolled
+
+    def _loop_at(self, items: _Items, start: int, next_alike: list[int], longest_period: int) -> _Repeat | None:
+        """The loop with the shortest period that starts here."""
+        patterns, second = items.patterns, start
+        for _ in range(_MOST_PERIODS_TRIED):
+            second = next_alike[second]
+            period = second - start
+            if period > longest_period or start + _LEAST_ITERATIONS * period > len(patterns):
+                return None
+            # Two single items rule most periods out, before whole stretches are compared.
+            if patterns[second + period] == patterns[start] and patterns[second + period - 1] == patterns[second - 1]:
+                loop = _loop_of(items, start, period)
+                if loop and self._syncs.isdisjoint(loop.patterns):
+                    return loop
+        return None
+
+    def body(self, items: _Items, core_steps: list[Offsets], first_block: int) -> Body:
+        body = []
+        for number, offsets, steps in zip(items.patterns, items.offsets, core_steps, strict=True):
+            places = (
+                _Place(offset - first_block * step, step, ()) for offset, step in zip(offsets, steps, strict=True)
+            )
+            body.append(self._item(number, places))
+        return tuple(body)
+
+    def _item(self, number: int, places: Iterator["_Place"]) -> Instruction | Loop:
+        pattern = self._patterns[number]
+        if isinstance(pattern, Instruction):
+            return with_gm_operands(pattern, partial(_placed, places))
+        body = []
+        for inner, steps in zip(pattern.patterns, pattern.steps, strict=True):
+            own = [_within_loop(next(places), step) for step in steps]
+            body.append(self._item(inner, iter(own)))
+        return Loop(pattern.iterations, tuple(body))
+
+
+class _Place(NamedTuple):
+    offset: int
+    core_step: int
+    steps: tuple[int, ...]
+
+
+def _within_loop(place: _Place, step: int) -> _Place:
+    return place._replace(steps=(step, *place.steps))
+
+
+def _placed(places: Iterator[_Place], operand: Operand) -> Operand:
+    place = next(places)
+    return structs.replace(operand, offset=place.offset, core_step=place.core_step).with_steps(place.steps)
+
+
+def _next_alike(patterns: list[int]) -> list[int]:
+    """For each position, the next with the same pattern, or else the length."""
+    following, latest = [0] * len(patterns), dict[int, int]()
+    for position in reversed(range(len(patterns))):
+        following[position] = latest.get(patterns[position], len(patterns))
+        latest[patterns[position]] = position
+    return following
+
+
+def _loop_of(items: _Items, start: int, period: int) -> _Repeat | None:
+    patterns, offsets = items
+    body, steps, stop = patterns[start : start + period], None, start + period
+    while patterns[stop : stop + period] == body:
+        found = _differences(offsets[stop - period : stop], offsets[stop : stop + period])
+        if steps is not None and found != steps:
+            break
+        steps, stop = found, stop + period
+    iterations = (stop - start) // period
+    return _Repeat(iterations, tuple(body), tuple(steps)) if steps and iterations >= _LEAST_ITERATIONS else None
