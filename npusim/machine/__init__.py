@@ -4,6 +4,7 @@ from npusim.machine.core import Core
 from npusim.machine.hazards import check_hazards
 from npusim.machine.ledger import Ledger
 from npusim.machine.machine import Machine
+from npusim.machine.quick_proof import is_hazard_free
 from npusim.machine.shared_bytes import SharedBytes
 
-__all__ = ["Core", "Ledger", "Machine", "SharedBytes", "check_hazards"]
+__all__ = ["Core", "Ledger", "Machine", "SharedBytes", "check_hazards", "is_hazard_free"]

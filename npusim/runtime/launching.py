@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec, load_chip
 from npusim.errors import UsageError
-from npusim.machine import Ledger, Machine, SharedBytes, check_hazards
+from npusim.machine import Ledger, Machine, SharedBytes, check_hazards, is_hazard_free
 from npusim.numerics import Array
 from npusim.program import Program, written_out
 from npusim.runtime.result import Result, Start
@@ -70,7 +70,8 @@ class Device:
     def finish(self, program: Program, machine: Machine) -> Result:
         """Check and time a program whose values `machine` has already worked out."""
         self.check_fits(sum(tensor.nbytes for tensor in program.tensors))
-        if machine.checked:
+        needs_check = machine.checked and not machine.ledger.failed
+        if needs_check and not (self.shortcuts and is_hazard_free(program, self.chip)):
             check_hazards(program, self.chip, machine.ledger, machine.stores.changed_earlier if machine.gm else None)
         machine.ledger.raise_errors()
         if copies := tuple(self._shared_bytes.copies_into(machine.gm)):
