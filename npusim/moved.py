@@ -9,6 +9,7 @@ from types import ModuleType
 MOVED = {
     "npusim.frontends.operator": "npusim.operators",
     "npusim.program.trace": "npusim.trace",
+    "npusim.studies.explain_value": "npusim.studies.explain.value",
 }
 
 

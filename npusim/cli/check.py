@@ -76,8 +76,10 @@ def _by_name(names: tuple[str, ...], overrides: dict[str, str]) -> dict[str, Chi
 def _title(question: dict[str, Any]) -> str:
     details = {"mode": "mode", "rank": "rank", "shape": "shape", "feature_level": "feature level"}
     given = [f"{label} {question[key]}" for key, label in details.items() if question[key] is not None]
-    given += ["non-contiguous input"] * (not question["contiguous"])
-    given += ["non-contiguous output"] * (not question["out_contiguous"])
+    if not question["contiguous"]:
+        given.append("non-contiguous input")
+    if not question["out_contiguous"]:
+        given.append("non-contiguous output")
     return question["api"] + (f" ({', '.join(given)})" if given else "")
 
 

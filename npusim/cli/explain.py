@@ -12,8 +12,8 @@ from npusim.files import open_tensors
 from npusim.numerics import TypedArray
 from npusim.reports.explain import explanation_report, value_report
 from npusim.reports.text import counted, printable
-from npusim.studies.explain import explain
-from npusim.studies.explain_value import explain_value
+from npusim.studies.explain.search import explain
+from npusim.studies.explain.value import explain_value
 
 
 @click.command("explain")

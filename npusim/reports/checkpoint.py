@@ -26,7 +26,7 @@ def checkpoint_report(outcome: FileCast) -> Group:
     after = byte_size(sum(replace(entry, dtype=outcome.to).nbytes for entry in cast))
     facts = [("Cast", f"{counted(len(cast), 'tensor')} to {outcome.to}, from {before} to {after}")]
     for dtype, result in {entry.dtype: outcome.results[entry.name] for entry in cast}.items():
-        engine = ", on the AI CPU, whose time is rough" * result.rough
+        engine = ", on the AI CPU, whose time is rough" if result.rough else ""
         facts += [("Chain", f"{dtype}: {' '.join(result.chain)}{engine}"), ("Overflow", result.overflow)]
     tiling = outcome.results[max(cast, key=lambda entry: entry.size).name].tiling
     on_cores = any(result.tiling for result in results)

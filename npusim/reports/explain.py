@@ -8,10 +8,10 @@ from rich.text import Text
 from npusim.numerics import DType
 from npusim.reports.support import grouped
 from npusim.reports.text import counted, labelled, table
-from npusim.studies.explain import Comparison, Explanation, Fit
-from npusim.studies.explain_rules import Rule, modes_of, rounding
-from npusim.studies.explain_value import ValueTable
-from npusim.studies.explain_ways import Ways
+from npusim.studies.explain.apis import ApiDifference
+from npusim.studies.explain.rules import Rule, modes_of, rounding
+from npusim.studies.explain.search import Comparison, Explanation, Fit
+from npusim.studies.explain.value import ValueTable
 
 _KINDS = {"convert": "one rounding", "aclnn": "aclnnCast", "vector": "Cast", "two steps": "two steps"}
 
@@ -39,7 +39,7 @@ def explanation_report(explanation: Explanation) -> Group:
         if fit.mismatches < explanation.elements:  # else every rule ties
             parts += ["", *_fit(name, fit, src, dst)]
     if ways := explanation.ways:
-        parts += ["", *_ways(ways, f" in {ways.mismatches:,} of these elements")]
+        parts += ["", *_api_difference(ways, f" in {ways.mismatches:,} of these elements")]
     return Group(*parts)
 
 
@@ -52,9 +52,10 @@ def _answer(fit: Fit, explanation: Explanation) -> str:
         rule = "any mode" if modes == "any" else f"the mode {' or '.join(modes.split())}"
     else:
         rule = f"{kind}, {chain}" if not chips else f"{kind} on {', '.join(chips.split())}"
-        rule += f", in the mode {' or '.join(modes.split())}" * bool(chips and modes not in ("", "any"))
+        if chips and modes not in ("", "any"):
+            rule += f", in the mode {' or '.join(modes.split())}"
     if overflow not in ("", "either"):
-        rule += f", where overflow {'goes ' * overflow.startswith('to ')}{overflow}"
+        rule += f", where overflow goes {overflow}" if overflow.startswith("to ") else f", where overflow {overflow}"
     if fit.exact:
         return f"Matches {rule}."
     return f"No rule matches. The closest, with {counted(fit.mismatches, 'element')} wrong, is {rule}."
@@ -113,7 +114,7 @@ def _comparison(comparison: Comparison, explanation: Explanation) -> Iterator[Re
         yield table((">Index", ">Input", "Bits", ">Output", "Bits", ">Expected", "Bits"), rows)
 
 
-def _ways(ways: Ways, extent: str = "") -> Iterator[RenderableType]:
+def _api_difference(ways: ApiDifference, extent: str = "") -> Iterator[RenderableType]:
     yield (
         f"On {ways.chip}, aclnnCast and Cast differ{extent}. Their costs for {counted(ways.timed_elements, 'element')}:"
     )
@@ -141,7 +142,7 @@ def value_report(values: ValueTable) -> Group:
     by_mode = ([mode, *(roundings[mode, saturate] for saturate in flags.values())] for mode in modes)
 
     cells = {
-        (rule.chips[0], rule.mode): out.value + "*" * (rule.kind == "vector" and len(rule.chain) > 1)
+        (rule.chips[0], rule.mode): f"{out.value}*" if rule.kind == "vector" and len(rule.chain) > 1 else out.value
         for rule, out in values.outcomes
         if rule.chips
     }
@@ -154,5 +155,5 @@ def value_report(values: ValueTable) -> Group:
         "",
         table(("Chip", "aclnnCast", *modes), by_chip),
         "Under a mode is the Cast instruction with its default flags; * marks a chain of them, and - no way.",
-        *(["", *_ways(values.ways)] if values.ways else []),
+        *(["", *_api_difference(values.ways)] if values.ways else []),
     )

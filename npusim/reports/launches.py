@@ -58,9 +58,10 @@ def total_trust(results: Sequence[Result]) -> str:
     longest = max(results, key=lambda result: result.time_us).trust
     warm, dirty = (sum(getattr(result.trust, name) for result in results) for name in ("warm_us", "dirty_us"))
     basis = f"The longest launch rests on {longest.basis}: {longest.reason}."
-    basis += f" The typical error is {longest.typical_error:.1%}." * (longest.program.engine == "aicore")
+    if longest.program.engine == "aicore":
+        basis += f" The typical error is {longest.typical_error:.1%}."
     span = f" The total is {microseconds(warm)} if each launch finds L2 warm, and {microseconds(dirty)} if dirty."
-    return basis + span * (warm != dirty)
+    return basis if warm == dirty else basis + span
 
 
 def bottleneck_shares(results: Sequence[Result]) -> str:
@@ -80,7 +81,7 @@ def kernels_report(results: Sequence[Result]) -> Group:
         (str(number), _kernel_text(result), f"{result.cycles:,}", time_text(result), result.bottleneck)
         for number, result in enumerate(results[:_MOST_ROWS], 1)
     ]
-    more = [f"and {len(results) - _MOST_ROWS:,} more; --json lists them all"] * (len(results) > _MOST_ROWS)
+    more = [f"and {len(results) - _MOST_ROWS:,} more; --json lists them all"] if len(results) > _MOST_ROWS else []
     facts = [
         ("Pipes", pipes_text(*results)),
         ("Bottleneck", bottleneck_shares(results)),
@@ -97,9 +98,10 @@ def kernels_report(results: Sequence[Result]) -> Group:
 
 def _kernel_text(result: Result) -> str:
     blocks = result.program.blocks
-    queued = f"{blocks:,} blocks on " * (blocks > result.cores)
+    queued = f"{blocks:,} blocks on " if blocks > result.cores else ""
     return f"{result.program.name}, {queued}{counted(result.cores, 'core')}"
 
 
 def time_text(result: Result) -> str:
-    return "~" * result.rough + microseconds(result.time_us)
+    time = microseconds(result.time_us)
+    return f"~{time}" if result.rough else time

@@ -69,10 +69,12 @@ def draw(sweep: Sweep, axes: "Axes") -> None:
         _lines(sweep, axes, across, places[across], others)
     elif others and len(sweep.rows) > _MOST_BARS:
         _heat_map(sweep, axes, across, others[0])
-        notes += [f"each cell is the fastest over {', '.join(others[1:])}"] * (len(others) > 1)
+        if len(others) > 1:
+            notes.append(f"each cell is the fastest over {', '.join(others[1:])}")
     else:
         _bars(sweep, axes, named)
-        notes += [f"the {_MOST_BARS} fastest"] * (len(sweep.rows) > _MOST_BARS)
+        if len(sweep.rows) > _MOST_BARS:
+            notes.append(f"the {_MOST_BARS} fastest")
     if failed := len(sweep.rows) - len(sweep.timed):
         notes.append(f"{failed:,} of {sweep.points:,} points could not run")
     if not sweep.complete:
@@ -109,12 +111,11 @@ def _lines(sweep: Sweep, axes: "Axes", across: str, places: dict[Any, float], ot
     series = defaultdict(list)
     for row in sorted(sweep.rows, key=lambda row: places[row[across]]):
         series[point_text(others, row)].append((places[row[across]], row["time_us"] or math.nan))
-    handles = [
-        axes.plot(*zip(*each, strict=True), marker="o" * (len(places) <= 64), ms=3.5)[0] for each in series.values()
-    ]
+    marker = "o" if len(places) <= 64 else ""
+    handles = [axes.plot(*zip(*each, strict=True), marker=marker, ms=3.5)[0] for each in series.values()]
     if others:
         drawn = {point_text(others, row) for row in taking_time(sweep)}
-        names = [printable(name) + " (no time)" * (name not in drawn) for name in series]
+        names = [printable(name) if name in drawn else f"{printable(name)} (no time)" for name in series]
         axes.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1))
     if best := _marked(sweep):
         _ring(axes, places[best[across]], best["time_us"])
@@ -158,12 +159,13 @@ def _bars(sweep: Sweep, axes: "Axes", names: list[str]) -> None:
     if len(rows) > _MOST_BARS:
         rows = sorted(sweep.timed, key=lambda row: row["time_us"])[:_MOST_BARS]
     longest, best = full_scale(rows), _marked(sweep)
-    widths = [(row["time_us"] or 0.0) * ((row["time_us"] or 0.0) <= longest) for row in rows]
+    times = [row["time_us"] or 0.0 for row in rows]
+    widths = [time if time <= longest else 0.0 for time in times]
     bars = axes.barh(range(len(rows)), widths, color=["#1a9e77" if row is best else "#2f7ed8" for row in rows])
     labels = [
         shorten(printable(row["reason"]), 70, placeholder=" ...")
         if row["reason"]
-        else f"{time_text(row)}, {limit_text(row)}" + ": off the scale" * (row["time_us"] > longest)
+        else f"{time_text(row)}, {limit_text(row)}" + (": off the scale" if row["time_us"] > longest else "")
         for row in rows
     ]
     axes.bar_label(bars, labels, padding=4)

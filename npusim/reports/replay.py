@@ -97,7 +97,9 @@ def _cases_table(replay: Replay) -> Table:
         return [_pair(each.case), *counts, *times, extremes, *elsewhere]
 
     headers = ["Cast", ">Elements", ">Cores", ">Launches", ">Measured", ">Predicted", ">Error", ">Warm to dirty"]
-    return table(headers + [">What if"] * bool(replay.what_if_chip), map(row, replay.cases[:_MOST_ROWS]))
+    if replay.what_if_chip:
+        headers.append(">What if")
+    return table(headers, map(row, replay.cases[:_MOST_ROWS]))
 
 
 def _slow_table(replay: Replay) -> Table:

@@ -22,7 +22,9 @@ _BOTTLENECKS = {
 
 
 def headline(cycles: int, time_us: float, chip: Chip, rough: bool = False) -> Text:
-    figure = f"{'roughly ' * rough}{cycles:,} cycles, {microseconds(time_us)}"
+    figure = f"{cycles:,} cycles, {microseconds(time_us)}"
+    if rough:
+        figure = f"roughly {figure}"
     name = chip.name if chip.name == chip.soc else f"{chip.name} ({chip.soc})"
     return Text.assemble((figure, "bold"), f" on {printable(name)} at {chip.clock_mhz:g} MHz")
 
@@ -37,7 +39,7 @@ def launch_report(result: Result, subject: str, other: OtherWay | None = None) -
     on_cores = result.engine == "aicore" and result.cores > 0
     rows = [
         ("Cast" if result.chain else "Kernel", subject),
-        ("Engine", "AI CPU, not the vector unit; the time is an order of magnitude only" * result.rough),
+        ("Engine", "AI CPU, not the vector unit; the time is an order of magnitude only" if result.rough else ""),
         ("Chain", " ".join(result.chain)),
         ("Overflow", result.overflow),
         ("Tiling", tiling_text(result.tiling) if result.tiling else ""),
@@ -82,5 +84,6 @@ def statistics_text(statistics: Statistics) -> str:
         f"{statistics.became_zero:,} became zero, {statistics.became_nan:,} became NaN"
     )
     ratio = "" if statistics.snr_db is None else f", SNR {statistics.snr_db:.1f} dB"
-    advice = ". A cast applies no scale, so scale the values first" * (2 * statistics.became_zero > statistics.elements)
+    mostly_lost = 2 * statistics.became_zero > statistics.elements
+    advice = ". A cast applies no scale, so scale the values first" if mostly_lost else ""
     return f"{counts}; largest error {statistics.max_error:.3g}{ratio}{advice}"

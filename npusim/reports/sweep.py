@@ -39,7 +39,8 @@ def sweep_report(sweep: Sweep) -> Group:
 
 def _table(sweep: Sweep, rows: list[Row], reasons: list[str], measures: tuple[str, ...], bar: int) -> Table:
     numeric = {name for name, values in sweep.axes.items() if any(type(value) in (int, float) for value in values)}
-    headers = [*(">" * (name in numeric) + printable(name) for name in sweep.axes), *measures, *[""] * bool(bar)]
+    headers = [f">{printable(name)}" if name in numeric else printable(name) for name in sweep.axes]
+    headers += [*measures, ""] if bar else measures
     longest, lines = full_scale(rows), []
     for row in rows:
         cells = _measures(row, reasons)
@@ -97,7 +98,8 @@ def _measures(row: Row, reasons: list[str]) -> dict[str, str]:
 
 
 def time_text(row: Row) -> str:
-    return "~" * bool(row["rough"]) + microseconds(row["time_us"])
+    time = microseconds(row["time_us"])
+    return f"~{time}" if row["rough"] else time
 
 
 def limit_text(row: Row) -> str:
@@ -114,7 +116,8 @@ def compares_sizes(sweep: Sweep) -> bool:
 
 
 def _verdict(sweep: Sweep) -> str:
-    timed, so_far = taking_time(sweep), " so far" * (not sweep.complete)
+    timed = taking_time(sweep)
+    so_far = "" if sweep.complete else " so far"
     if not timed:
         return "Every tensor is empty." if sweep.timed else f"No point {'could run' if sweep.rows else 'was finished'}."
     first, best = timed[0], min(timed, key=lambda row: row["time_us"])
@@ -150,5 +153,6 @@ def write_csv(sweep: Sweep, path: PathLike) -> None:
 def _cell(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula."""
     if isinstance(value, str):
-        return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+        looks_like_formula = value.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{printable(value)}" if looks_like_formula else printable(value)
     return value_text(value) if isinstance(value, bool) else value

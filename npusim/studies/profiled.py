@@ -79,7 +79,9 @@ def chip_notes(profile: Profile, chip: Chip) -> list[str]:
 
     if matches(chip):
         return []
-    seen = f"{'up to ' * (not uses_all)}{cores} cores" + (f" at {clock:g} MHz" if clock else "")
+    seen = f"{cores} cores" if uses_all else f"up to {cores} cores"
+    if clock:
+        seen += f" at {clock:g} MHz"
     notes = [f"The profile shows {seen}, but {chip.name} has {chip.cores} at {chip.clock_mhz:g} MHz."]
     if likely := [soc for product in products() for soc in socs(product) if matches(load_chip(soc))]:
         notes[0] += f" Name its chip with --chip; these match: {', '.join(likely[:5])}."

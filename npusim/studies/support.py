@@ -142,12 +142,13 @@ def _aclnn(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
 
     shape = (2,) if call.shape is None else call.shape
     if failure := next(cast_failures(chip, src, dst, shape, call.contiguous, call.out_contiguous), None):
-        returns = f" It returns {failure.status}." * bool(chip.aclnn.route(src, dst))
+        returns = f" It returns {failure.status}." if chip.aclnn.route(src, dst) else ""
         return _refused(failure.cause + returns)
     if 0 in shape:
         return Support(True, "native", ["none"], lambda: ([], "An empty tensor passes, and launches nothing."))
-    conditions = ["The input must be contiguous."] * needs_contiguous_input(src, dst)
-    conditions += ["So must the output, and the last axis must be even."] * (dst is int4)
+    conditions = ["The input must be contiguous."] if needs_contiguous_input(src, dst) else []
+    if dst is int4:
+        conditions.append("So must the output, and the last axis must be even.")
     return _stock("aclnnCast", chip, src, dst, call, conditions)
 
 
@@ -251,7 +252,8 @@ def _scalar(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
     if reason := scalar_cast_refusal(chip, src, dst, mode):
         return _refused(reason, modes)
     reason = f"The scalar unit of {chip.name} does this, one value at a time."
-    reason += " Of a byte, it converts the low half." * (src.bits == 4)
+    if src.bits == 4:
+        reason += " Of a byte, it converts the low half."
     return Support(True, "native", list(modes), lambda: ([f"cvt:{dst}:{mode or modes[0]}"], reason))
 
 
@@ -263,7 +265,8 @@ def _reinterpret(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
     if call.mode not in (None, "none"):
         return _refused(f"ReinterpretCast changes no bit, so it cannot round in the mode {call.mode}.", ["none"])
     reason = f"A GlobalTensor on {chip.name} takes any other type, and keeps its address and bytes."
-    reason += f" Its size rounds down to whole {dst} elements." * (dst.bits > src.bits)
+    if dst.bits > src.bits:
+        reason += f" Its size rounds down to whole {dst} elements."
     return Support(True, "native", ["none"], lambda: ([f"view:{dst}"], reason))
 
 

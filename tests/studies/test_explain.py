@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import npusim
-from npusim.studies.explain import explain
-from npusim.studies.explain_value import explain_value
+from npusim.studies.explain import explain, explain_value
 
 X = np.concatenate([np.random.default_rng(0).normal(0, 90, 988), np.arange(-5.5, 6)]).astype("f4")
 

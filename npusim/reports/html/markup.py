@@ -40,7 +40,7 @@ def legend(entries: Iterable[tuple[str, str]]) -> Element:
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Child]]) -> Element:
     """A header that starts with `>` marks a column of numbers."""
-    styles = [".number" * header.startswith(">") for header in headers]
+    styles = [".number" if header.startswith(">") else "" for header in headers]
     head = tag("tr", *(tag(f"th{style}", text.removeprefix(">")) for style, text in zip(styles, headers, strict=True)))
     body = (tag("tr", *(tag(f"td{style}", cell) for style, cell in zip(styles, row, strict=True))) for row in rows)
     return tag("table", head, *body)
@@ -56,7 +56,7 @@ def box(colour: str, x: float, y: float, width: float, height: float, tip: str =
 
 
 def label(text: str, x: float, y: float, anchor: str = "start", style: str = "") -> Element:
-    return tag(f"text.{anchor}" + f".{style}" * bool(style), text, x=x, y=y)
+    return tag(f"text.{anchor}.{style}" if style else f"text.{anchor}", text, x=x, y=y)
 
 
 def line(style: str, x1: float, y1: float, x2: float, y2: float) -> Element:

@@ -86,12 +86,14 @@ def _summary(result: Result) -> Iterator[Element]:
     figures = [(microseconds(result.time_us), "a rough estimate" if result.rough else f"{result.cycles:,} cycles")]
     if on_cores:
         figures += [(result.bottleneck, "is the bottleneck"), (f"{result.cores} of {chip.cores}", "cores")]
-    yield _figures(*figures, *[("AI CPU", "runs it, not the vector unit")] * (result.engine == "aicpu"))
+    if result.engine == "aicpu":
+        figures.append(("AI CPU", "runs it, not the vector unit"))
+    yield _figures(*figures)
     tensors = [f"{each.name}: {each.dtype} [{shape_text(each.shape)}]" for each in result.program.tensors]
     changes = "".join(f", {key} = {value}" for key, value in chip.overrides.items() if key in PARAMETERS)
     rows = {
         "Chip": f"{chip.title} ({chip.soc}) at {chip.clock_mhz:,g} MHz{changes}",
-        "Tensors": ", ".join(tensors[:8]) + f" and {len(tensors) - 8} more" * (len(tensors) > 8),
+        "Tensors": ", ".join(tensors[:8]) + (f" and {len(tensors) - 8} more" if len(tensors) > 8 else ""),
         "Chain": " ".join(result.chain),
         "Overflow": result.overflow,
         "Tiling": tiling and tiling_text(tiling),

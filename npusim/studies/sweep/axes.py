@@ -61,7 +61,8 @@ def _one_of(what: str, names: Collection[str], value: Any) -> str:
 
 def _saturate(value: Any) -> Choice:
     on = _one_of("value of saturate", ("true", "false", "yes", "no", "on", "off", "1", "0"), value)
-    return Choice(*[on in ("true", "yes", "on", "1")] * 2)
+    saturates = on in ("true", "yes", "on", "1")
+    return Choice(saturates, saturates)
 
 
 def _count(name: str) -> Callable[[Any], Choice]:
@@ -104,7 +105,7 @@ def axis_of(name: str, given: list[Any], chip: Chip, trace_parameters: Collectio
         (_check_override if target == "override" else _check_parameter)(key, [each.value for each in choices], chip)
     for label, times in Counter(str(choice.label) for choice in choices).items():
         if times > 1:
-            hint = " Commas separate values: write a shape as 4096x4096 or (4096,4096)." * (key == "shape")
+            hint = " Commas separate values: write a shape as 4096x4096 or (4096,4096)." if key == "shape" else ""
             raise UsageError(f"{name} has the value {label} twice.{hint}")
     return Axis(name, target, key, choices)
 

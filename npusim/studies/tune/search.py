@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from npusim.isa import round_up
 from npusim.isa.instruction import elements_per_block
+from npusim.numerics import ceil_div
 from npusim.operators.tiling import Tiler
 
 _LEADERS = 3  # core counts that get a scan of their own
@@ -41,7 +42,7 @@ class Search:
         steps = tiler.plan.steps
         self._block = max(elements_per_block(dtype) for step in steps for dtype in (step.src, step.dst))
         self._line = max(self._block, tiler.chip.line_bytes * 8 // min(tiler.plan.src.bits, tiler.plan.dst.bits))
-        self._cores = [cores] if cores else range(1, min(tiler.chip.cores, -(-elements // self._block)) + 1)
+        self._cores = [cores] if cores else range(1, min(tiler.chip.cores, ceil_div(elements, self._block)) + 1)
         self._core_step = max(4, len(self._cores) // 16)
 
     def run(self, start: Choice) -> Choice:
@@ -80,7 +81,7 @@ class Search:
         return list(leaders.values())[: _LEADERS if self._best().cores < _FEW_CORES else 1]
 
     def _share(self, cores: int) -> int:
-        return round_up(-(-self._elements // cores), self._block)
+        return round_up(ceil_div(self._elements, cores), self._block)
 
     def _fitted(self, cores: int, tile: int, buffers: int) -> Choice:
         largest = min(self._tilers[buffers].largest_tile(), self._share(cores))
@@ -95,9 +96,9 @@ class Search:
 
     def _try_cores(self, best: Choice, counts: list[int]) -> None:
         """With the same tile, and where a tail would matter also with the same number of tiles."""
-        tiles = -(-self._share(best.cores) // best.tile)
+        tiles = ceil_div(self._share(best.cores), best.tile)
         for cores in counts:
-            even = [-(-self._share(cores) // tiles)] if tiles <= _FEW_TILES else []
+            even = [ceil_div(self._share(cores), tiles)] if tiles <= _FEW_TILES else []
             self._least(self._fitted(cores, tile, best.buffers) for tile in [best.tile, *even])
 
     def _scan_buffers(self, cores: int) -> None:
@@ -113,9 +114,9 @@ class Search:
     def _scan_tiles(self, cores: int, buffers: int) -> int:
         """From the largest tile down, splitting a core's share into ever more tiles."""
         share, largest = self._share(cores), self._fitted(cores, self._elements, buffers)
-        least, tiles, misses = self._cycles(largest), -(-share // largest.tile), 0
+        least, tiles, misses = self._cycles(largest), ceil_div(share, largest.tile), 0
         while misses < 2 and share // tiles >= self._block and not self._tile:
-            even = -(-share // tiles)
+            even = ceil_div(share, tiles)
             cycles = self._least(self._fitted(cores, tile, buffers) for tile in (round_up(even, self._line), even))
             least, misses = min(least, cycles), misses + 1 if cycles > _HOPELESS * least else 0
             tiles = max(tiles + 1, tiles * 4 // 3)

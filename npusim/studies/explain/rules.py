@@ -118,9 +118,13 @@ def _two_steps(src: DType, dst: DType) -> Iterator[Rule]:
     """The first step overflows as the hardware does by default, and rounds in the same mode or to nearest even."""
     if src.part or dst.part:
         return
-    for via in (float32, float16, bfloat16, *[int32, int64, int16] * dst.is_integer):
+    integers = (int32, int64, int16) if dst.is_integer else ()
+    for via in (float32, float16, bfloat16, *integers):
         for mode in modes_of(via, dst) if via not in (src, dst) and not _widens(via, dst) else ():
-            for first_mode in dict.fromkeys([mode] * (mode != "hybrid") + ["rint"] * via.is_float):
+            first_modes = [] if mode == "hybrid" else [mode]
+            if via.is_float and mode != "rint":
+                first_modes.append("rint")
+            for first_mode in first_modes:
                 for saturate in (True, False):
                     steps = Step("cvt", src, via, first_mode), Step("cvt", via, dst, mode)
                     yield _detour(steps, mode, second_saturates=saturate)

@@ -9,11 +9,11 @@ import numpy as np
 
 from npusim.chips import Chip, ChipSpec, load_chip, products
 from npusim.errors import UsageError
-from npusim.numerics import Array, DType, TypedArray, typed
-from npusim.studies.explain_clues import clue
-from npusim.studies.explain_elements import Element, unequal
-from npusim.studies.explain_rules import Rule, likely_rules, rounding, unlikely_rules
-from npusim.studies.explain_ways import Ways, two_ways
+from npusim.numerics import Array, DType, TypedArray, ceil_div, typed
+from npusim.studies.explain.apis import ApiDifference, api_difference
+from npusim.studies.explain.clues import clue
+from npusim.studies.explain.elements import Element, unequal
+from npusim.studies.explain.rules import Rule, likely_rules, rounding, unlikely_rules
 
 _SAMPLE = 1 << 15  # elements that rank the rules, so that the poor ones can be dropped early
 _BLOCK = 1 << 18
@@ -68,7 +68,7 @@ class Explanation(Fit):
     comparisons: list[Comparison]
     reference: Fit | None
     clue: str  # what else may have gone wrong, if no rule is exact
-    ways: Ways | None  # on a chip that gives this output, if aclnnCast and the instruction differ there
+    ways: ApiDifference | None  # on a chip that gives this output, if aclnnCast and the instruction differ there
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -111,7 +111,7 @@ def explain(
     hint, ways, expectations = "", None, {}
     if fit.exact:
         able = (each for each in chips if any(each.name in rule.chips for rule in fit.rules))
-        ways = two_ways(able, src, dst, inputs, inputs.size)
+        ways = api_difference(able, src, dst, inputs, inputs.size)
     else:
         expectations["the closest rule"] = closest = fit.rules[0].apply(inputs)
         hint = clue(source, dump, closest, unequal(closest, outputs, dst))
@@ -163,7 +163,7 @@ class _Search:
         return better if better.rules else fit
 
     def _closest(self, rules: list[Rule], outputs: Array, most: int) -> Fit:
-        sample = slice(None, None, -(-outputs.size // _SAMPLE))
+        sample = slice(None, None, ceil_div(outputs.size, _SAMPLE))
         sampled = {rule: self._mismatches(rule, outputs, sample) for rule in rules}
         counts = {}
         for rule in sorted(rules, key=sampled.__getitem__):

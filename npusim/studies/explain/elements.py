@@ -21,7 +21,8 @@ class Element(NamedTuple):
         if not dtype.part:
             return cls(_number(code, 0, dtype), bits)
         real, imaginary = (_number(code.view(dtype.part.storage), half, dtype.part) for half in (0, 1))
-        return cls(f"{real}{'+' * (imaginary[0] != '-')}{imaginary}j", bits)
+        plus = "" if imaginary.startswith("-") else "+"
+        return cls(f"{real}{plus}{imaginary}j", bits)
 
     def __str__(self) -> str:
         return f"{self.value} ({self.bits})"

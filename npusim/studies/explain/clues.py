@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from npusim.numerics import TYPES, Array, DType, TypedArray, convert_codes, decode
+from npusim.numerics import TYPES, Array, DType, TypedArray, ceil_div, convert_codes, decode
 
 _SAMPLE = 4096
 _LEAST_FOR_A_SCALE = 16  # elements; any two are in some ratio
@@ -41,7 +41,7 @@ def _clues(source: TypedArray, dump: TypedArray, expected: Array, wrong: Array) 
 
 
 def _thinned(array: Array) -> Array:
-    return np.ascontiguousarray(array[:: -(-array.size // _SAMPLE)])
+    return np.ascontiguousarray(array[:: ceil_div(array.size, _SAMPLE)])
 
 
 def _other_types(inputs: Array, src: DType, outputs: Array, dst: DType) -> Iterator[str]:

@@ -10,10 +10,10 @@ import numpy as np
 from npusim.chips import ChipSpec
 from npusim.errors import UsageError
 from npusim.numerics import Array, DType, encode_scalar, parse_type
-from npusim.studies.explain import chips_to_try
-from npusim.studies.explain_elements import Element
-from npusim.studies.explain_rules import Rule, modes_of, rounding, stock, vector
-from npusim.studies.explain_ways import Ways, two_ways
+from npusim.studies.explain.apis import ApiDifference, api_difference
+from npusim.studies.explain.elements import Element
+from npusim.studies.explain.rules import Rule, modes_of, rounding, stock, vector
+from npusim.studies.explain.search import chips_to_try
 
 _TIMED_ELEMENTS = 1 << 20  # one element would time the launch alone
 
@@ -32,7 +32,7 @@ class ValueTable:
     input: Element
     chips: list[str]
     outcomes: list[Outcome]
-    ways: Ways | None
+    ways: ApiDifference | None
 
     def to_dict(self) -> dict[str, Any]:
         rows = [rule.to_dict() | output._asdict() for rule, output in self.outcomes]
@@ -50,7 +50,7 @@ def explain_value(
     for each in chips:
         rules += [stock(each, source, dst), *(vector(each, source, dst, mode) for mode in modes)]
     outcomes = [Outcome(rule, Element.of(rule.apply(code), 0, dst)) for rule in rules if rule]
-    ways = two_ways(chips, source, dst, code, _TIMED_ELEMENTS)
+    ways = api_difference(chips, source, dst, code, _TIMED_ELEMENTS)
     return ValueTable(source, dst, Element.of(code, 0, source), [each.name for each in chips], outcomes, ways)
 
 

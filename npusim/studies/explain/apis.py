@@ -8,12 +8,12 @@ from npusim.chips import Chip
 from npusim.numerics import Array, DType, effective_mode
 from npusim.operators import estimate
 from npusim.operators.stock import stock_plan
-from npusim.studies.explain_elements import Element, unequal
-from npusim.studies.explain_rules import Rule, stock, vector
+from npusim.studies.explain.elements import Element, unequal
+from npusim.studies.explain.rules import Rule, stock, vector
 from npusim.studies.support import route_mode
 
 
-class Way(NamedTuple):
+class ApiOutcome(NamedTuple):
     rule: Rule
     output: Element
     cycles: int
@@ -21,14 +21,14 @@ class Way(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ways:
+class ApiDifference:
     """`input` is the first element on which the two differ. They are timed on `timed_elements`."""
 
     chip: str
     mismatches: int
     input: Element
     timed_elements: int
-    both: tuple[Way, Way]
+    both: tuple[ApiOutcome, ApiOutcome]
 
     def to_dict(self) -> dict[str, Any]:
         rows = [
@@ -39,7 +39,9 @@ class Ways:
         return {"chip": self.chip, **counts, "input": self.input._asdict(), "rows": rows}
 
 
-def two_ways(chips: Iterable[Chip], src: DType, dst: DType, inputs: Array, timed_elements: int) -> Ways | None:
+def api_difference(
+    chips: Iterable[Chip], src: DType, dst: DType, inputs: Array, timed_elements: int
+) -> ApiDifference | None:
     """On the first chip that has both, in the mode of aclnnCast's route. None if they agree on `inputs`."""
     for chip in chips:
         if src is not dst and (operator := stock(chip, src, dst)):
@@ -53,9 +55,11 @@ def two_ways(chips: Iterable[Chip], src: DType, dst: DType, inputs: Array, timed
     if not differing.size:
         return None
 
-    def way(rule: Rule, codes: Array) -> Way:
+    def way(rule: Rule, codes: Array) -> ApiOutcome:
         timed = estimate(src, dst, timed_elements, chip=chip, mode=rule.mode)
-        return Way(rule, Element.of(codes, differing[0], dst), timed.cycles, round(timed.pipes["vector"].busy_cycles))
+        return ApiOutcome(
+            rule, Element.of(codes, differing[0], dst), timed.cycles, round(timed.pipes["vector"].busy_cycles)
+        )
 
     both = way(operator, results[0]), way(instruction, results[1])
-    return Ways(chip.name, differing.size, Element.of(inputs, differing[0], src), timed_elements, both)
+    return ApiDifference(chip.name, differing.size, Element.of(inputs, differing[0], src), timed_elements, both)
