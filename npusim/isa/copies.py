@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from npusim.chips import BLOCK_BYTES, REPEAT_BYTES, Chip, products_where
 from npusim.errors import Finding
-from npusim.isa.instruction import POISON, UNSET, Core, Instruction, Pipe, alignment_faults, offered_by
+from npusim.isa.instruction import POISON, UNSET, Core, Cores, Instruction, Pipe, alignment_faults, offered_by
 from npusim.isa.operands import Access, Operand, round_up, spans_of
 from npusim.numerics import Array, ceil_div, encode_scalar, pack
 from npusim.numerics.arithmetic import calculate
@@ -88,6 +88,21 @@ class Copy(Instruction, frozen=True):
                 operands = (rows.flatten().view(dtype.storage) for rows in (target, data))
                 data = calculate(self.atomic, dtype, *operands).view(np.uint8).reshape(data.shape)
             target[...] = data
+
+    @property
+    def runs_in_lockstep(self) -> bool:
+        return not self.atomic
+
+    def execute_in_lockstep(self, cores: Cores) -> None:
+        if self.burst_bytes and self.issued_bursts:
+            bursts = self._bursts_of(cores.views(self.src), self.src_pitch)
+            self._bursts_of(cores.views(self.dst), self.dst_pitch)[...] = bursts
+
+    def _bursts_of(self, views: Array, pitch: int) -> Array:
+        if self.issued_bursts == 1:
+            return views[:, : self.burst_bytes]
+        assert pitch >= 0 and (self.issued_bursts - 1) * pitch + self.burst_bytes <= views.shape[1]
+        return as_strided(views, (len(views), self.issued_bursts, self.burst_bytes), (views.strides[0], pitch, 1))
 
     def taint(self, shadow: Core) -> None:
         if self.dst.in_gm:
@@ -175,6 +190,11 @@ class CopyPad(Copy, frozen=True):
     @property
     def dst_pitch(self) -> int:
         return self.length + self.dst_gap if self.dst.in_gm else self._ub_pitch(self.dst_gap)
+
+    @property
+    def runs_in_lockstep(self) -> bool:
+        """The filler after a burst is left out, since a trusted program does not depend on it."""
+        return not self.atomic and self.padding == Padding()
 
     def _ub_pitch(self, gap: int) -> int:
         return self.length if self.compact else self._row()[2] + gap

@@ -46,6 +46,13 @@ class Core(Protocol):
     def report(self, finding: Finding) -> None: ...
 
 
+class Cores(Core, Protocol):
+    """Several cores that run the same instructions."""
+
+    def views(self, operand: Operand) -> Array:
+        """A row for each core, of the bytes from the operand's address on."""
+
+
 class Instruction(Struct, frozen=True, kw_only=True, gc=False):  # launches hold millions, and none is in a cycle
     where: Location | None = None
 
@@ -68,6 +75,14 @@ class Instruction(Struct, frozen=True, kw_only=True, gc=False):  # launches hold
     def execute(self, core: Core) -> Array | None:
         """Change the core's bytes or registers. A scalar load returns the code that it read."""
         return None
+
+    @property
+    def runs_in_lockstep(self) -> bool:
+        """Whether it has `execute_in_lockstep`."""
+        return False
+
+    def execute_in_lockstep(self, cores: Cores) -> None:
+        raise NotImplementedError
 
     def taint(self, shadow: Core) -> None:
         """Update a shadow of UB whose nonzero bytes are the uninitialised ones."""

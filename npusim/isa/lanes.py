@@ -62,6 +62,14 @@ class Lanes:
         """A single code goes to every element."""
         memory[: self.reach].view(self.dtype.storage)[:] = codes
 
+    def read_each(self, views: Array) -> Array:
+        """The codes of several cores, one after another. `views` has a row of bytes for each."""
+        return unpack(views[:, : self.reach].reshape(-1), self.dtype, len(views) * self.size)
+
+    def write_each(self, views: Array, codes: Array) -> None:
+        data = pack(np.ascontiguousarray(np.broadcast_to(codes, len(views) * self.size)), self.dtype)
+        views[:, : self.reach] = data.reshape(len(views), -1)
+
     def any_set(self, memory: Array) -> bool:
         return bool(np.count_nonzero(memory[: self.reach] if self._fills_reach else self.read(memory)))
 
@@ -101,6 +109,13 @@ class StridedLanes(Lanes):
         merged[self.indices] = codes
         if self.dtype.bits == 4:  # these were unpacked into a copy
             memory[: self.reach] = pack(merged, self.dtype)
+
+    def read_each(self, views: Array) -> Array:
+        return views[:, : self.reach].view(self.dtype.storage).take(self.indices, axis=1).reshape(-1)
+
+    def write_each(self, views: Array, codes: Array) -> None:
+        rows = np.broadcast_to(codes, len(views) * self.size).reshape(len(views), -1)
+        views[:, : self.reach].view(self.dtype.storage)[:, self.indices] = rows
 
     def repeat_numbers(self, width: int) -> Array:
         return self._repeat

@@ -237,6 +237,15 @@ class Form(Struct, frozen=True, dict=True, cache_hash=True):
         ]
 
     @cached_property
+    def runs_in_lockstep(self) -> bool:
+        """Whether its function treats each element by itself, and so can take those of several cores at once."""
+        is_element_wise = all(role.shape is each_lane for role in self.given)
+        has_one_result = sum(role.access != "read" for role in self.given) == 1
+        in_pairs = isinstance(self.extent, int) and self.extent % 2 == 0
+        whole_bytes = in_pairs or all(dtype.bits >= 8 for dtype in self.types)
+        return is_element_wise and has_one_result and whole_bytes
+
+    @cached_property
     def passes(self) -> list[Pass]:
         """All the lanes at once, unless one repeat may read what another wrote."""
         if not self.parts[0].lanes.size:

@@ -9,7 +9,7 @@ import numpy as np
 
 from npusim.chips import Chip
 from npusim.errors import Finding, Location
-from npusim.isa.instruction import Core, Instruction, Pipe
+from npusim.isa.instruction import Core, Cores, Instruction, Pipe
 from npusim.isa.lanes import Extent
 from npusim.isa.legality import form_faults
 from npusim.isa.operands import Access, Operand
@@ -72,6 +72,20 @@ class VectorInstruction(Instruction, frozen=True):
             result = form.row.function(context, *codes)
             for position, (_, operand, lanes) in enumerate(outputs):
                 lanes.write(core.view(operand), result[position] if len(outputs) > 1 else result)
+
+    @property
+    def runs_in_lockstep(self) -> bool:
+        return self.form.runs_in_lockstep
+
+    def execute_in_lockstep(self, cores: Cores) -> None:
+        """The row's function gets the elements of all the cores as one array."""
+        form = self.form
+        for inputs, outputs in form.passes:
+            codes = [lanes.read_each(cores.views(operand)) for _, operand, lanes in inputs]
+            if self.scalar:
+                codes.append(_encoded(self.scalar, form.dtype))
+            ((_, operand, lanes),) = outputs
+            lanes.write_each(cores.views(operand), form.row.function(Context(form, cores, self.where), *codes))
 
     def taint(self, shadow: Core) -> None:
         form = self.form

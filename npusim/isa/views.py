@@ -111,6 +111,10 @@ class CopyView(Copy, frozen=True):
         return "CopyView"
 
     @property
+    def runs_in_lockstep(self) -> bool:
+        return False
+
+    @property
     def is_tile(self) -> bool:
         has_axes = len(self.shape) == len(self.strides) <= _MOST_AXES and min(self.shape, default=1) > 0
         return has_axes and self.length == self.src.dtype.nbytes(math.prod(self.shape)) <= _MOST_TILE_BYTES

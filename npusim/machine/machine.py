@@ -8,6 +8,7 @@ from npusim.isa import SyncAll
 from npusim.machine.checked_core import CheckedCore, Facts, StoreLog
 from npusim.machine.core import Core
 from npusim.machine.ledger import Ledger
+from npusim.machine.lockstep import LockstepCores, can_run_in_lockstep
 from npusim.numerics import Array
 from npusim.program import Body, Program, unrolled
 
@@ -27,12 +28,19 @@ class Machine:
         return Core(self.chip, self.gm, self.ledger, block, ub=ub)
 
     def run(self, program: Program) -> None:
+        if not self.checked and all(can_run_in_lockstep(group, self.chip) for group in program.groups):
+            for group in program.groups:
+                LockstepCores(self.chip, self.gm, self.ledger, group).run()
+        else:
+            self._run_block_by_block(program)
+        if self.ledger.failed:
+            self.ledger.raise_errors()
+
+    def _run_block_by_block(self, program: Program) -> None:
         """Blocks run one after another, and take turns at each SyncAll."""
         running = [self._until_each_sync(block, body) for block, body in program.bodies()]
         while running:
             running = [block for block in running if next(block, False)]
-        if self.ledger.failed:
-            self.ledger.raise_errors()
 
     def _until_each_sync(self, block: int, body: Body) -> Iterator[bool]:
         step = self.core(block).step

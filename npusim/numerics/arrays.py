@@ -1,7 +1,7 @@
 """Users' arrays in and out, and the packing of four-bit types."""
 
 import sys
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,28 @@ from npusim.errors import UsageError
 from npusim.numerics.formats import Array, DType, float4_e2m1, parse_type
 
 
-@dataclass(frozen=True, eq=False)
 class TypedArray:
     """An array with its element type, which NumPy cannot name for hifloat8 and float4_e1m2."""
 
-    array: Array
-    dtype: DType
+    def __init__(self, array: Array, dtype: DType) -> None:
+        self._items, self.dtype = array, dtype
+        self._holds_codes = False
 
     @classmethod
     def from_codes(cls, codes: Array, dtype: DType, shape: tuple[int, ...]) -> "TypedArray":
-        return cls(codes.view(dtype.numpy).reshape(shape), dtype)
+        tensor = cls(codes.reshape(shape), dtype)
+        tensor._holds_codes = True
+        return tensor
+
+    @cached_property
+    def array(self) -> Array:
+        """Made on first use: naming a narrow type loads ml_dtypes, which is slow, and file to file needs no name."""
+        return self._items.view(self.dtype.numpy) if self._holds_codes else self._items
+
+    @cached_property
+    def users_copy(self) -> Array:
+        """For handing out, so that changing it changes nothing that is computed later."""
+        return self.array.copy()
 
     @classmethod
     def from_bytes(cls, data: Array, dtype: DType, shape: tuple[int, ...]) -> "TypedArray":
@@ -28,15 +40,29 @@ class TypedArray:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.array.shape
+        return self._items.shape
+
+    def freeze(self) -> None:
+        """Promises that the elements will not change, so that nobody needs to copy them."""
+        self._items.flags.writeable = False
+
+    def frozen(self) -> "TypedArray":
+        """The elements as they are now."""
+        if self._items.flags.writeable:
+            return TypedArray.from_codes(self.flat_codes().copy(), self.dtype, self.shape)
+        return self
 
     def flat_codes(self) -> Array:
         """The little-endian codes in row-major order; a view where the array allows one."""
-        flat = np.ascontiguousarray(self.array, self.dtype.numpy).reshape(-1).view(self.dtype.storage)
+        item_type = self.dtype.storage if self._holds_codes else self.dtype.numpy
+        flat = np.ascontiguousarray(self._items, item_type).reshape(-1).view(self.dtype.storage)
         return flat & 0xF if self.dtype.bits == 4 else flat
 
     def to_bytes(self) -> Array:
         return pack(self.flat_codes(), self.dtype)
+
+    def __repr__(self) -> str:
+        return f"TypedArray(array={self.array!r}, dtype={self.dtype})"
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.array, dtype, copy=copy)

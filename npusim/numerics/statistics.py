@@ -1,7 +1,7 @@
 """What a cast did to the numbers."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from npusim.numerics.formats import Array, DType
 from npusim.numerics.rounding import decode, largest
 
 _BLOCK = 1 << 14  # float64 temporaries of this length stay in the processor's cache
+_HISTOGRAM_BLOCK = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -70,13 +71,27 @@ def paired_blocks(before: TypedArray, after: TypedArray) -> Iterator[tuple[Array
         yield pair
 
 
-def compare(before: TypedArray, after: TypedArray) -> Statistics:
+def compare(before: TypedArray, after: TypedArray, convert: Callable[[Array], Array] | None = None) -> Statistics:
+    """`convert` gives the output code for any input code. With it, a narrow input needs only a histogram."""
     dst = after.dtype.part or after.dtype
     total = Statistics()
     with np.errstate(all="ignore"):
+        if convert and before.dtype.bits <= 16 and dst.bits <= 32 and not after.dtype.part:
+            codes, counts = _histogram(before.flat_codes(), before.dtype)
+            x, y = (decode(*side).astype(np.float64) for side in ((codes, before.dtype), (convert(codes), dst)))
+            return _compare_block(x, y, dst, counts)
         for x, y in paired_blocks(before, after):
-            total += _compare_in_range(x, y, dst) or _compare_block(x, y, dst)
+            total += _compare_in_range(x, y, dst) or _compare_block(x, y, dst, np.ones(x.size, np.int64))
     return total
+
+
+def _histogram(codes: Array, dtype: DType) -> tuple[Array, Array]:
+    """The codes that occur, and how often each does."""
+    counts = np.zeros(2**dtype.bits, np.int64)
+    for start in range(0, codes.size, _HISTOGRAM_BLOCK):
+        counts += np.bincount(codes[start : start + _HISTOGRAM_BLOCK], minlength=counts.size)
+    present = np.flatnonzero(counts)
+    return present.astype(dtype.storage), counts[present]
 
 
 def _compare_in_range(x: Array, y: Array, dst: DType) -> Statistics | None:
@@ -95,7 +110,8 @@ def _compare_in_range(x: Array, y: Array, dst: DType) -> Statistics | None:
     )
 
 
-def _compare_block(x: Array, y: Array, dst: DType) -> Statistics:
+def _compare_block(x: Array, y: Array, dst: DType, counts: Array) -> Statistics:
+    """Each pair of values stands for `counts` elements."""
     overflowed = wrapped = np.zeros(x.size, bool)
     if dst.is_integer:
         low, high = dst.limits
@@ -108,17 +124,24 @@ def _compare_block(x: Array, y: Array, dst: DType) -> Statistics:
         beyond = np.abs(x) - top >= half_step if tie_overflows else np.abs(x) - top > half_step
         overflowed = np.where(np.isfinite(y), beyond, np.isfinite(x))  # so a clamped infinity counts too
     finite = np.isfinite(x) & np.isfinite(y)
-    signal, error = (x, np.abs(x - y)) if finite.all() else (x[finite], np.abs(x - y)[finite])
+    signal, error, weights = np.abs(x[finite]), np.abs(x - y)[finite], counts[finite]
     return Statistics(
-        x.size,
-        int(np.count_nonzero(overflowed)),
-        int(np.count_nonzero(wrapped)),
-        int(np.count_nonzero((y == 0) & (x != 0))),
-        int(np.count_nonzero(np.isnan(y) & ~np.isnan(x))),
+        int(counts.sum()),
+        int(counts[overflowed].sum()),
+        int(counts[wrapped].sum()),
+        int(counts[(y == 0) & (x != 0)].sum()),
+        int(counts[np.isnan(y) & ~np.isnan(x)].sum()),
         float(error.max(initial=0)),
-        _norm(signal, np.abs(signal).max(initial=0)),
-        _norm(error, error.max(initial=0)),
+        _weighted_norm(signal, weights),
+        _weighted_norm(error, weights),
     )
+
+
+def _weighted_norm(magnitudes: Array, weights: Array) -> float:
+    peak = magnitudes.max(initial=0)
+    if not 0 < peak < math.inf:
+        return float(peak)
+    return float(peak) * _norm(magnitudes / peak * np.sqrt(weights), 1.0)
 
 
 def _norm(values: Array, peak: float) -> float:

@@ -4,9 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from npusim.numerics.fast_paths import find_fast_path
 from npusim.numerics.formats import Array, DType, float32
 from npusim.numerics.rounding import round_codes
-from npusim.numerics.shortcuts import find_shortcut
 
 BLOCK = 1 << 16  # elements at a time, so that temporaries stay in the processor's cache
 
@@ -17,7 +17,7 @@ class Converter:
     def __init__(self, src: DType, dst: DType, mode: str, saturate: bool) -> None:
         self._rule = (src, dst, mode, saturate)
         self._src, self._dst = src, dst
-        self._shortcut = find_shortcut(*self._rule, self._from_float32)
+        self._fast_path = find_fast_path(*self._rule, self._from_float32)
         # float32 folds to the destination's mantissa, a rounding bit and a sticky bit for the rest.
         folds = src is float32 and dst.is_float and dst.bits <= 16 and mode != "hybrid"
         self._folded_bits = src.mantissa_bits - dst.mantissa_bits - 2 if folds else 0
@@ -27,11 +27,11 @@ class Converter:
 
     def __call__(self, codes: Array, out: Array | None = None) -> Array:
         out = np.empty(codes.size, self._dst.storage) if out is None else out
-        if np.may_share_memory(codes, out):  # a cast in place: a shortcut may write, then give up
+        if np.may_share_memory(codes, out):  # a cast in place: a fast path may write, then give up
             codes = codes.copy()
         for start in range(0, codes.size, BLOCK):
             block, result = codes[start : start + BLOCK], out[start : start + BLOCK]
-            if not (self._shortcut and self._shortcut(block, result)):
+            if not (self._fast_path and self._fast_path(block, result)):
                 self._convert(block, result)
         return out
 

@@ -1,4 +1,4 @@
-"""Writes the operator's program: load, convert and store each tile, with the flags that order them."""
+"""Writes the cast operator's program: load, convert and store each tile."""
 
 from collections.abc import Sequence
 
@@ -7,21 +7,18 @@ from npusim.isa import (
     Copy,
     CopyPad,
     CpuCast,
-    Flag,
     Instruction,
     Operand,
     ScalarWork,
     SetControl,
     SetDeqScale,
-    SetFlag,
     Tensor,
-    WaitFlag,
     round_up,
 )
-from npusim.numerics import ceil_div
 from npusim.operators.links import Link, Plan
+from npusim.operators.pipeline import Items, Pipeline
 from npusim.operators.tiling import Share, Split
-from npusim.program import Body, Group, Loop, Program
+from npusim.program import Body, Group, Program
 
 
 def cast_program(chip: Chip, plan: Plan, split: Split, shape: tuple[int, ...]) -> Program:
@@ -39,7 +36,8 @@ def cast_program(chip: Chip, plan: Plan, split: Split, shape: tuple[int, ...]) -
 
 def register_writes(chip: Chip, links: Sequence[Link]) -> tuple[list[Instruction], list[list[Instruction]]]:
     """What to set once, and what to set before each link because the links disagree."""
-    once: list[Instruction] = [SetDeqScale(1.0)] * any(step.op == "deq" for link in links for step in link.steps)
+    dequantises = any(step.op == "deq" for link in links for step in link.steps)
+    once: list[Instruction] = [SetDeqScale(1.0)] if dequantises else []
     each: list[list[Instruction]] = [[] for _ in links]
     for field, default in chip.default_saturation._asdict().items():
         governed = {
@@ -62,55 +60,24 @@ class _Writer:
         self.set_up, self.before_link = register_writes(chip, self.links)
 
     def body(self, share: Share) -> Body:
-        tile, buffers = self.split.tile, len(self.split.slots.inputs)
-        tiles = ceil_div(share.elements, tile)
-        turns = share.elements // (tile * buffers)
-        # Every buffer starts out free, so that each turn of the loop is like the next.
-        free = [flag for slot in range(min(buffers, tiles)) for flag in self._free_flags(slot)]
-        body: list[Instruction | Loop] = [
-            ScalarWork(self.chip.operator_setup_cycles),
-            *self.set_up,
-            *map(SetFlag, free),
-        ]
-        if turns > 1:
-            turn = (each for slot in range(buffers) for each in self._tile(share, slot, slot, tile * buffers))
-            body.append(Loop(turns, tuple(turn)))
-        for index in range(turns * buffers if turns > 1 else 0, tiles):
-            body += self._tile(share, index, index % buffers, 0)
-        return *body, *map(WaitFlag, free)
+        pipeline = Pipeline(len(self.split.buffers.inputs))
+        whole_tiles, rest = divmod(share.elements, self.split.tile)
+        work = pipeline.repeat(whole_tiles, lambda index: self._tile(pipeline, share, index, self.split.tile))
+        if rest:
+            work += self._tile(pipeline, share, whole_tiles, rest)
+        return pipeline.body([ScalarWork(self.chip.operator_setup_cycles), *self.set_up], work)
 
-    def _free_flags(self, slot: int) -> list[Flag]:
-        if not self.links:
-            return [Flag("mte3", "mte2", slot)]
-        return [Flag("vector", "mte2", slot), Flag("mte3", "vector", slot)]
-
-    def _tile(self, share: Share, index: int, slot: int, stride: int) -> list[Instruction]:
-        split, slots = self.split, self.split.slots
-        count = min(split.tile, share.elements - index * split.tile)
-        core_stride = share.elements if len(share.cores) > 1 else 0
-        start = share.start - share.cores.start * core_stride + index * split.tile
-        x, y = (
-            Operand(tensor, tensor.dtype, size(start), step=size(stride), core_step=size(core_stride))
-            for tensor, size in ((self.x, self.x.dtype.nbytes), (self.y, self.y.dtype.nbytes))
-        )
-        source, result = (
-            Operand(slots.inputs[slot], x.dtype),
-            Operand((slots.outputs or slots.inputs)[slot], y.dtype),
-        )
-        copy = CopyPad if split.exact_copies else Copy
-        load, store = copy(source, x, x.dtype.nbytes(count)), copy(y, result, y.dtype.nbytes(count))
-        if not self.links:
-            (free,), loaded = self._free_flags(slot), Flag("mte2", "mte3", slot)
-            return [WaitFlag(free), load, SetFlag(loaded), WaitFlag(loaded), store, SetFlag(free)]
-
-        input_free, output_free = self._free_flags(slot)
-        loaded, converted = Flag("mte2", "vector", slot), Flag("vector", "mte3", slot)
-        instructions = [WaitFlag(input_free), load, SetFlag(loaded), WaitFlag(loaded)]
+    def _tile(self, pipeline: Pipeline, share: Share, index: int, count: int) -> Items:
+        buffers, slot = self.split.buffers, pipeline.next_slots.input
+        source = Operand(buffers.inputs[slot], self.x.dtype)
+        result = Operand((buffers.outputs or buffers.inputs)[slot], self.y.dtype)
+        copy = CopyPad if self.split.exact_copies else Copy
+        load = copy(source, share.operand(self.x, index * self.split.tile), self.x.dtype.nbytes(count))
+        store = copy(share.operand(self.y, index * self.split.tile), result, self.y.dtype.nbytes(count))
+        stages = []
         for position, link in enumerate(self.links):
             is_last = position == len(self.links) - 1
-            target = result if is_last else Operand(slots.temporaries[position % 2], link.dst)
-            instructions += [WaitFlag(output_free)] * is_last + self.before_link[position]
-            instructions.append(link.instruction(self.chip, target, source, count))
-            instructions += [SetFlag(input_free)] * (position == 0)
+            target = result if is_last else Operand(buffers.temporaries[position % 2], link.dst)
+            stages.append([*self.before_link[position], link.instruction(self.chip, target, source, count)])
             source = target
-        return [*instructions, SetFlag(converted), WaitFlag(converted), store, SetFlag(output_free)]
+        return pipeline.tile([load], stages, [store])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from npusim.errors import Finding, UsageError, unknown_name
 from npusim.files import parse_shape
 from npusim.numerics import DType, Saturation, TypedArray, parse_mode, parse_type, typed
 from npusim.operators.cast_program import cast_program
-from npusim.operators.links import Plan
+from npusim.operators.links import Plan, apply_links
 from npusim.operators.overflow import overflow_rule
 from npusim.operators.planner import vector_plan
 from npusim.operators.stock import range_findings, shape_findings, stock_plan
@@ -41,9 +42,7 @@ def cast(
     `tuning` takes `cores`, `tile`, `buffers` and `cache`, and the switches `shortcuts`, `checked`, `strict`
     and `allow`.
     """
-    source = typed(x, src)
-    if source.array.flags.writeable:  # statistics are computed later, when the caller may have reused the array
-        source = TypedArray(source.array.copy(), source.dtype)
+    source = typed(x, src).frozen()  # statistics are computed later, when the caller may have reused the array
     return _simulate(source.dtype, parse_type(to), source.shape, source, chip, mode, api, saturate, tuning)
 
 
@@ -141,6 +140,7 @@ def run_plan(
     describe_cast(result, plan, split)
     if source is not None and gm is not None:
         result.data = CastData(source, TypedArray.from_bytes(gm[y.name], y.dtype, shape))
+        result.convert = partial(apply_links, plan.links)
     return result
 
 

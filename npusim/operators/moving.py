@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from itertools import product
 
 from npusim.chips import BLOCK_BYTES, Chip
-from npusim.isa import Buffer, CopyView, Flag, Instruction, Operand, ScalarWork, SetFlag, Tensor, WaitFlag, round_up
+from npusim.isa import Buffer, CopyView, Operand, ScalarWork, Tensor, round_up
 from npusim.isa.views import Layout
+from npusim.operators.pipeline import Items, Pipeline
 from npusim.operators.tiling import BYTES_WORTH_A_CORE
 from npusim.operators.views import View
-from npusim.program import Group, Program
+from npusim.program import Body, Group, Program
 
 Box = tuple[tuple[int, ...], tuple[int, ...]]  # a tile's first index and its shape
 
@@ -17,8 +18,8 @@ Box = tuple[tuple[int, ...], tuple[int, ...]]  # a tile's first index and its sh
 def move_program(name: str, chip: Chip, src: View, x: Tensor, dst: View, y: Tensor) -> Program:
     """`x` and `y` are the allocations of `src` and `dst`."""
     # Stores that may share a byte must go one after another.
-    in_turn = dst.dtype.bits == 4 or dst.layout.overlaps_itself
-    cores, buffers = (1, 1) if in_turn else (chip.cores, min(2, chip.event_ids))
+    is_serial = dst.dtype.bits == 4 or dst.layout.overlaps_itself
+    cores, buffers = (1, 1) if is_serial else (chip.cores, min(2, chip.event_ids))
     share = max(BYTES_WORTH_A_CORE, dst.dtype.nbytes(dst.layout.size) // cores)
     room = min(share, chip.ub_bytes // buffers // BLOCK_BYTES * BLOCK_BYTES)
     tile = _tile_shape(src.layout, dst.layout, room * 8 // dst.dtype.bits)
@@ -27,24 +28,20 @@ def move_program(name: str, chip: Chip, src: View, x: Tensor, dst: View, y: Tens
     boxes = list(_boxes(dst.layout.shape, tile))
     cores = min(cores, len(boxes))
 
-    def body(own: list[Box]) -> Iterator[Instruction]:
-        yield ScalarWork(chip.operator_setup_cycles)
-        for index, box in enumerate(own):
-            slot = index % buffers
-            free, loaded = Flag("mte3", "mte2", slot), Flag("mte2", "mte3", slot)
-            yield from [WaitFlag(free)] * (index >= buffers)
-            yield _copy(src, x, box, slots[slot], loads=True)
-            yield from (SetFlag(loaded), WaitFlag(loaded))
-            yield _copy(dst, y, box, slots[slot], loads=False)
-            yield from [SetFlag(free)] * (index + buffers < len(own))
+    def body(own: list[Box]) -> Body:
+        pipeline, work = Pipeline(buffers), Items()
+        for box in own:
+            slot = slots[pipeline.next_slots.input]
+            work += pipeline.tile([_copy(src, x, box, slot, loads=True)], [], [_copy(dst, y, box, slot, loads=False)])
+        return pipeline.body([ScalarWork(chip.operator_setup_cycles)], work)
 
     shares = (boxes[core * len(boxes) // cores : (core + 1) * len(boxes) // cores] for core in range(cores))
-    groups = tuple(Group(range(core, core + 1), tuple(body(own))) for core, own in enumerate(shares))
+    groups = tuple(Group(range(core, core + 1), body(own)) for core, own in enumerate(shares))
     return Program(name, tuple(dict.fromkeys((x, y))), groups)
 
 
 def _tile_shape(src: Layout, dst: Layout, most: int) -> tuple[int, ...]:
-    """Grows along the fastest axes of both sides by turns, so that each side moves in long bursts."""
+    """Grows along the fastest axes of both sides alternately, so that each side moves in long bursts."""
     shape, tile = dst.shape, [1] * len(dst.shape)
 
     def shortest_run(layout: Layout) -> tuple[float, int]:

@@ -57,12 +57,12 @@ class _Trial:
         return f"{show(self.inputs, index, self.src)} gives {show(self.results, index, self.dst)}"
 
     def early_overflow(self) -> str:
-        """Names a type along the chain that spoils values which the destination could hold."""
+        """Names a type along the chain that damages values which the destination could hold."""
         got, wanted = (decode(codes, self.dst).astype(np.float64) for codes in (self.results, self._converted(True)))
         tolerance = 1 + np.abs(wanted) / 2 if self.dst.is_float else np.abs(wanted) / 100  # of a second rounding
-        spoilt = ~self.beyond & ~(np.abs(got - wanted) <= tolerance)
+        damaged = ~self.beyond & ~(np.abs(got - wanted) <= tolerance)
         for dtype in self.between:
-            if (early := spoilt & self._outside(dtype)).any():
+            if (early := damaged & self._outside(dtype)).any():
                 return f"overflows early, in {dtype}: {self._example(early)}"
         return ""
 

@@ -10,7 +10,7 @@ from npusim.numerics import DType, effective_mode
 from npusim.numerics.chains import Step
 from npusim.operators.goal import Goal
 from npusim.operators.links import Link, Plan
-from npusim.operators.search import ChainSearch, reachable
+from npusim.operators.search import Chain, ChainSearch, reachable
 
 
 @lru_cache(maxsize=1024)
@@ -28,16 +28,20 @@ def vector_plan(chip: Chip, src: DType, dst: DType, mode: str | None = None, sat
 
     search = ChainSearch(chip, goal)
     if chain := search.instruction():
-        lead = "rounds to whole numbers" if src is dst else "departs from one rounding"
-        lead = f"The Cast instruction on {chip.name} {lead}"
-    elif src is not dst and (chain := search.exact() or search.closest()):
-        lead = f"No chain of instructions on {chip.name} is exact, so this is the closest"
-    elif src is not dst and goal.mode == effective_mode(None, src, dst):
-        raise _no_chain(chip, src, dst)
-    else:
+        departure = "rounds to whole numbers" if src is dst else "departs from one rounding"
+        return _plan(goal, chain, f"The Cast instruction on {chip.name} {departure}")
+    if src is dst:
         raise _no_mode(chip, src, dst, goal.mode)
+    if chain := search.exact() or search.closest():
+        return _plan(goal, chain, f"No chain of instructions on {chip.name} is exact, so this is the closest")
+    if goal.mode == effective_mode(None, src, dst):
+        raise _no_chain(chip, src, dst)
+    raise _no_mode(chip, src, dst, goal.mode)
+
+
+def _plan(goal: Goal, chain: Chain, why_inexact: str) -> Plan:
     change = goal.changed_value(chain)
-    return Plan("aicore", chain, change and f"{lead}: {change}.")
+    return Plan("aicore", chain, f"{why_inexact}: {change}." if change else "")
 
 
 def _no_chain(chip: Chip, src: DType, dst: DType) -> ProgramError:
@@ -52,8 +56,10 @@ def _no_chain(chip: Chip, src: DType, dst: DType) -> ProgramError:
 
 def _no_mode(chip: Chip, src: DType, dst: DType, mode: str) -> ProgramError:
     direct = cast_refusal(chip, src, dst, mode) if chip.cast_modes(src, dst) else None
+    if direct and src is dst:
+        return refusal("unsupported", direct)
     no_chain = (
         f"No chain of instructions on {chip.name} rounds {src} to {dst} in the mode {mode}. "
         "Use another mode, or npusim.convert on the host."
     )
-    return refusal("unsupported", " ".join(filter(None, [direct, no_chain * (src is not dst or not direct)])))
+    return refusal("unsupported", f"{direct} {no_chain}" if direct else no_chain)

@@ -39,7 +39,7 @@ def _codes_of(values: Array, src: DType) -> Array:
 def _ordinary(src: DType, dst: DType, random: np.random.Generator) -> Array:
     """Magnitudes spread over what both types can hold, the small ones more thickly."""
     top = min(np.log2(largest(each)) if each.is_float else each.bits for each in (src, dst))
-    exponents = random.uniform(-4 * src.is_float, np.resize([min(top, 64), min(top, 16)], _ORDINARY))
+    exponents = random.uniform(-4 if src.is_float else 0, np.resize([min(top, 64), min(top, 16)], _ORDINARY))
     codes = _codes_of(2.0**exponents * random.choice([-1, 1], _ORDINARY), src)
     return codes | random.integers(0, 2, _ORDINARY, dtype=src.storage)  # float64 leaves a large integer even
 

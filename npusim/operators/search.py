@@ -1,4 +1,10 @@
-"""Searches a chip's Cast instructions, views and arithmetic for a chain that meets a goal."""
+"""Searches a chip's Cast instructions, views and arithmetic for a chain that meets a goal.
+
+Chains are tried cheapest first, as in Dijkstra's algorithm. A chain's state is what it has made of the goal's probe
+values, so two chains that give the same values in the same type are followed only once. The search for an exact chain
+drops any that has merged two probes which should end up different. If none is exact, a second search keeps the chains
+that do least harm.
+"""
 
 import heapq
 from collections import Counter
@@ -157,14 +163,16 @@ class ChainSearch:
         if not legal:
             return []
         mode = "ceil" if self.goal.dst.kind == "bool" else self.goal.mode
-        helpers = [] if dst is self.goal.dst else ["odd", "trunc"] if mode == "round" else ["odd"]
+        helpers = ["odd", "trunc"] if mode == "round" else ["odd"]
+        if dst is self.goal.dst:
+            helpers = []
         return [self._spelling_of(mode, src, dst) or legal[0], *(each for each in helpers if each in legal)]
 
     def _arithmetic(self, dtype: DType) -> list[tuple[str, int]]:
         dst = self.goal.dst
         if dst.kind == "bool":
             # Arithmetic on bfloat16 ignores the saturation flag, unlike a chain's step.
-            return [("abs", 0), ("min", 1)] * (dtype.name != "bfloat16")
+            return [] if dtype.name == "bfloat16" else [("abs", 0), ("min", 1)]
         if dst.is_integer and not self.goal.saturate and dst.bits < 16:
             # A wrapping product pushes the high bits out of an int16, and float16 then holds the rest exactly.
             op = {"int16": "mul", "float16": "div"}.get(dtype.name)
@@ -172,7 +180,8 @@ class ChainSearch:
         if not (dtype.is_integer and dst.is_integer and self.goal.saturate):
             return []
         (low, high), (own_low, own_high) = dst.limits, dtype.limits
-        return [("max", low)] * (low > own_low) + [("min", high)] * (high < own_high)
+        clamps = [("max", low)] if low > own_low else []
+        return [*clamps, ("min", high)] if high < own_high else clamps
 
     def _biases(self, dtype: DType) -> list[tuple[str, int]]:
         """An unsigned source can cross a signed Cast with half its range taken off, and then put back."""
@@ -180,7 +189,9 @@ class ChainSearch:
         if src.name not in ("uint16", "uint32") or dtype.kind == "uint" or self.goal.dst.kind == "bool":
             return []
         half = 2 ** (src.bits - 1)
-        return [("add", half)] if dtype.bits > src.bits else [("add", -half)] * (dtype.name == f"int{src.bits}")
+        if dtype.bits > src.bits:
+            return [("add", half)]
+        return [("add", -half)] if dtype.name == f"int{src.bits}" else []
 
     def _computes(self, op: str, dtype: DType) -> bool:
         """A chip that has no form with a scalar compares with a vector of constants."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from npusim.chips import Chip
 from npusim.errors import UsageError
-from npusim.isa import Buffer, round_up
+from npusim.isa import Buffer, Operand, Tensor, round_up
 from npusim.isa.instruction import elements_per_block
 from npusim.isa.operands import ub_overflow
 from npusim.machine import Ledger
@@ -26,8 +26,14 @@ class Share(NamedTuple):
     start: int
     elements: int
 
+    def operand(self, tensor: Tensor, element: int) -> Operand:
+        """That element of each core's part."""
+        core_stride = self.elements if len(self.cores) > 1 else 0
+        offset = tensor.dtype.nbytes(self.start - self.cores.start * core_stride + element)
+        return Operand(tensor, tensor.dtype, offset, core_step=tensor.dtype.nbytes(core_stride))
 
-class Slots(NamedTuple):
+
+class Buffers(NamedTuple):
     """UB's buffers. A cast that changes no bit has no outputs: it stores from its inputs."""
 
     inputs: list[Buffer]
@@ -49,7 +55,7 @@ class Split:
     exact_copies: bool  # with DataCopyPad, or else in whole blocks
     shares: list[Share]
     tile: int
-    slots: Slots
+    buffers: Buffers
 
     def summary(self) -> Tiling | None:
         if not self.shares:
@@ -59,13 +65,13 @@ class Split:
         return Tiling(
             cores=self.shares[-1].cores.stop,
             tile=self.tile,
-            buffers=len(self.slots.inputs),
+            buffers=len(self.buffers.inputs),
             core_elements=most,
             tiles=tiles + 1,
             last_tile=rest + 1,
             last_core_tiles=last_tiles + 1,
             last_core_last_tile=last_rest + 1,
-            ub_bytes=self.slots.nbytes,
+            ub_bytes=self.buffers.nbytes,
         )
 
 
@@ -97,33 +103,33 @@ class Tiler:
             why = f"{chip.name} has {chip.cores}; --set cores=N models a larger chip"
             cores = _positive("cores", cores, chip.cores, why)
         tile = self.stock_tile() if tile is None else round_up(_positive("tile", tile), self.granule)
-        slots = self.slots(tile)
-        if overflow := ub_overflow(slots.all, chip, self._advice()):
-            (ledger or Ledger()).report(overflow, fatal=slots.nbytes > _MOST_OVERFLOW_BYTES)
+        placed = self.buffers_for(tile)
+        if overflow := ub_overflow(placed.all, chip, self._advice()):
+            (ledger or Ledger()).report(overflow, fatal=placed.nbytes > _MOST_OVERFLOW_BYTES)
         if self.plan.engine == "aicore":
             elements = round_up(elements, self.granule)
-        return Split(elements, self.exact_copies, self._shares(elements, cores) if elements else [], tile, slots)
+        return Split(elements, self.exact_copies, self._shares(elements, cores) if elements else [], tile, placed)
 
     def _advice(self) -> str:
         tile = self.largest_tile()
         return f"With buffers={self.buffers}, the largest tile that fits is {tile:,} elements." if tile else ""
 
-    def slots(self, tile: int) -> Slots:
-        slots, address = Slots([], [], []), 0
+    def buffers_for(self, tile: int) -> Buffers:
+        placed, address = Buffers([], [], []), 0
         kinds = (
             ("in", [self.plan.src.bits] * self.buffers),
-            ("out", [self.plan.dst.bits] * self.buffers * bool(self._links)),
+            ("out", [self.plan.dst.bits] * self.buffers if self._links else []),
             ("temp", self._temporary_bits),
         )
-        for buffers, (name, widths) in zip(slots, kinds, strict=True):
+        for buffers, (name, widths) in zip(placed, kinds, strict=True):
             for index, bits in enumerate(widths):
                 buffers.append(Buffer(f"{name}{index}", address, round_up(ceil_div(tile * bits, 8))))
                 address += buffers[-1].nbytes
-        return slots
+        return placed
 
     def largest_tile(self) -> int:
         """In whole blocks of every buffer; 0 if not even one fits."""
-        return self.chip.ub_bytes // self.slots(self._block).nbytes * self._block
+        return self.chip.ub_bytes // self.buffers_for(self._block).nbytes * self._block
 
     def stock_tile(self) -> int:
         if not self.chip.stock_tiles_by_source:
@@ -134,8 +140,10 @@ class Tiler:
             reserved, scratch_bits = 160, 2 * sum(self._temporary_bits)
         elif dst.kind == "bool" and src is not dst:
             reserved, scratch_bits = 192, 10
+        elif dst is float64 and src is not dst:
+            reserved, scratch_bits = 128 + 32768, 0
         else:
-            reserved, scratch_bits = 128 + 32768 * (dst is float64 and src is not dst), 0
+            reserved, scratch_bits = 128, 0
         capacity = 8 * (self.chip.ub_bytes - reserved) // (self.buffers * (src.bits + dst.bits) + scratch_bits)
         register = 2048 // src.bits
         return max(self.granule, min(capacity // register * register, self.largest_tile()))

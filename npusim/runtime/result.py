@@ -64,6 +64,7 @@ class Result:
     overflow: str = ""
     tiling: Tiling | None = None
     data: CastData | None = None
+    convert: Callable[[Array], Array] | None = None  # what the program makes of any codes, if it treats each alike
 
     def timeline(self) -> Timing:
         """The timing with its `spans`, which only drawings need."""
@@ -71,12 +72,12 @@ class Result:
 
     @property
     def output(self) -> Array | None:
-        return self.data.after.array if self.data else None
+        return self.data.after.users_copy if self.data else None
 
     @cached_property
     def statistics(self) -> Statistics | None:
         """What the cast did to the numbers; None without data."""
-        return compare(*self.data) if self.data else None
+        return compare(*self.data, self.convert) if self.data else None
 
     @cached_property
     def trust(self) -> Trust:

@@ -68,7 +68,7 @@ def cast_file(
             for entry in file.entries:
                 if entry.name in chosen:
                     tensor = file.read(entry.name)
-                    tensor.array.flags.writeable = False  # so that `cast` need not copy it
+                    tensor.freeze()
                     with _naming(entry.name, when=file.is_checkpoint):
                         result = cast(tensor, dst, chip=chip, mode=mode, api=api, saturate=saturate, **tuning)
                     assert result.data and result.statistics

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+import npusim
 from npusim import codes, convert
 from npusim.numerics import typed
 from npusim.numerics.statistics import Statistics, compare
@@ -60,3 +61,16 @@ def test_statistics_add_up():
     a, b = [0.3, 500.0], [1e-9, 2.7]
     total = cast(a, "e4m3") + cast(b, "e4m3")
     assert total.to_dict() == pytest.approx(cast(a + b, "e4m3").to_dict())
+
+
+@pytest.mark.parametrize("dst", ["float8_e4m3fn", "int8", "float32", "bool"])
+def test_a_histogram_gives_what_comparing_every_element_does(dst):
+    x = np.random.default_rng(0).integers(0, 2**16, 30_000, np.uint16).view(np.float16)
+    result = npusim.cast(x, dst, chip="atlas-350")
+    assert result.statistics.to_dict() == pytest.approx(compare(*result.data).to_dict())
+
+
+def test_changing_the_output_does_not_change_the_statistics():
+    result = npusim.cast(np.float32([1, 2, 3]), "float16")
+    result.output[:] = 0
+    assert (result.statistics.became_zero, result.statistics.max_error) == (0, 0)

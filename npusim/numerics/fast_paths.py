@@ -13,7 +13,7 @@ import numpy as np
 from npusim.numerics.formats import Array, DType, bfloat16, float32, float64
 from npusim.numerics.rounding import fit_integer
 
-Shortcut = Callable[[Array, Array], bool]
+FastPath = Callable[[Array, Array], bool]
 
 
 def _nudged_away(values: Array) -> Array:
@@ -34,12 +34,14 @@ _BELOW_FLOAT32 = 2**29 - 1  # the mantissa bits that only float64 has
 _ONE, _SIXTEEN, _UNDER_HALF = (np.array(n, np.uint32) for n in (1, 16, 0x7FFF))
 
 
-def find_shortcut(
+def find_fast_path(
     src: DType, dst: DType, mode: str, saturate: bool, from_float32: Callable[[Array, Array], object]
-) -> Shortcut | None:
+) -> FastPath | None:
     """`from_float32` is the same conversion from float32."""
     if src.is_integer and dst.is_integer and src.bits > 4:
         return partial(_between_integers, src, dst, saturate)
+    if (src, dst) == (bfloat16, float32):
+        return _from_bfloat16
     if src.bits < 32:
         return None
     if dst.kind == "bool":
@@ -55,6 +57,12 @@ def find_shortcut(
     if is_exact or (dst in (float32, float64) and mode == "rint" and not can_clamp):
         return partial(_on_the_host, src, dst)
     return None
+
+
+def _from_bfloat16(codes: Array, out: Array) -> bool:
+    out[:] = codes
+    out <<= _SIXTEEN
+    return not math.isnan(np.maximum.reduce(out.view(np.float32)))
 
 
 def _to_bfloat16(codes: Array, out: Array) -> bool:
