@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import conversion, scaling, speed, sweeps
+from benchmarks import checkpoints, conversion, scaling, speed, sweeps, user_kernels
 from benchmarks.markdown import DOCS, table, verdict
 from npusim.files import write_text
 
 PAGE = DOCS / "performance.md"
 INTRODUCTION = """# Performance
 
-How fast npusim itself runs. `python -m benchmarks performance` writes this page; `conversion`, `speed`, `scaling` or
-`sweeps` in its place renews one section. Ratios come from one run, in which the two sides take turns.
+How fast npusim itself runs. `python -m benchmarks performance` writes this page; a section's name in its
+place renews that one, and `--help` lists the names. Ratios come from one run, in which the two sides alternate.
 """
 
 
@@ -70,6 +70,8 @@ def _sweeps() -> list[str]:
 
 
 SECTIONS = {
+    "checkpoints": ("Checkpoints", checkpoints.section),
+    "kernels": ("Kernels", user_kernels.section),
     "conversion": ("Converting", _conversion),
     "speed": ("Casts and estimates", _speed),
     "scaling": ("Long programs", _scaling),

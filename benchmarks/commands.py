@@ -1,0 +1,77 @@
+"""Runs whole commands, of this tree or of the first release, and measures each from start to exit."""
+
+import io
+import os
+import statistics
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parents[1]
+FIRST_RELEASE = "0bd80ee"
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+class Command(NamedTuple):
+    """Python's arguments, and the tree whose npusim it imports."""
+
+    arguments: Sequence[object]
+    tree: Path = ROOT
+
+
+class Usage(NamedTuple):
+    seconds: float
+    peak_bytes: float
+    output: str
+
+
+def npusim_command(*arguments: object, tree: Path = ROOT) -> Command:
+    return Command(["-m", "npusim", *arguments], tree)
+
+
+def run(command: Command) -> Usage:
+    line = [sys.executable, *map(str, command.arguments)]
+    environment = os.environ | {"PYTHONPATH": str(command.tree)}
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(line, cwd=command.tree, env=environment, stdout=output, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        errors.seek(0)
+        if process.returncode:
+            raise RuntimeError(f"{' '.join(line)} failed:\n{errors.read()}")
+        return Usage(seconds, usage.ru_maxrss * 1024, output.read())
+
+
+def alternately(*commands: Command, rounds: int = 3) -> list[Usage]:
+    """Each command's median. They alternate, since a shared machine's speed drifts."""
+    runs = zip(*([run(command) for command in commands] for _ in range(rounds)), strict=True)
+    return [
+        Usage(statistics.median(each.seconds for each in own), max(each.peak_bytes for each in own), own[0].output)
+        for own in runs
+    ]
+
+
+@contextmanager
+def first_release() -> Iterator[Path]:
+    """A temporary copy of that commit, already compiled to bytecode."""
+    archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=ROOT, check=True, capture_output=True).stdout
+    with tempfile.TemporaryDirectory() as folder:
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
+        run(Command(["-m", "compileall", "-q", "npusim"], Path(folder)))
+        yield Path(folder)
+
+
+def model_folder() -> Path:
+    from huggingface_hub import snapshot_download
+
+    return Path(snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors", "*.txt"]))
