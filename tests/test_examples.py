@@ -6,7 +6,7 @@ import pytest
 
 from npusim.frontends.scripts import run_script
 from npusim.frontends.trace import run_trace, write_trace
-from npusim.jit.arguments import GlobalMemory
+from npusim.kernel.arrays import GlobalMemory
 from npusim.numerics import TypedArray
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))

@@ -16,6 +16,7 @@ from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec
 from npusim.files.disk import reading
 from npusim.jit.torch_devices import npu_as_cpu
 from npusim.runtime import Device, Result, active_device
+from npusim.runtime.allocations import sharing_allocations
 from npusim.runtime.host import Host, hosts
 
 _SAME_PATH = """asc asc.codegen asc.codegen.errors asc.experimental asc.lib asc.lib.profiling asc.lib.runtime
@@ -84,9 +85,6 @@ class _Script(Host):
     def launched(self, result: Result) -> None:
         self.collect(result)
 
-    def namespace(self, device: Device) -> object:
-        return self  # its launches go into one trace, whichever devices they ran on
-
     def collect(self, *others: Result) -> None:
         """Brings `results` up to date. `others` ran on devices that the script made itself."""
         self.results |= dict.fromkeys([*self._device.results[self._collected :], *others])
@@ -109,6 +107,7 @@ def run_script(
         Path(path).read_bytes()
     options = {"overrides": overrides, "allow": allow, "strict": strict, "cache": cache}
     with vendor_imports(), ExitStack() as stack:
+        stack.enter_context(sharing_allocations())
         script = _Script(stack, chip, options)
         hosts.append(script)
         stack.callback(hosts.remove, script)

@@ -53,7 +53,7 @@ def run_trace(
     """
     trace = read_trace(path, chip, overrides, parameters)
     programs = [program for recording in trace.recordings for program in recording.programs]
-    gm = _initial_memory(programs, inputs or {}, seed) if values else None
+    memory = _Memory(programs, inputs or {}, seed) if values else None
     results: list[Result] = []
     for recording in trace.recordings:
         state = cache or recording.cache
@@ -62,14 +62,19 @@ def run_trace(
             ledger = device.ledger()
             if position in recording.findings:
                 ledger.report(recording.findings[position])
+            gm = memory.tensors_of(program) if memory else None
             if gm is not None:
                 for copy in program.host_copies:
                     gm[copy.dst][copy.dst_offset :][: copy.length] = gm[copy.src][copy.src_offset :][: copy.length]
             results.append(device.launch(program, gm, ledger))
-    if gm is None:
+    if memory is None:
         return TraceRun(results, {})
-    last = {tensor.name: tensor for program in programs for tensor in program.tensors}
-    return TraceRun(results, {name: TypedArray.from_bytes(gm[name], t.dtype, t.shape) for name, t in last.items()})
+    last = {tensor.name: (program, tensor) for program in programs for tensor in program.tensors}
+    tensors = {
+        name: TypedArray.from_bytes(memory.bytes_of(program, tensor), tensor.dtype, tensor.shape)
+        for name, (program, tensor) in last.items()
+    }
+    return TraceRun(results, tensors)
 
 
 def write_trace(results: Result | Sequence[Result], path: PathLike, names: Sequence[str] | None = None) -> None:
@@ -85,26 +90,44 @@ def write_trace(results: Result | Sequence[Result], path: PathLike, names: Seque
     write_text(path, trace_text(recordings))
 
 
-def _initial_memory(programs: list[Program], inputs: Mapping[str, object], seed: int) -> dict[str, Array]:
-    tensors: dict[str, Tensor] = {}
-    sizes: dict[str, int] = {}
-    for tensor in (tensor for program in programs for tensor in program.tensors):
-        tensors.setdefault(tensor.name, tensor)
-        sizes[tensor.name] = max(tensor.nbytes, sizes.get(tensor.name, 0))
-    for name in inputs.keys() - tensors.keys():
-        raise unknown_name("tensor", name, tensors)
-    if sum(sizes.values()) > MOST_DATA_BYTES:
-        raise UsageError(
-            f"The trace's tensors take {sum(sizes.values()):,} bytes, and a run with values holds at most "
-            f"{MOST_DATA_BYTES >> 30} GiB. Shrink them, or time it without data (--timing-only)."
-        )
-    gm = {name: np.zeros(size, np.uint8) for name, size in sizes.items()}
-    for name, given in inputs.items():
-        data = _given(tensors[name], given).to_bytes()
-        gm[name][: data.size] = data
-    for name in _read_first(programs) - inputs.keys():
-        _generate(tensors[name], gm[name], seed)
-    return gm
+class _Memory:
+    """The bytes of a trace's allocations, with its inputs in them."""
+
+    def __init__(self, programs: list[Program], inputs: Mapping[str, object], seed: int) -> None:
+        first: dict[str, tuple[Program, Tensor]] = {}  # each tensor as it is first declared
+        self._extents: dict[str, range] = {}
+        for program in programs:
+            for tensor in program.tensors:
+                first.setdefault(tensor.name, (program, tensor))
+                allocation, start = program.place_of(tensor.name)
+                known = self._extents.get(allocation, range(start, start))
+                self._extents[allocation] = range(min(known.start, start), max(known.stop, start + tensor.nbytes))
+        for name in inputs.keys() - first.keys():
+            raise unknown_name("tensor", name, first)
+        total = sum(map(len, self._extents.values()))
+        if total > MOST_DATA_BYTES:
+            raise UsageError(
+                f"The trace's tensors take {total:,} bytes, and a run with values holds at most "
+                f"{MOST_DATA_BYTES >> 30} GiB. Shrink them, or time it without data (--timing-only)."
+            )
+        self._bytes = {allocation: np.zeros(len(extent), np.uint8) for allocation, extent in self._extents.items()}
+
+        # Where tensors share bytes, one that is given wins over one that is generated, and then the earlier one.
+        generated, latest_first = _read_first(programs) - inputs.keys(), list(reversed(first.values()))
+        for program, tensor in latest_first:
+            if tensor.name in generated:
+                _generate(tensor, self.bytes_of(program, tensor), seed)
+        for program, tensor in latest_first:
+            if tensor.name in inputs:
+                data = _given(tensor, inputs[tensor.name]).to_bytes()
+                self.bytes_of(program, tensor)[: data.size] = data
+
+    def bytes_of(self, program: Program, tensor: Tensor) -> Array:
+        allocation, start = program.place_of(tensor.name)
+        return self._bytes[allocation][start - self._extents[allocation].start :][: tensor.nbytes]
+
+    def tensors_of(self, program: Program) -> dict[str, Array]:
+        return {tensor.name: self.bytes_of(program, tensor) for tensor in program.tensors}
 
 
 def _read_first(programs: list[Program]) -> set[str]:

@@ -9,13 +9,14 @@ from types import FunctionType
 from typing import Any
 
 from npusim.errors import ProgramError, unknown_name
-from npusim.jit.arguments import GlobalMemory, is_array, run_time_scalar
+from npusim.jit.arguments import GlobalAddress, is_array, run_time_scalar
 from npusim.jit.block import run_as, running_block
 from npusim.jit.loops import Range
 from npusim.jit.scalars import scalar_max, scalar_min, whole
 from npusim.jit.source import caller, raised_at
 from npusim.jit.types import ConstExpr, unwrapped
 from npusim.kernel import Launch, Options
+from npusim.kernel.arrays import GlobalMemory
 from npusim.kernel.errors import (
     CodegenError,
     KernelRuntimeError,
@@ -23,8 +24,9 @@ from npusim.kernel.errors import (
     LaunchError,
 )
 from npusim.kernel.launch import check_block_count
+from npusim.numerics import typed
 from npusim.runtime import Device, Result, active_device
-from npusim.runtime.host import KernelWarning, announce, hosts, launch_device
+from npusim.runtime.host import KernelWarning, announce, launch_device
 
 KERNEL_BUILTINS: dict[str, Any] = {"range": Range, "min": scalar_min, "max": scalar_max}
 _DEFAULTS = {"insert_sync": None, "auto_sync": True, "reuse_alloc": 0, "reuse_ub": False, "reuse_ub_in_out": False}
@@ -81,13 +83,9 @@ class Kernel:
         options = self._options | {name: kwargs.pop(name) for name in _OPTIONS if name in kwargs}
         device = launch_device()
         memory, call = self._bound(args, kwargs, device)
-        launch = Launch(
-            self.fn.__name__, blocks, device, memory.tensors, memory.bytes, _compiled_with(options), caller()
-        )
+        launch = Launch(self.fn.__name__, blocks, device, memory, _compiled_with(options), caller())
         try:
             launch.run(lambda block: run_as(block, call))
-            if not launch.failed:
-                memory.copy_back()
             result = launch.finish()
         except ProgramError as error:
             raise LaunchError(error.findings).with_traceback(error.__traceback__) from None
@@ -112,9 +110,10 @@ class Kernel:
         names += [f"argument{position}" for position in range(len(names), len(bound.args))]
         given = dict(zip(names, bound.args, strict=True)) | bound.kwargs
         run_time = {name: value for name, value in given.items() if not self._is_constant(name, value)}
-        arrays = {name: value for name, value in run_time.items() if is_array(value)}
-        memory = GlobalMemory(arrays, hosts[-1].namespace(device))
-        values = {name: unwrapped(value) for name, value in given.items()} | memory.addresses
+        arrays = {name: typed(value) for name, value in run_time.items() if is_array(value)}
+        memory = GlobalMemory(arrays, device.allocations)
+        values = {name: unwrapped(value) for name, value in given.items()}
+        values |= {name: GlobalAddress(memory.operands[name], each.array.size) for name, each in arrays.items()}
         values |= {name: run_time_scalar(name, value) for name, value in run_time.items() if not is_array(value)}
         return memory, partial(self._body, *(values.pop(name) for name in names), **values)
 

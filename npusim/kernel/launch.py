@@ -1,9 +1,10 @@
 """One launch of a user's kernel: its blocks run, then their instructions are checked and timed as a program."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from npusim.errors import Location, ProgramError
-from npusim.isa import Instruction, Tensor
+from npusim.isa import Instruction
+from npusim.kernel.arrays import GlobalMemory
 from npusim.kernel.block import Block, Options, Shared
 from npusim.kernel.errors import KernelValueError
 from npusim.kernel.flags import FlagPlacer
@@ -25,30 +26,17 @@ def check_block_count(blocks: int) -> None:
 
 
 class Launch:
-    """`gm` holds the bytes of `tensors`, which the kernel changes in place. `where` is the line that launches it."""
+    """The kernel changes the arrays of `memory` in place. `where` is the line that launches it."""
 
     def __init__(
-        self,
-        name: str,
-        blocks: int,
-        device: Device,
-        tensors: Sequence[Tensor],
-        gm: dict[str, Array],
-        options: Options,
-        where: Location,
+        self, name: str, blocks: int, device: Device, memory: GlobalMemory, options: Options, where: Location
     ) -> None:
         check_block_count(blocks)
-        device.check_fits(sum(tensor.nbytes for tensor in tensors))
-        self._name, self._blocks, self._device, self._tensors = name, blocks, device, tuple(tensors)
-        self._where = where
-        self._machine = Machine(device.chip, gm, device.ledger())
-        self._shared = Shared(blocks, options, BufferNames(gm), FlagPlacer(device.chip))
+        device.check_fits(sum(tensor.nbytes for tensor in memory.tensors))
+        self._name, self._blocks, self._device, self._memory, self._where = name, blocks, device, memory, where
+        self._machine = Machine(device.chip, memory.bytes, device.ledger())
+        self._shared = Shared(blocks, options, BufferNames(memory.bytes), FlagPlacer(device.chip))
         self._bodies: dict[int, tuple[Instruction, ...]] = {}
-
-    @property
-    def failed(self) -> bool:
-        """Whether an error has been found while the blocks ran."""
-        return self._machine.ledger.failed
 
     def run(self, kernel: Callable[[Block], object], ub_of: Callable[[int], Array] | None = None) -> None:
         """Calls `kernel` with each block. One that waits at a SyncAll keeps its thread, and the next gets another.
@@ -77,7 +65,10 @@ class Launch:
 
     def finish(self) -> Result:
         """Checks and times what the blocks issued."""
-        return self._device.finish(Program(self._name, self._tensors, self._groups()), self._machine)
+        if not self._machine.ledger.failed:
+            self._memory.copy_back()
+        program = Program(self._name, tuple(self._memory.tensors), self._groups())
+        return self._device.finish(program, self._machine, self._memory.aliases)
 
     def _groups(self) -> tuple[Group, ...]:
         bodies = [self._bodies[index] for index in range(self._blocks)]

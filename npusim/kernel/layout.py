@@ -10,6 +10,7 @@ from npusim.kernel.errors import NotModelledError
 from npusim.machine import Core
 from npusim.numerics import DType
 from npusim.numerics.formats import uint8
+from npusim.runtime.allocations import unused_name
 
 # Past either of these, a block that has overflowed stops at once.
 _MOST_TIMES_UB = 64
@@ -21,17 +22,6 @@ def ub_position(position: str) -> str:
     if position not in ("VECIN", "VECOUT", "VECCALC"):
         raise NotModelledError(f"npusim models UB only, not TPosition.{position}. Use VECIN, VECOUT or VECCALC.")
     return position
-
-
-def unused_name(wanted: str, taken: set[str]) -> str:
-    """Takes `wanted`, with a number after it if need be."""
-    name = wanted if wanted.isascii() else "unnamed"
-    stem, number = name, 1
-    while name in taken:
-        number += 1
-        name = f"{stem}_{number}"
-    taken.add(name)
-    return name
 
 
 class BufferNames:

@@ -5,6 +5,5 @@ from npusim.machine.hazards import check_hazards
 from npusim.machine.ledger import Ledger
 from npusim.machine.machine import Machine
 from npusim.machine.quick_proof import is_hazard_free
-from npusim.machine.shared_bytes import SharedBytes
 
-__all__ = ["Core", "Ledger", "Machine", "SharedBytes", "check_hazards", "is_hazard_free"]
+__all__ = ["Core", "Ledger", "Machine", "check_hazards", "is_hazard_free"]

@@ -18,7 +18,7 @@ from npusim.chips import BLOCK_BYTES, Chip
 from npusim.errors import Finding, Location
 from npusim.isa import Access, Buffer, Copy, Flag, GetValue, Instruction, Operand, Repeats
 from npusim.isa.instruction import UNSET
-from npusim.isa.operands import ub_overflow
+from npusim.isa.operands import Iterations, ub_overflow
 from npusim.isa.ordering import FlagInstruction
 from npusim.isa.vector import VectorInstruction
 from npusim.machine.fenced_core import FencedCore
@@ -85,8 +85,8 @@ class CheckedCore(FencedCore):
         self._stores_made = 0
         self._legal_flags: set[Flag] = set()  # most of a kernel's instructions set or wait for one of these
 
-    def step(self, instruction: Instruction, turn: int = 0) -> Array | None:
-        self._turn = turn
+    def step(self, instruction: Instruction, iterations: Iterations = ()) -> Array | None:
+        self._iterations = iterations
         if self.ledger.failed:
             self.ledger.go_on()
         elif isinstance(instruction, FlagInstruction):
@@ -113,7 +113,7 @@ class CheckedCore(FencedCore):
             gm, facts = copy.dst, self._facts_of(structs.replace(copy, dst=_near_the_start(copy.dst)))
         else:
             return False
-        start = gm.address(self.block, self._turn)
+        start = gm.address(self.block, self._iterations)
         if not facts.is_clean or facts.gm_reach is None or not 0 <= start <= gm.limit - facts.gm_reach:
             return False
         if loads:

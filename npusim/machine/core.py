@@ -8,6 +8,7 @@ from npusim.chips import Chip
 from npusim.errors import Finding
 from npusim.isa import Buffer, Control, Instruction, Operand
 from npusim.isa.instruction import POISON
+from npusim.isa.operands import Iterations
 from npusim.machine.ledger import Ledger
 from npusim.numerics import Array
 from npusim.numerics.formats import uint8
@@ -25,17 +26,17 @@ class Core:
         self.control = Control(*chip.default_saturation)
         self.deq_scale = 1.0 if chip.deq_scale_preset else None
         self._fill = fill
-        self._turn = 0
+        self._iterations: Iterations = ()
 
-    def step(self, instruction: Instruction, turn: int = 0) -> Array | None:
-        self._turn = turn
+    def step(self, instruction: Instruction, iterations: Iterations = ()) -> Array | None:
+        self._iterations = iterations
         return instruction.execute(self)
 
     def view(self, operand: Operand) -> Array:
         memory = operand.memory
         if isinstance(memory, Buffer) and memory.address + memory.nbytes <= len(self.ub):
             return self.ub[memory.address + operand.offset :]
-        return self.memory_of(operand)[operand.address(self.block, self._turn) :]
+        return self.memory_of(operand)[operand.address(self.block, self._iterations) :]
 
     def memory_of(self, operand: Operand) -> Array:
         memory = operand.memory

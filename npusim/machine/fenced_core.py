@@ -28,7 +28,7 @@ class FencedCore(Core):
 
     def offset_of(self, operand: Operand) -> int:
         """From the start of its tensor or buffer."""
-        return operand.address(self.block, self._turn) if operand.in_gm else operand.offset
+        return operand.address(self.block, self._iterations) if operand.in_gm else operand.offset
 
     def fenced(self, action: Callable[[Core], Array | None], outside: Sequence[Access]) -> Array | None:
         """Runs `action`, whose accesses in `outside` belong to operands that are out of bounds."""
@@ -39,7 +39,7 @@ class FencedCore(Core):
             copy = self._padded_copies.setdefault(operand, np.full(reach, self._fill, np.uint8))
             first, last = max(0, -offset), min(reach, operand.limit - offset)
             if first < last and (not operand.in_gm or operand.memory.name in self.gm):
-                start = operand.address(self.block, self._turn)
+                start = operand.address(self.block, self._iterations)
                 inside = self.memory_of(operand)[start + first : start + last]
                 copy[first:last] = inside
                 if writes:

@@ -8,6 +8,7 @@ from npusim.chips import Chip
 from npusim.errors import Finding
 from npusim.isa import PIPES, Barrier, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag
 from npusim.isa.instruction import SELF_ORDERED
+from npusim.isa.operands import Iterations
 from npusim.program import Body, unrolled
 
 # For each pipe, the position up to which its instructions are known to be complete.
@@ -22,7 +23,7 @@ class Event(NamedTuple):
     epoch: int
     position: int
     instruction: Instruction
-    turn: int
+    iterations: Iterations
     pipe: int
     clock: Clock
 
@@ -56,19 +57,19 @@ class BlockOrder:
         self._queues: dict[Pipe, deque[Event]] = {pipe: deque() for pipe in PIPES}
         self._raised: dict[Flag, Event] = {}
         self._lost_set: Instruction | None = None
-        for position, (instruction, turn) in enumerate(unrolled(body)):
-            self._issue(position, instruction, turn, chip.queue_depth)
+        for position, (instruction, iterations) in enumerate(unrolled(body)):
+            self._issue(position, instruction, iterations, chip.queue_depth)
             if self.hangs:
                 return
         self._finish()
 
-    def _issue(self, position: int, instruction: Instruction, turn: int, depth: int) -> None:
+    def _issue(self, position: int, instruction: Instruction, iterations: Iterations, depth: int) -> None:
         pipe = instruction.pipe
         if isinstance(instruction, SyncAll) or (isinstance(instruction, Barrier) and instruction.on is None):
             return self._drain_all(position, instruction)
         queue = self._queues[pipe]
         clock = self._clocks["scalar"]  # whatever the scalar unit has seen precedes what it issues
-        queue.append(Event(self._block, len(self.syncs), position, instruction, turn, PIPE_INDEX[pipe], clock))
+        queue.append(Event(self._block, len(self.syncs), position, instruction, iterations, PIPE_INDEX[pipe], clock))
         self._advance(pipe)
         if self._queues["scalar"] or len(queue) > depth:
             self._hang()

@@ -1,12 +1,13 @@
 """Races and deadlocks: could the pipes and cores, at other speeds, give other bytes or hang?"""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from npusim.chips import Chip
 from npusim.errors import Finding
 from npusim.isa import PIPES, Flag, SetValue, SyncAll
 from npusim.isa.instruction import VENDOR_PIPE_NAMES
+from npusim.machine.aliases import Alias
 from npusim.machine.happens_before import BlockOrder, Event
 from npusim.machine.ledger import Ledger
 from npusim.program import Program
@@ -17,11 +18,15 @@ _VERBS = {"read": "reads", "write": "writes", "atomic": "updates"}
 
 
 def check_hazards(
-    program: Program, chip: Chip, ledger: Ledger, changed_earlier: Collection[tuple[int, int]] | None = None
+    program: Program,
+    chip: Chip,
+    ledger: Ledger,
+    changed_earlier: Collection[tuple[int, int]] | None = None,
+    aliases: Mapping[str, Alias] | None = None,
 ) -> None:
     """Note every hazard. Without the values' `changed_earlier`, no store counts as merely redundant."""
     if ledger.failed:
-        return  # a stray or illegal access would show up again as a race
+        return  # an illegal access, or one out of bounds, would show up again as a race
     gm: dict[str, list[Touch[Event]]] = defaultdict(list)
     syncs = []
     for block, body in program.bodies():
@@ -37,18 +42,24 @@ def check_hazards(
                 if space is not None and access.writes:
                     stores += 1
                     restores = kind == "write" and not (changed_earlier is None or (block, stores) in changed_earlier)
-                address = access.operand.address(block, event.turn)
-                (ub if space is None else gm[space]).append(
-                    Touch(event, (block, event.pipe), kind, access, address, restores)
-                )
+                address = access.operand.address(block, event.iterations)
+                if aliases and space is not None and space in aliases:
+                    alias, restores = aliases[space], False  # the values kept no record across two tensors
+                    spans = alias.spans(access.spans + address)
+                    if not len(spans):
+                        continue
+                    space, address = alias.space, int(spans[0, 0])
+                    access = access._replace(spans=spans - address)
+                touch = Touch(event, (block, event.pipe), kind, access, address, restores)
+                (ub if space is None else gm[space]).append(touch)
         _note_races(ub, ledger)
 
     if stuck := _stuck_sync(syncs, program.blocks, chip):
         ledger.note(stuck, fatal=True)
         return
-    for touches in gm.values():
+    for tensor, touches in gm.items():
         touches.sort(key=lambda touch: touch.who.epoch)  # the order in which the values ran
-        _note_races(touches, ledger)
+        _note_races(touches, ledger, tensor)
         for finding in _shared_cache_lines(touches):
             ledger.note(finding)
 
@@ -65,18 +76,20 @@ def _stuck_sync(syncs: list[tuple[int, list[SyncAll]]], blocks: int, chip: Chip)
     return None
 
 
-def _note_races(touches: list[Touch[Event]], ledger: Ledger) -> None:
+def _note_races(touches: list[Touch[Event]], ledger: Ledger, tensor: str | None = None) -> None:
+    """Addresses count from the start of `tensor`, or else of UB."""
     for conflict in conflicts(touches):
         if not conflict.later.who.follows(conflict.earlier.who):
-            ledger.note(_describe(conflict))
+            ledger.note(_describe(conflict, tensor))
 
 
-def _describe(conflict: Conflict[Event]) -> Finding:
+def _describe(conflict: Conflict[Event], tensor: str | None) -> Finding:
     earlier, later, start, stop = conflict
     first, second = earlier.who, later.who
     operand = later.access.operand
     base = 0 if operand.in_gm else operand.address() - operand.offset
-    place = f"bytes {start - base:,} to {stop - base:,} of {operand.memory.name} in {'GM' if operand.in_gm else 'UB'}"
+    memory = f"{tensor} in GM" if operand.in_gm else f"{operand.memory.name} in UB"
+    place = f"bytes {start - base:,} to {stop - base:,} of {memory}"
     locations = second.instruction.where, first.instruction.where
     crosses_cores = first.block != second.block
     if crosses_cores and earlier.kind == "write" and later.restores:
@@ -85,7 +98,7 @@ def _describe(conflict: Conflict[Event]) -> Finding:
 
     def side(event: Event) -> str:
         at = f" at {event.instruction.where}" if event.instruction.where else ""
-        core = f" of core {event.block}" * crosses_cores
+        core = f" of core {event.block}" if crosses_cores else ""
         return f"{event.instruction.name} on {VENDOR_PIPE_NAMES[PIPES[event.pipe]]}{core}{at}"
 
     if crosses_cores:

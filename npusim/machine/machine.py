@@ -44,7 +44,7 @@ class Machine:
 
     def _until_each_sync(self, block: int, body: Body) -> Iterator[bool]:
         step = self.core(block).step
-        for instruction, turn in unrolled(body):
-            step(instruction, turn)
+        for instruction, iterations in unrolled(body):
+            step(instruction, iterations)
             if isinstance(instruction, SyncAll):
                 yield True

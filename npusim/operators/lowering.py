@@ -106,7 +106,8 @@ class Lowering:
     def _launch(self, device: Device, stage: Stage, ledger: Ledger) -> Result:
         name, src, dst = stage
         x = src.allocation.tensor(device, "self" if src is self.source else "workspace", src)
-        y = dst.allocation.tensor(device, "out" if dst is self.out else "workspace", dst)
+        role = "out" if dst is self.out else "workspace"
+        y = x if dst.allocation is src.allocation else dst.allocation.tensor(device, role, dst)
         gm = {x.name: src.allocation.data, y.name: dst.allocation.data}
         if name != "cast":
             return device.launch(move_program(name, device.chip, src, x, dst, y), gm, ledger, checked=False)
@@ -115,6 +116,7 @@ class Lowering:
         for tensor, view in ((x, src), (y, dst)):
             if view.bytes.start + view.dtype.nbytes(split.elements) > gm[tensor.name].size:
                 gm[tensor.name] = np.pad(gm[tensor.name], (0, tensor.nbytes - view.allocation.size))
+                device.allocations.add_copy(gm[tensor.name], view.allocation.data)
         program = _placed(cast_program(device.chip, self.plan, split, dst.layout.shape), (x, src), (y, dst))
         result = device.launch(program, gm, ledger, checked=False)
         if gm[y.name] is not dst.allocation.data:

@@ -1,10 +1,7 @@
 """Device memory: allocations, pointers into them, and strided views of their bytes."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -18,17 +15,13 @@ from npusim.runtime import Device
 # A kernel that moves whole blocks of its narrowest type runs at most this far past the end of a tensor.
 _OVERSHOOT_BYTES = 512
 _MOST_POISONED = 1 << 30  # a larger pool starts as zeros, which cost the host nothing until they are written
-_serials: WeakKeyDictionary[Device, Iterator[int]] = WeakKeyDictionary()
-
-Names = WeakKeyDictionary[Device, Tensor]
 
 
 class Allocation:
     """Bytes of GM. They take host memory only once they are used, and start out as poison."""
 
-    def __init__(self, size: int, data: Array | None = None, names: Names | None = None) -> None:
+    def __init__(self, size: int, data: Array | None = None) -> None:
         self.size, self.freed, self._data = size, False, data
-        self._tensors: Names = WeakKeyDictionary() if names is None else names
 
     @property
     def data(self) -> Array:
@@ -42,16 +35,13 @@ class Allocation:
         self.freed, self._data = True, None
 
     def tensor(self, device: Device, role: str, view: "View") -> Tensor:
-        """What programs call it. L2 goes by name, so it keeps the name of its first role on each device."""
-        if device not in self._tensors:
-            dtype = uint8 if role == "workspace" else view.dtype
-            is_whole = dtype is view.dtype and view.layout.is_contiguous and view.bytes == range(self.size)
-            shape = view.layout.shape if is_whole else (self.size * 8 // dtype.bits,)
-            nbytes = round_up(self.size) + (0 if device.chip.copy_pad_bits >= 64 else _OVERSHOOT_BYTES)
-            self._tensors[device] = Tensor(
-                f"{role}_{next(_serials.setdefault(device, count(1)))}", dtype, shape, nbytes
-            )
-        return self._tensors[device]
+        """All of it, as a launch's tensor. It keeps the name of its first role."""
+        dtype = uint8 if role == "workspace" else view.dtype
+        is_whole = dtype is view.dtype and view.layout.is_contiguous and view.bytes == range(self.size)
+        shape = view.layout.shape if is_whole else (self.size * 8 // dtype.bits,)
+        nbytes = round_up(self.size) + (0 if device.chip.copy_pad_bits >= 64 else _OVERSHOOT_BYTES)
+        name = device.allocations.tensor_name(self.data, self.data.ctypes.data, role, numbered=True)
+        return Tensor(name, dtype, shape, nbytes)
 
 
 @dataclass(frozen=True, repr=False)

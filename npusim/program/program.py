@@ -1,8 +1,10 @@
 """A launch: tensors in GM, and the instructions of each block."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -44,6 +46,13 @@ class HostCopy(Struct, frozen=True):
     length: int
 
 
+class Place(NamedTuple):
+    """Where a tensor starts in GM: an allocation of the device, and an offset that may be negative."""
+
+    allocation: str
+    start: int = 0
+
+
 @dataclass(frozen=True)
 class Program:
     """`groups` cover the blocks from 0 up, in order."""
@@ -52,6 +61,17 @@ class Program:
     tensors: tuple[Tensor, ...]
     groups: tuple[Group, ...]
     host_copies: tuple[HostCopy, ...] = ()
+    places: tuple[tuple[str, Place], ...] = ()  # of the tensors that do not start an allocation of their own name
+
+    def placed(self, places: Mapping[str, Place]) -> "Program":
+        return replace(self, places=tuple((name, place) for name, place in places.items() if place != Place(name)))
+
+    def place_of(self, tensor: str) -> Place:
+        return self._places.get(tensor) or Place(tensor)
+
+    @cached_property
+    def _places(self) -> dict[str, Place]:
+        return dict(self.places)
 
     @property
     def blocks(self) -> int:

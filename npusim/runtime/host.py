@@ -27,10 +27,6 @@ class Host:
         """For a launch outside any `with device` block."""
         return Device(self._chip or DEFAULT_CHIP)
 
-    def namespace(self, device: Device) -> object:
-        """What an array keeps its name within."""
-        return device
-
     def launched(self, result: Result) -> None:
         pass
 

@@ -1,16 +1,17 @@
-"""A simulated card: it launches programs, and carries L2's state from one to the next."""
+"""A simulated card: it owns GM's allocations, launches programs, and carries L2's state from one to the next."""
 
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar, Token
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec, load_chip
 from npusim.errors import UsageError
-from npusim.machine import Ledger, Machine, SharedBytes, check_hazards, is_hazard_free
+from npusim.machine import Ledger, Machine, check_hazards, is_hazard_free
+from npusim.machine.aliases import Alias, overlapping_tensors
 from npusim.numerics import Array
 from npusim.program import Program, written_out
+from npusim.runtime.allocations import allocations_for_device
 from npusim.runtime.result import Result, Start
 from npusim.timing import L2, Timing, time_launch
 
@@ -35,7 +36,7 @@ class Device:
         self.l2 = L2(self.chip, cache)
         self._start = Start(self.l2.state, shortcuts)
         self.results: list[Result] = []
-        self._shared_bytes = SharedBytes()
+        self.allocations = allocations_for_device()
         self._tokens: list[Token[Device | None]] = []
 
     def __enter__(self) -> Self:
@@ -67,15 +68,20 @@ class Device:
                         machine.ledger.report(fault)
         return self.finish(program, machine)
 
-    def finish(self, program: Program, machine: Machine) -> Result:
-        """Check and time a program whose values `machine` has already worked out."""
+    def finish(self, program: Program, machine: Machine, aliases: Mapping[str, Alias] | None = None) -> Result:
+        """Check and time a program whose values `machine` has already worked out.
+
+        `aliases` are for tensors that share bytes in a way that their places do not show.
+        """
         self.check_fits(sum(tensor.nbytes for tensor in program.tensors))
-        needs_check = machine.checked and not machine.ledger.failed
-        if needs_check and not (self.shortcuts and is_hazard_free(program, self.chip)):
-            check_hazards(program, self.chip, machine.ledger, machine.stores.changed_earlier if machine.gm else None)
+        if machine.gm:
+            program = self._placed(program, machine.gm)
+        if machine.checked and not machine.ledger.failed:
+            aliases = aliases or overlapping_tensors(program)
+            if aliases or not (self.shortcuts and is_hazard_free(program, self.chip)):
+                changed_earlier = machine.stores.changed_earlier if machine.gm else None
+                check_hazards(program, self.chip, machine.ledger, changed_earlier, aliases)
         machine.ledger.raise_errors()
-        if copies := tuple(self._shared_bytes.copies_into(machine.gm)):
-            program = replace(program, host_copies=copies)
         # A report draws a user's only launch, so that one is recorded as it is timed. Others are, on request.
         record = machine.checked and not self.results
         timeline = partial(_recorded, program, self.chip, self.l2, self.shortcuts)
@@ -83,6 +89,10 @@ class Device:
         findings = machine.ledger.findings
         self.results.append(Result(self.chip, program, timing, findings, timeline, self._start))
         return self.results[-1]
+
+    def _placed(self, program: Program, gm: Mapping[str, Array]) -> Program:
+        names = [tensor.name for tensor in program.tensors if tensor.name in gm]
+        return program.placed({name: self.allocations.place(gm[name], name) for name in names})
 
     def check_fits(self, nbytes: int) -> None:
         if nbytes > self.chip.gm_bytes:

@@ -1,19 +1,21 @@
 """A write-back L2: which bytes hit, and how many dirty bytes each allocation pushes out.
 
 It is first in, first out: a byte stays until a capacity's worth of others has come in after it. Two records serve
-the two questions. For hits, a `Residency` for each tensor knows when each of its bytes came in. For write-backs, what
+the two questions. For hits, a `Residency` for each allocation knows when its bytes came in. For write-backs, what
 one launch brought in forms a generation, of which only the size and the dirty share are known. New bytes push out the
 oldest generation, and with it its share of dirty bytes.
 """
 
 import copy
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from npusim.chips import Chip
 from npusim.errors import unknown_name
+from npusim.isa import Tensor
+from npusim.program import Place
 from npusim.program.program import CACHE_STATES as CACHE_STATES
 from npusim.timing.residency import Fill, Residency
 
@@ -68,27 +70,41 @@ class L2:
         # Oldest first, and always a capacity in all. The first is what was there before any launch.
         self.generations = deque([Generation(self.capacity)])
         self.group_slices: tuple[GroupSlices, ...] = ()  # of the last launch; taken apart only if another follows
-        self._tensors: dict[str, Residency] = defaultdict(Residency)
+        self._allocations: dict[str, Residency] = defaultdict(Residency)
+        self._place_of: Callable[[str], Place] = Place  # for the latest launch's tensors
+        self._known: dict[str, Residency] = defaultdict(Residency)  # the tensors that earlier launches touched, whole
         self._warm_share: dict[str, float] = {}  # of each tensor that this launch is the first to read
 
-    def begin_launch(self, read: Mapping[str, int], written: int) -> str:
-        """Apply the assumed state, given the bytes that a launch reads of each tensor. Returns its name."""
+    def begin_launch(
+        self, place_of: Callable[[str], Place], read: Mapping[Tensor, int], written: Mapping[Tensor, int]
+    ) -> str:
+        """Apply the assumed state, given the bytes that a launch reads and writes of each tensor. Returns its name."""
         self.launches += 1
         self._separate_group_slices()
-        footprint = sum(read.values()) + written
+        self._place_of = place_of
+        stored = sum(written.values())
+        footprint = sum(read.values()) + stored
         self.warmth = warmth_of(self.state, footprint, self._chip)
-        unseen = [tensor for tensor in read if tensor not in self._tensors]
+        unseen = [tensor for tensor in read if not self._is_known(tensor)]
+        for tensor in read.keys() | written.keys():
+            allocation, start = place_of(tensor.name)
+            self._known[allocation].insert(Fill(start, start + tensor.nbytes, 0.0, 1.0, False))
         fitting = min(1.0, self.capacity / max(1, sum(read[tensor] for tensor in unseen)))
-        self._warm_share = dict.fromkeys(unseen, self.warmth * fitting)
+        self._warm_share = {tensor.name: self.warmth * fitting for tensor in unseen}
         if self.state in ("auto", "dirty") and footprint and self.allocated < self.capacity:
             # As a stream of such launches leaves it, so that every byte moved costs memory bandwidth.
             earlier = self.generations[0]
-            earlier.dirty = (1 - self.warmth) * earlier.size * written / footprint
+            earlier.dirty = (1 - self.warmth) * earlier.size * stored / footprint
         if self.generations[-1].size:
             self.generations.append(Generation())
         if len(self.generations) > _MOST_GENERATIONS:
             self._merge_smallest_generations()
         return self._state_name()
+
+    def _is_known(self, tensor: Tensor) -> bool:
+        """Whether most of its bytes belonged to tensors of earlier launches, so that nothing need be assumed."""
+        allocation, start = self._place_of(tensor.name)
+        return 2 * self._known[allocation].resident(start, start + tensor.nbytes, 0.0, False) > tensor.nbytes
 
     def _state_name(self) -> str:
         if self.state != "auto":
@@ -98,12 +114,16 @@ class L2:
         return "dirty" if self.warmth < 0.1 else "partly warm"
 
     def _separate_group_slices(self) -> None:
-        taken = [(each, self._tensors[each.tensor].take(each.start, each.stop)) for each in self.group_slices]
+        taken = []
+        for slices in self.group_slices:
+            allocation, start = self._place_of(slices.tensor)
+            placed, residency = slices._replace(start=start + slices.start), self._allocations[allocation]
+            taken.append((placed, residency, residency.take(placed.start, placed.stop)))
         self.group_slices = ()
-        for slices, fills in taken:
+        for slices, residency, fills in taken:
             staying = [fill for fill in fills if fill.until > self.allocated - self.capacity]
             for real in sorted(real for fill in staying for real in slices.real_fills(fill)):
-                self.insert(slices.tensor, real)
+                residency.insert(real)
 
     def _merge_smallest_generations(self) -> None:
         generations = self.generations
@@ -113,13 +133,18 @@ class L2:
         del generations[index + 1]
 
     def holds_part_of(self, tensor: str, size: int) -> bool:
-        return tensor in self._tensors and self.resident(tensor, 0, size) > 0
+        return self.resident(tensor, 0, size) > 0
 
     def resident(self, tensor: str, start: int, stop: int, dirty_only: bool = False) -> float:
-        return self._tensors[tensor].resident(start, stop, self.allocated - self.capacity, dirty_only)
+        allocation, base = self._place_of(tensor)
+        oldest = self.allocated - self.capacity
+        return self._allocations[allocation].resident(base + start, base + stop, oldest, dirty_only)
 
     def insert(self, tensor: str, fill: Fill) -> None:
-        self._tensors[tensor].insert(fill)
+        allocation, base = self._place_of(tensor)
+        if base:
+            fill = fill._replace(start=base + fill.start, stop=base + fill.stop)
+        self._allocations[allocation].insert(fill)
 
     def access(self, tensor: str, start: int, size: int, writes: bool, allocates: bool) -> tuple[float, float]:
         """The bytes that are fetched from memory, and the bytes that are written back to it."""
@@ -155,5 +180,9 @@ class L2:
     def copy(self) -> "L2":
         twin = copy.copy(self)
         twin.generations = deque(map(replace, self.generations))
-        twin._tensors = defaultdict(Residency, {tensor: each.copy() for tensor, each in self._tensors.items()})
+        twin._allocations, twin._known = _copied(self._allocations), _copied(self._known)
         return twin
+
+
+def _copied(residencies: dict[str, Residency]) -> dict[str, Residency]:
+    return defaultdict(Residency, {allocation: each.copy() for allocation, each in residencies.items()})

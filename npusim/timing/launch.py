@@ -7,7 +7,7 @@ from functools import lru_cache
 import simpy
 
 from npusim.chips import Chip
-from npusim.isa import PIPES, Copy, Pipe, ScalarWork
+from npusim.isa import PIPES, Copy, Pipe, ScalarWork, Tensor
 from npusim.program import Body, Loop, Program, written_out
 from npusim.program.loops import without_nesting
 from npusim.timing.groups import CoreGroup, core_groups
@@ -61,7 +61,7 @@ def _first_launch(program: Program, chip: Chip, state: str, fast_paths: bool, re
 
 
 def _simulate(program: Program, chip: Chip, l2: L2, fast_paths: bool, record: bool) -> Timing:
-    cache = l2.begin_launch(*_footprint(program))
+    cache = l2.begin_launch(program.place_of, *_footprint(program))
     if not program.blocks:
         return Timing(0.0, "launch", cache)
     if program.engine == "aicpu":
@@ -84,16 +84,17 @@ def start_cycles(chip: Chip, block: float, blocks: int) -> float:
     return chip.cycles_of(chip.launch_ns + dispatched(block) + (1 - chip.launch_stagger) * head_start)
 
 
-def _footprint(program: Program) -> tuple[dict[str, int], int]:
-    """The distinct bytes read of each tensor, and written in all."""
-    moved: dict[bool, Counter[str]] = {False: Counter(), True: Counter()}
+def _footprint(program: Program) -> tuple[dict[Tensor, int], dict[Tensor, int]]:
+    """The distinct bytes read of each tensor, and those written."""
+    moved: dict[bool, Counter[Tensor]] = {False: Counter(), True: Counter()}
     for group in program.groups:
         for copy, count in written_out(group.body):
             if isinstance(copy, Copy) and copy.pipe != "vector":
                 gm, size = copy.dst if copy.dst.in_gm else copy.src, copy.burst_bytes * copy.issued_bursts
-                counter, name = moved[copy.dst.in_gm], gm.memory.name
-                counter[name] = min(gm.memory.nbytes, counter[name] + size * count * len(group.blocks))
-    return moved[False], moved[True].total()
+                assert isinstance(gm.memory, Tensor)
+                counter, tensor = moved[copy.dst.in_gm], gm.memory
+                counter[tensor] = min(tensor.nbytes, counter[tensor] + size * count * len(group.blocks))
+    return moved[False], moved[True]
 
 
 class _Run:

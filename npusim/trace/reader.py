@@ -14,7 +14,7 @@ from npusim.files.disk import PathLike, reading
 from npusim.files.shapes import MAX_AXES
 from npusim.isa import Tensor
 from npusim.numerics import parse_type
-from npusim.program import HostCopy, Program
+from npusim.program import HostCopy, Place, Program
 from npusim.program.program import CACHE_STATES
 from npusim.trace.affine import fixed
 from npusim.trace.expressions import CONSTANTS, Name, parse_expression
@@ -81,6 +81,7 @@ class _Reader:
         self.trace = Trace([], {})
         self.issued = 0
         self.host_copies: list[HostCopy] = []  # for the next launch
+        self.places: dict[str, Place] = {}
         self._start_device(load_chip(DEFAULT_CHIP))
 
     def read(self, statement: Statement) -> None:
@@ -116,7 +117,9 @@ class _Reader:
                 self._copy_on_host(arguments)
             case "launch":
                 builder = LaunchBuilder(statement, self.scope, device.chip, self.issued)
-                device.programs.append(replace(builder.program(), host_copies=tuple(self.host_copies)))
+                device.programs.append(
+                    replace(builder.program().placed(self.places), host_copies=tuple(self.host_copies))
+                )
                 self.issued, self.host_copies = builder.issued, []
                 if builder.overflow:
                     device.findings[len(device.programs) - 1] = builder.overflow
@@ -146,7 +149,7 @@ class _Reader:
 
     def _declare_tensor(self, statement: Statement) -> None:
         _, _, name, arguments = statement.line
-        arguments.allow_only("bytes")
+        arguments.allow_only("bytes", "within", "at")
         (type_name, size), variables = arguments.values, self.scope.variables
         dtype = parsed(type_name.column, parse_type, type_name.word("a type"))
         shape = tuple(axis.integer(variables, 0, what="a size") for axis in size.items("a shape in brackets"))
@@ -156,6 +159,14 @@ class _Reader:
         if "bytes" in arguments.named:
             nbytes = arguments.named["bytes"].integer(variables, nbytes, MOST_TENSOR_BYTES, "a size in bytes")
         self.scope.memories[name.name] = Tensor(name.name, dtype, shape, nbytes), dtype
+        self.places[name.name] = self._place(name.name, arguments)
+
+    def _place(self, tensor: str, arguments: Arguments) -> Place:
+        within, at = arguments.named.get("within"), arguments.named.get("at")
+        if within is not None and not isinstance(within, Name):
+            raise Mistake(within.column, "Expected the name of an allocation.")
+        start = at.integer(self.scope.variables, -MOST_TENSOR_BYTES, MOST_TENSOR_BYTES, "an offset") if at else 0
+        return Place(tensor if within is None else within.name, start)
 
     def _copy_on_host(self, arguments: Arguments) -> None:
         arguments.allow_only("length")

@@ -18,13 +18,16 @@ from npusim.trace.spelling import write_instruction
 def trace_text(recordings: Iterable[Recording]) -> str:
     lines = [f"npusim-trace {VERSION}"]
     declared: dict[str, Tensor] = {}
+    declarations: dict[str, str] = {}  # the latest line for each tensor
     for recording in recordings:
         lines += ["", *_chip_lines(recording.chip), f"cache {recording.cache}"]
         if not recording.shortcuts:
             lines.append("shortcuts off")
         for program in recording.programs:
             tensors = {recording.prefix + tensor.name: tensor for tensor in program.tensors}
-            new = [_tensor_line(name, tensor) for name, tensor in tensors.items() if declared.get(name) != tensor]
+            current = {name: _tensor_line(tensor, program, recording.prefix) for name, tensor in tensors.items()}
+            new = [line for name, line in current.items() if declarations.get(name) != line]
+            declarations |= current
             declared |= tensors
             new += _host_copy_lines(program, declared, recording.prefix)
             if new:
@@ -45,9 +48,14 @@ def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
         yield from _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
-def _tensor_line(name: str, tensor: Tensor) -> str:
-    line = f"tensor {spelled(name)} {tensor.dtype} {list(map(int, tensor.shape))}"
-    return line if tensor.nbytes == tensor.dtype.nbytes(math.prod(tensor.shape)) else f"{line}, bytes={tensor.nbytes}"
+def _tensor_line(tensor: Tensor, program: Program, prefix: str) -> str:
+    line = f"tensor {spelled(prefix + tensor.name)} {tensor.dtype} {list(map(int, tensor.shape))}"
+    if tensor.nbytes != tensor.dtype.nbytes(math.prod(tensor.shape)):
+        line += f", bytes={tensor.nbytes}"
+    allocation, start = program.place_of(tensor.name)
+    if allocation != tensor.name:
+        line += f", within={spelled(prefix + allocation)}"
+    return f"{line}, at={start}" if start else line
 
 
 def _host_copy_lines(program: Program, declared: Mapping[str, Tensor], prefix: str) -> Iterator[str]:

@@ -6,12 +6,14 @@ import pytest
 import npusim
 from npusim.errors import Location
 from npusim.frontends import asc, asc2
-from npusim.isa import TABLE, Operand, Tensor
+from npusim.isa import TABLE, Operand
 from npusim.isa.calls import Call
 from npusim.kernel import Launch, Options
+from npusim.kernel.arrays import GlobalMemory
 from npusim.kernel.copies import copy_elements
 from npusim.kernel.queues import Queue, queue_ends
 from npusim.kernel.tpipe import BufferManager
+from npusim.numerics import typed
 from npusim.numerics.formats import float16, float32
 from tests.kernels.helpers import gm, launch
 
@@ -47,7 +49,8 @@ def line(number):
 
 
 def without_a_language(y, chip, count, frees):
-    tensors = Tensor("x", float32, X.shape, X.nbytes), Tensor("y", float16, y.shape, y.nbytes)
+    device = npusim.device(chip)
+    memory = GlobalMemory({"x": typed(X), "y": typed(y)}, device.allocations)
 
     def kernel(block):
         pipe = BufferManager(block, line(1))
@@ -58,7 +61,7 @@ def without_a_language(y, chip, count, frees):
         for tile in range(TILES):
             start = (block.index * TILES + tile) * TILE
             wide = inputs.alloc(line(6))
-            copy_elements(block, Operand(wide, float32), Operand(tensors[0], float32, start * 4), TILE, line(7))
+            copy_elements(block, Operand(wide, float32), memory.operands["x"].moved(start * 4), TILE, line(7))
             inputs.enque(wide, line(8))
             wide, narrow = inputs.deque(line(9)), outputs.alloc(line(10))
             given = {
@@ -72,12 +75,11 @@ def without_a_language(y, chip, count, frees):
             if frees:
                 inputs.free(wide, line(13))
             narrow = outputs.deque(line(14))
-            copy_elements(block, Operand(tensors[1], float16, start * 2), Operand(narrow, float16), count, line(15))
+            copy_elements(block, memory.operands["y"].moved(start * 2), Operand(narrow, float16), count, line(15))
             outputs.free(narrow, line(16))
             block.sync_all(line(17))
 
-    memory = {"x": X.view(np.uint8), "y": y.view(np.uint8)}
-    running = Launch("cast", BLOCKS, npusim.device(chip), tensors, memory, Options(), line(20))
+    running = Launch("cast", BLOCKS, device, memory, Options(), line(20))
     running.run(kernel)
     return running.finish()
 

@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary, WeakValueDictionary, finalize
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -22,12 +22,11 @@ from npusim.frontends.aclnn.constants import (
 from npusim.frontends.aclnn.status import failed
 from npusim.isa.views import Layout
 from npusim.numerics import Array, DType, pack, parse_type, typed
-from npusim.operators.views import Allocation, Names, Pointer, View, access_fault
+from npusim.operators.views import Allocation, Pointer, View, access_fault
 
-# Views of one array are views of one allocation, so that L2 and the overlap check know them as such.
-# Both go by the array's id. An allocation keeps its array alive, so it lasts only while tensors use it.
+# Views of one array are views of one allocation, so that the overlap check knows them as such.
+# It goes by the array's id. An allocation keeps its array alive, so it lasts only while tensors use it.
 _shared: WeakValueDictionary[int, Allocation] = WeakValueDictionary()
-_names: dict[int, Names] = {}
 
 
 @dataclass(eq=False, repr=False)
@@ -144,13 +143,10 @@ def _shared_allocation(values: Array, dtype: DType) -> tuple[Allocation, int] | 
     is_usable = owner.flags.forc and owner.flags.writeable and values.flags.writeable and values.size
     if dtype.bits == 4 or misalignment or not (is_usable and start <= low and high <= stop):
         return None
-    if id(owner) not in _names:
-        _names[id(owner)] = WeakKeyDictionary()
-        finalize(owner, _names.pop, id(owner))
     allocation = _shared.get(id(owner))
     if allocation is None or allocation.freed:
         data = np.asarray(owner).ravel("K").view(np.uint8)
-        allocation = _shared[id(owner)] = Allocation(data.size, data, _names[id(owner)])
+        allocation = _shared[id(owner)] = Allocation(data.size, data)
     return allocation, first
 
 
