@@ -35,7 +35,7 @@ class LockstepCores(Core):
 
     def run(self) -> None:
         for instruction, iterations in unrolled(self._group.body):
-            self._turn = iterations
+            self._iterations = iterations
             if instruction.runs_in_lockstep:
                 instruction.execute_in_lockstep(self)
             elif instruction.accesses():
@@ -47,7 +47,7 @@ class LockstepCores(Core):
         if not operand.in_gm:
             return self._ubs[:, operand.address() :]
         memory, blocks = self.memory_of(operand), self._group.blocks
-        first, last = (operand.address(block, self._turn) for block in (blocks[0], blocks[-1]))
+        first, last = (operand.address(block, self._iterations) for block in (blocks[0], blocks[-1]))
         return as_strided(memory[first:], (len(blocks), memory.size - max(first, last)), (operand.core_step, 1))
 
     def _execute_on_each(self, instruction: Instruction) -> None:
