@@ -125,3 +125,9 @@ def test_the_ai_cpu_is_marked_as_rough():
 
 def test_a_bool_byte_is_not_normalised():
     assert npusim.cast(np.uint8([2, 255]).view(bool), "float16").output.tolist() == [2, -1]
+
+
+@pytest.mark.parametrize("chip", [A2, A950])
+def test_int32_to_float32_rounds_to_nearest_even(chip):
+    x = np.int32([2**24 + 1, 2**24 + 3, -(2**24) - 3, 2**31 - 1])
+    assert npusim.cast(x, "float32", chip=chip).output.tolist() == [2**24, 2**24 + 4, -(2**24) - 4, 2**31]
