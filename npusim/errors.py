@@ -1,10 +1,14 @@
 """What npusim raises, and what it finds in programs."""
 
 import difflib
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from npusim.wording import Language, worded
 
 ERROR_KINDS = (
     "unsupported",
@@ -27,22 +31,38 @@ WARNING_KINDS = (
     "inexact-range",
     "portability",
 )
+_DIGITS = re.compile(r"\d[\d,]*")
 
 
 @dataclass(frozen=True, slots=True)
 class Location:
-    """A line of the user's script or trace."""
+    """A line of the user's script or trace, and the language that it is written in."""
 
     file: str
     line: int
+    language: Language = field(default="python", compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
 
 
+class Rule(NamedTuple):
+    """The check that found a fault, as the templates of what is wrong and of what to do about it."""
+
+    problem: str
+    advice: str
+
+
+_NO_RULE = Rule("", "")
+
+
 @dataclass(frozen=True)
 class Finding:
-    """A fault in a program. `count` is how often it occurred, over all iterations and cores."""
+    """A fault in a program. `count` is how often it occurred, over all iterations and cores.
+
+    `facts` has the names and numbers that `message` states. `advice` is the fix that `message` ends with, where that
+    is known apart, in the language of the first location.
+    """
 
     kind: str
     severity: str
@@ -50,15 +70,55 @@ class Finding:
     locations: tuple[Location, ...] = ()
     count: int = 1
     core: int | None = None
+    facts: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    advice: str = field(default="", compare=False)
+    rule: Rule = field(default=_NO_RULE, compare=False, repr=False)
 
     @classmethod
-    def of(cls, kind: str, message: str, *locations: Location | None, core: int | None = None) -> "Finding":
-        """A finding with its kind's usual severity."""
+    def of(
+        cls,
+        kind: str,
+        problem: str,
+        /,
+        *locations: Location | None,
+        advice: str = "",
+        core: int | None = None,
+        **facts: Any,
+    ) -> "Finding":
+        """A finding with its kind's usual severity.
+
+        With advice or facts, both texts are templates for `wording.worded`. Without, the problem is plain text.
+        """
+        places = tuple(filter(None, locations))
+        language = places[0].language if places else "python"
+        message = worded(problem, facts, language) if advice or facts else problem
+        if fix := worded(advice, facts, language):
+            message = f"{message} {fix}"
         severity = "error" if kind in ERROR_KINDS else "warning"
-        return cls(kind, severity, message, tuple(filter(None, locations)), core=core)
+        return cls(kind, severity, message, places, 1, core, facts, fix, Rule(problem, advice))
+
+    def at(self, *locations: Location | None, core: int | None = None) -> "Finding":
+        """The same fault at these lines, worded for their language."""
+        return Finding.of(self.kind, self.rule.problem, *locations, advice=self.rule.advice, core=core, **self.facts)
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Equal for recurrences of one fault: these differ only in numbers, such as that of a queue's buffer."""
+        names = tuple(_DIGITS.sub("", str(fact)) for fact in self.facts.values() if not isinstance(fact, Integral))
+        return self.kind, self.locations, self.rule, names
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"locations": [asdict(location) for location in self.locations]}
+        facts = {name: int(fact) if isinstance(fact, Integral) else str(fact) for name, fact in self.facts.items()}
+        return {
+            "kind": self.kind,
+            "severity": self.severity,
+            "message": self.message,
+            "locations": [{"file": location.file, "line": location.line} for location in self.locations],
+            "count": self.count,
+            "core": self.core,
+            "facts": facts,
+            "advice": self.advice,
+        }
 
     @property
     def description(self) -> str:
@@ -96,9 +156,9 @@ class ProgramError(NpusimError):
         return "\n".join(map(str, self.findings))
 
 
-def refusal(kind: str, message: str, *locations: Location | None) -> ProgramError:
-    """The error for one finding that stops a launch."""
-    return ProgramError([Finding.of(kind, message, *locations)])
+def refusal(kind: str, problem: str, /, *locations: Location | None, **details: Any) -> ProgramError:
+    """The error for one finding that stops a launch. The arguments are those of `Finding.of`."""
+    return ProgramError([Finding.of(kind, problem, *locations, **details)])
 
 
 def name_in(enumeration: type[IntEnum], value: object) -> str:

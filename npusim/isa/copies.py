@@ -121,7 +121,8 @@ class Copy(Instruction, frozen=True):
     def faults(self, chip: Chip) -> Iterator[Finding]:
         yield from self._operand_faults()
         if self.pipe == "vector" and not chip.ub_to_ub_copy:
-            yield self.fault("unsupported", f"{chip.name} cannot copy within UB. Add 0 with adds instead.")
+            problem = "{chip} cannot copy within UB."
+            yield self.fault("unsupported", problem, advice="Add 0 with {adds} instead.", chip=chip.name)
         most = _MOST_BLOCKS * BLOCK_BYTES
         yield from self._range_faults(("length", self.length, 0, most + BLOCK_BYTES - 1))
         if self.issued_bursts > 1:
@@ -132,41 +133,48 @@ class Copy(Instruction, frozen=True):
         for operand in (self.src, self.dst):
             size = operand.dtype.sizeof()
             if operand.in_gm and any(part % size for part in (operand.offset, *operand.steps, operand.core_step)):
-                message = f"DataCopy starts inside an element of {operand.memory.name}. Use a multiple of {size} bytes."
-                yield self.fault("misaligned", message)
+                problem, advice = "DataCopy starts inside an element of {memory}.", "Use a multiple of {nbytes} bytes."
+                yield self.fault("misaligned", problem, advice=advice, memory=operand.memory.name, nbytes=size)
         if self.length > self.burst_bytes:
             asked, moved = (size * 8 // self.src.dtype.bits for size in (self.length, self.burst_bytes))
-            advice = "Use DataCopyPad (data_copy_pad)" if chip.can_pad(self.src.dtype) else "Round the count up"
+            advice = "Use {data_copy_pad}" if chip.can_pad(self.src.dtype) else "Round the count up"
             yield self.fault(
                 "dropped-tail",
-                f"DataCopy moves whole 32-byte blocks, so it moves {moved:,} of these {asked:,} {self.src.dtype} "
-                f"elements and drops the last {asked - moved}. {advice} to move them all.",
+                "DataCopy moves whole 32-byte blocks, so it moves {moved:,} of these {asked:,} {dtype} elements and "
+                "drops the last {dropped}.",
+                advice=f"{advice} to move them all.",
+                moved=moved,
+                asked=asked,
+                dtype=self.src.dtype,
+                dropped=asked - moved,
             )
 
     def _operand_faults(self) -> Iterator[Finding]:
         if self.src.in_gm and self.dst.in_gm:
-            yield self.fault("unsupported", f"{self.name} cannot go from GM to GM. Copy through UB.")
+            yield self.fault("unsupported", "{instruction} cannot go from GM to GM.", advice="Copy through UB.")
         if self.src.dtype is not self.dst.dtype:
-            message = f"{self.name} never converts, but goes from {self.src.dtype} to {self.dst.dtype}. Use a Cast."
-            yield self.fault("unsupported", message)
+            problem = "{instruction} never converts, but goes from {src} to {dst}."
+            yield self.fault("unsupported", problem, advice="Use a Cast.", src=self.src.dtype, dst=self.dst.dtype)
         dtype = self.dst.dtype
         if self.atomic and (dtype.part or dtype.bits == 4 or self.burst_bytes % dtype.sizeof()):
-            message = f"An atomic {self.name} takes whole real elements of 8 bits or more, which these {dtype} are not."
-            yield self.fault("unsupported", message)
+            problem = (
+                "An atomic {instruction} takes whole real elements of 8 bits or more, which these {dtype} are not."
+            )
+            yield self.fault("unsupported", problem, dtype=dtype)
         if not 0 <= self.bursts <= MOST_BURSTS:
-            message = f"{self.name} takes 0 to {MOST_BURSTS:,} bursts, not {self.bursts:,}. Split the copy."
-            yield self.fault("repeat-limit", message)
+            problem = "{instruction} takes 0 to {most:,} bursts, not {asked:,}."
+            yield self.fault("repeat-limit", problem, advice="Split the copy.", most=MOST_BURSTS, asked=self.bursts)
         yield from alignment_faults(self.name, (self.src, self.dst), self.where)
 
     def _range_faults(self, *fields: tuple[str, int, int, int]) -> Iterator[Finding]:
         for name, value, least, most in fields:
             if not least <= value <= most:
-                message = f"The {name} of this {self.name} is {value:,} bytes; it must be from {least:,} to {most:,}."
-                yield self.fault("unsupported", message)
+                problem = "The {field} of this {instruction} is {value:,} bytes; it must be from {least:,} to {most:,}."
+                yield self.fault("unsupported", problem, field=name, value=value, least=least, most=most)
 
     def _gap_faults(self, *gaps: int) -> Iterator[Finding]:
         if any(gap % BLOCK_BYTES for gap in gaps):
-            yield self.fault("misaligned", f"This {self.name}'s gap must be a multiple of 32 bytes.")
+            yield self.fault("misaligned", "This {instruction}'s gap must be a multiple of 32 bytes.")
 
 
 class CopyPad(Copy, frozen=True):
@@ -252,17 +260,17 @@ class CopyPad(Copy, frozen=True):
         dtype, loads = self.src.dtype, self.src.in_gm
         if not chip.can_pad(dtype):
             others = offered_by(products_where(lambda other: other.can_pad(dtype)))
-            message = f"{chip.name} has no DataCopyPad for {dtype}. Copy whole 32-byte blocks with DataCopy. {others}"
-            yield self.fault("unsupported", message)
+            problem, advice = "{chip} has no DataCopyPad for {dtype}.", "Copy whole 32-byte blocks with DataCopy."
+            yield self.fault("unsupported", problem, advice=f"{advice} {others}", chip=chip.name, dtype=dtype)
         if self.pipe == "vector":
-            yield self.fault("unsupported", "DataCopyPad goes between GM and UB. Use DataCopy within UB.")
+            yield self.fault("unsupported", "DataCopyPad goes between GM and UB.", advice="Use DataCopy within UB.")
         if self.compact and not chip.extended_copy_pad:
-            yield self.fault("unsupported", f"{chip.name} has no compact mode. Leave it out.")
+            yield self.fault("unsupported", "{chip} has no compact mode.", advice="Leave it out.", chip=chip.name)
         yield from self._operand_faults()
         yield from self._range_faults(("length", self.length, 0, 2**21 - 1))
         if self.length % dtype.sizeof():
-            message = f"DataCopyPad's length is in bytes, and {self.length:,} is no whole number of {dtype} elements."
-            yield self.fault("misaligned", message)
+            problem = "DataCopyPad's length is in bytes, and {length:,} is no whole number of {dtype} elements."
+            yield self.fault("misaligned", problem, length=self.length, dtype=dtype)
         if self.issued_bursts > 1:
             gm_gap, ub_gap = (self.src_gap, self.dst_gap) if loads else (self.dst_gap, self.src_gap)
             least_gap = -self.length if loads else 0
@@ -276,4 +284,5 @@ class CopyPad(Copy, frozen=True):
         for side, count in (("left", self.padding.left), ("right", self.padding.right)):
             yield from self._range_faults((f"{side} padding", dtype.nbytes(count), 0, most_padding))
         if dtype.bits == 64 and self.padding.value:
-            yield self.fault("unsupported", f"DataCopyPad pads {dtype} with 0 only, not {self.padding.value}.")
+            problem = "DataCopyPad pads {dtype} with 0 only, not {value}."
+            yield self.fault("unsupported", problem, dtype=dtype, value=self.padding.value)

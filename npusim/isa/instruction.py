@@ -1,7 +1,7 @@
 """What every instruction declares: its legality, its effect, the bytes it touches and its cost."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -100,18 +100,24 @@ class Instruction(Struct, frozen=True, kw_only=True, gc=False):  # launches hold
         """How long the scalar unit takes to hand it over."""
         return chip.issue_cycles
 
-    def fault(self, kind: str, message: str) -> Finding:
-        return Finding.of(kind, message, self.where)
+    def fault(self, kind: str, problem: str, **details: Any) -> Finding:
+        """A finding at its line, with its name as the fact `instruction`. The rest is as for `Finding.of`."""
+        return Finding.of(kind, problem, self.where, instruction=self.name, **details)
 
 
 def alignment_faults(name: str, operands: Iterable[Operand], where: Location | None = None) -> Iterator[Finding]:
     for operand in operands:
         if not operand.in_gm and operand.address() % BLOCK_BYTES:
-            message = (
-                f"{name} uses {operand.memory.name} at UB address {operand.address():,}, which is not a "
-                f"multiple of 32 bytes. Start at a multiple of {elements_per_block(operand.dtype)} elements."
+            yield Finding.of(
+                "misaligned",
+                "{instruction} uses {memory} at UB address {address:,}, which is not a multiple of 32 bytes.",
+                where,
+                advice="Start at a multiple of {elements} elements.",
+                instruction=name,
+                memory=operand.memory.name,
+                address=operand.address(),
+                elements=elements_per_block(operand.dtype),
             )
-            yield Finding.of("misaligned", message, where)
 
 
 def elements_per_block(dtype: DType) -> int:

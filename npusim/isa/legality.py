@@ -12,48 +12,51 @@ from npusim.isa.operands import Operand, round_up
 from npusim.isa.row import Form, Part, each_lane
 
 
-def unsupported(message: str) -> Finding:
-    return Finding.of("unsupported", message)
-
-
 def listed_types(form: Form, chip: Chip) -> Iterator[Finding]:
     """The usual check of types: the chip's `arithmetic` lists them under the row's key."""
-    title, key = form.row.title, form.row.key
-    shared = dict.fromkeys(operand.dtype for role, operand in form.given.items() if role.dtype == "shared")
+    key = form.row.key
+    shared = dict.fromkeys(operand.dtype.name for role, operand in form.given.items() if role.dtype == "shared")
     types = form.dtype.name if form.types[0] is form.dtype else f"{form.dtype}>{form.types[0]}"
     if len(shared) > 1:
-        yield unsupported(f"{title} needs operands of one type, not {' and '.join(map(str, shared))}. Cast one first.")
+        problem = "{instruction} needs operands of one type, not {types}."
+        yield form.fault("unsupported", problem, advice="Cast one first.", types=" and ".join(shared))
     elif not chip.computes(key, types):
-        takes = ", ".join(chip.arithmetic.get(key, "").replace("*", "").split()) or "nothing"
-        others = offered_by(products_where(lambda other: other.computes(key, types)))
-        yield unsupported(f"{title} on {chip.name} takes {takes}, but not {types}. {others}")
+        yield form.fault(
+            "unsupported",
+            "{instruction} on {chip} takes {takes}, but not {types}.",
+            advice=offered_by(products_where(lambda other: other.computes(key, types))),
+            chip=chip.name,
+            takes=", ".join(chip.arithmetic.get(key, "").replace("*", "").split()) or "nothing",
+            types=types,
+        )
     elif not chip.computes(key, types, count_form=isinstance(form.extent, int)):
-        yield unsupported(f"{title} of {types} has only the count form. Pass a count.")
+        problem = "{instruction} of {types} has only the count form."
+        yield form.fault("unsupported", problem, advice="Pass a count.", types=types)
 
 
 def form_faults(form: Form, chip: Chip) -> Iterator[Finding]:
     """The row's own checks, then those that hold for every row. The findings have no location yet."""
-    title = form.row.title
     for check in form.row.checks:
         yield from check(form, chip)
     if any(operand.in_gm for operand in form.given.values()):
-        yield unsupported(f"{title} works on UB only. Copy the GM tensor in first.")
+        yield form.fault("unsupported", "{instruction} works on UB only.", advice="Copy the GM tensor in first.")
         return
-    yield from alignment_faults(title, [operand for role, operand in form.given.items() if role.aligned])
+    yield from alignment_faults(form.row.title, [operand for role, operand in form.given.items() if role.aligned])
     if not form.row.is_sequence:
         yield from _extent_faults(form)
         yield from _overlap_faults(form)
 
 
 def _extent_faults(form: Form) -> Iterator[Finding]:
-    title, extent = form.row.title, form.extent
+    extent = form.extent
     if isinstance(extent, Repeats):
         yield from _repeat_faults(form, extent)
     elif extent < 0:
-        yield Finding.of("out-of-bounds", f"{title} has the count {extent}, which wraps to a huge one.")
+        problem = "{instruction} has the count {elements}, which wraps to a huge one."
+        yield form.fault("out-of-bounds", problem, elements=extent)
     if any(dtype.bits == 4 for dtype in form.types) and not _takes_pairs(extent):
-        message = f"{title} must take four-bit elements in pairs, since two share a byte. Use an even count or mask."
-        yield Finding.of("misaligned", message)
+        problem = "{instruction} must take four-bit elements in pairs, since two share a byte."
+        yield form.fault("misaligned", problem, advice="Use an even count or mask.")
 
 
 def _takes_pairs(extent: Extent) -> bool:
@@ -64,27 +67,26 @@ def _takes_pairs(extent: Extent) -> bool:
 
 
 def _repeat_faults(form: Form, repeats: Repeats) -> Iterator[Finding]:
-    title = form.row.title
     if not repeats.counter and not 0 <= repeats.times <= MOST_REPEATS:
-        full, rest = divmod(repeats.times, MOST_REPEATS)
-        yield Finding.of(
+        yield form.fault(
             "repeat-limit",
-            f"{title} asks for {repeats.times:,} repeats, but the field holds 0 to 255, so the device runs "
-            f"{repeats.times & MOST_REPEATS}. Split it into {full} x 255 and {rest} repeats, or use the count form.",
+            "{instruction} asks for {asked:,} repeats, but the field holds 0 to 255, so the device runs {run}.",
+            advice="Split it into {full} x 255 and {rest} repeats, or use the count form.",
+            asked=repeats.times,
+            run=repeats.times & MOST_REPEATS,
+            full=repeats.times // MOST_REPEATS,
+            rest=repeats.times % MOST_REPEATS,
         )
     most_block_stride = 255 if len(repeats.strides) > 2 else 65535
     if not all(0 <= block <= most_block_stride and 0 <= repeat <= 255 for block, repeat in repeats.strides):
-        yield unsupported(
-            f"{title} takes block strides from 0 to {most_block_stride:,} and repeat strides from 0 to 255."
-        )
+        problem = "{instruction} takes block strides from 0 to {most:,} and repeat strides from 0 to 255."
+        yield form.fault("unsupported", problem, most=most_block_stride)
     elif _writes_one_block_twice(form, repeats):
-        yield Finding.of("overlap", f"{title} has a destination block stride of 0, which is undefined. Use 1.")
+        problem = "{instruction} has a destination block stride of 0, which is undefined."
+        yield form.fault("overlap", problem, advice="Use 1.")
     if isinstance(repeats.mask, tuple) and repeats.mask[1] and form.width <= 64:
-        yield Finding.of(
-            "portability",
-            f"{title} sets the second mask word, which the manual forbids for elements of 32 bits or more. "
-            "It is ignored; make it 0.",
-        )
+        problem = "{instruction} sets the second mask word, which the manual forbids for elements of 32 bits or more."
+        yield form.fault("portability", problem, advice="It is ignored; make it 0.")
 
 
 def _writes_one_block_twice(form: Form, repeats: Repeats) -> bool:
@@ -106,10 +108,15 @@ def _overlap_faults(form: Form) -> Iterator[Finding]:
         else:
             is_allowed = _repeats_may_overlap(form, form.extent, position)
         if not is_allowed:
-            yield Finding.of(
+            yield form.fault(
                 "overlap",
-                f"{form.row.title} writes {dst.memory.name} from UB address {dst.address():,} over its own "
-                f"source {source.memory.name} at {source.address():,}. Give the result a buffer of its own.",
+                "{instruction} writes {dst} from UB address {dst_address:,} over its own source {src} "
+                "at {src_address:,}.",
+                advice="Give the result a buffer of its own.",
+                dst=dst.memory.name,
+                dst_address=dst.address(),
+                src=source.memory.name,
+                src_address=source.address(),
             )
 
 

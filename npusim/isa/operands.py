@@ -135,5 +135,14 @@ def ub_overflow(
     if len(buffers) > _MOST_LISTED:
         listing += f", and {len(buffers) - _MOST_LISTED:,} more"
     advice = advice or f"Use fewer buffers, or shrink each to {100 * chip.ub_bytes // total}% of its size."
-    message = f"The buffers need {total:,} bytes of UB, but {chip.name} has {chip.ub_bytes:,} ({listing}). {advice}"
-    return Finding.of("ub-overflow", message, where)
+    return Finding.of(
+        "ub-overflow",
+        "The buffers need {needed:,} bytes of UB, but {chip} has {available:,} ({buffers}).",
+        where,
+        advice="{remedy}",
+        needed=total,
+        chip=chip.name,
+        available=chip.ub_bytes,
+        buffers=listing,
+        remedy=advice,
+    )

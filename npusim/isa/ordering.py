@@ -33,10 +33,11 @@ class FlagInstruction(_Ordering, frozen=True):
 
     def faults(self, chip: Chip) -> Iterator[Finding]:
         if not 0 <= self.flag.id < chip.event_ids:
-            message = f"{chip.name} has event ids 0 to {chip.event_ids - 1}, but this {self.name} uses {self.flag.id}."
-            yield self.fault("unsupported", message)
+            problem = "{chip} has event ids 0 to {last_id}, but this {instruction} uses {id}."
+            yield self.fault("unsupported", problem, chip=chip.name, last_id=chip.event_ids - 1, id=self.flag.id)
         if self.flag.source == self.flag.target:
-            yield self.fault("unsupported", f"A flag joins two pipes. Use a barrier on {self.flag.source} instead.")
+            advice = "Use a barrier on {pipe} instead."
+            yield self.fault("unsupported", "A flag joins two pipes.", advice=advice, pipe=self.flag.source)
 
 
 class SetFlag(FlagInstruction, frozen=True):
@@ -73,11 +74,10 @@ class SyncAll(_Ordering, frozen=True):
     """Drains every pipe, then waits until every block of the launch has done so."""
 
     @staticmethod
-    def refusal(blocks: int, chip: Chip) -> str | None:
+    def hang(blocks: int, chip: Chip) -> Finding | None:
         """Why a launch of so many blocks hangs at one, or None if it need not."""
         if blocks <= chip.cores:
             return None
-        return (
-            f"sync_all waits for all {blocks:,} blocks, but {chip.name} runs only {chip.cores} at a time, so it hangs. "
-            f"Launch at most {chip.cores}."
-        )
+        problem = "{sync_all} waits for all {blocks:,} blocks, but {chip} runs only {cores} at a time, so it hangs."
+        advice = "Launch at most {cores}."
+        return Finding.of("deadlock", problem, advice=advice, blocks=blocks, chip=chip.name, cores=chip.cores)

@@ -199,6 +199,10 @@ class Form(Struct, frozen=True, dict=True, cache_hash=True):
     def repeats(self) -> int:
         return repeat_count(self.issued_extent, self.width)
 
+    def fault(self, kind: str, problem: str, **details: Any) -> Finding:
+        """As `Instruction.fault`, but with no location yet."""
+        return Finding.of(kind, problem, instruction=self.row.title, **details)
+
     def stride_of(self, role: Role) -> Stride | None:
         if not (role.strided and isinstance(self.extent, Repeats)):
             return None

@@ -25,9 +25,11 @@ class SetControl(_Scalar, frozen=True):
 
     def faults(self, chip: Chip) -> Iterator[Finding]:
         if not chip.switchable_saturation:
-            yield self.fault("unsupported", f"{chip.name} always saturates, and has no flag to set. Leave this out.")
+            problem = "{chip} always saturates, and has no flag to set."
+            yield self.fault("unsupported", problem, advice="Leave this out.", chip=chip.name)
         elif self.field in ("keep_nan", "per_instruction") and not chip.extended_control:
-            yield self.fault("unsupported", f"{chip.name} has no {self.field} flag. Leave this out.")
+            problem = "{chip} has no {flag} flag."
+            yield self.fault("unsupported", problem, advice="Leave this out.", chip=chip.name, flag=self.field)
 
     def execute(self, core: Core) -> None:
         core.control = core.control._replace(**{self.field: self.on})

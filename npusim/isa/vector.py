@@ -1,7 +1,6 @@
 """The one instruction class that runs any row of the table."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -57,7 +56,7 @@ class VectorInstruction(Instruction, frozen=True):
 
     def faults(self, chip: Chip) -> Iterator[Finding]:
         for fault in _faults(self.form, chip):
-            yield replace(fault, locations=(self.where,) if self.where else ())
+            yield fault.at(self.where)
 
     def accesses(self) -> Sequence[Access]:
         return self.form.accesses

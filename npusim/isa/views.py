@@ -174,7 +174,9 @@ class CopyView(Copy, frozen=True):
             message = "CopyView needs a stride for each axis, no empty axis, and the tile's size in UB as its length."
             yield self.fault("unsupported", message)
         if self.pipe == "vector" or self.atomic:
-            yield self.fault("unsupported", "CopyView goes between GM and UB, and is not atomic. Use DataCopy.")
+            yield self.fault(
+                "unsupported", "CopyView goes between GM and UB, and is not atomic.", advice="Use DataCopy."
+            )
 
 
 class _Bursts(NamedTuple):

@@ -240,8 +240,8 @@ def cast_scalar(value: object, dtype: DType, round_mode: Any = None) -> PlainVal
         return value
     if (block := running_block()) and not _compiles(value.dtype, dtype):
         way = "float32" if value.dtype.is_float and dtype.is_float else "int32 and float32"
-        message = f"The vendor's compiler refuses to cast a run-time scalar from {value.dtype} to {dtype}. "
-        block.report("portability", message + f"Go by way of {way}.", caller())
+        problem = "The vendor's compiler refuses to cast a run-time scalar from {src} to {dst}."
+        block.report("portability", problem, caller(), advice=f"Go by way of {way}.", src=value.dtype, dst=dtype)
     return PlainValue(value.value, dtype)
 
 

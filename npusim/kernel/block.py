@@ -98,8 +98,9 @@ class Block:
         load = GetValue(element, where=where)
         self._polls = self._polls + 1 if self.instructions[-1:] == [load] else 0
         if self._polls == _MOST_POLLS:
-            message = f"This reads one element {_MOST_POLLS:,} times running, and nothing can change it meanwhile. "
-            self.refuse("deadlock", message + "To wait for another core, use sync_all().", where)
+            problem = "This reads one element {reads:,} times running, and nothing can change it meanwhile."
+            advice = "To wait for another core, use {sync_all}."
+            self.refuse("deadlock", problem, where, advice=advice, reads=_MOST_POLLS)
         code = self.issue(load)
         return 0 if code is None else int(code[0])
 
@@ -109,15 +110,21 @@ class Block:
     def sync_all(self, where: Location) -> None:
         """Returns once every other block has come to its own SyncAll, or ended."""
         self.issue(SyncAll(where=where))
-        if reason := SyncAll.refusal(self.block_count, self.chip):
-            self.refuse("deadlock", reason, where)
+        if hang := SyncAll.hang(self.block_count, self.chip):
+            self._stop(hang.at(where, core=self.index))
         self._wait_for_others()
 
-    def report(self, kind: str, message: str, where: Location, *others: Location | None) -> None:
-        """The kernel goes on past this finding, and after an error the launch fails at its end."""
-        self.core.report(Finding.of(kind, message, where, *others))
+    def report(self, kind: str, problem: str, where: Location, *others: Location | None, **details: Any) -> None:
+        """The kernel goes on past this finding, and after an error the launch fails at its end.
 
-    def refuse(self, kind: str, message: str, where: Location, *others: Location | None) -> NoReturn:
+        The details are the advice and the facts, as for `Finding.of`.
+        """
+        self.core.report(Finding.of(kind, problem, where, *others, **details))
+
+    def refuse(self, kind: str, problem: str, where: Location, *others: Location | None, **details: Any) -> NoReturn:
         """An error after which the kernel cannot go on."""
-        self.core.ledger.note(Finding.of(kind, message, where, *others, core=self.index), fatal=True)
+        self._stop(Finding.of(kind, problem, where, *others, core=self.index, **details))
+
+    def _stop(self, finding: Finding) -> NoReturn:
+        self.core.ledger.note(finding, fatal=True)
         raise ProgramError(self.core.ledger.findings)

@@ -51,7 +51,8 @@ class EventIds:
         for event_id in order:
             if event_id not in held:
                 return event_id
-        self._block.refuse("queue-misuse", f"All {len(order)} ids of {event} are taken. Release one first.", where)
+        problem, advice = "All {ids} ids of {event} are taken.", "Release one first."
+        self._block.refuse("queue-misuse", problem, where, advice=advice, ids=len(order), event=event)
 
     def fetch(self, event: str, where: Location) -> int:
         """The lowest free id, without reserving it."""

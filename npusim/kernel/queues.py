@@ -2,13 +2,14 @@
 
 from collections import deque
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from npusim.errors import Location
 from npusim.isa import Buffer
 from npusim.kernel.block import Block
 from npusim.kernel.events import EventIds
 from npusim.kernel.layout import ub_position
+from npusim.wording import CallName
 
 
 class QueueEvents(NamedTuple):
@@ -45,8 +46,8 @@ class Queue:
         self.position = ub_position(dst if src == "GM" else src)
         self.events = _EVENTS.get((src, dst if dst == "GM" else ub_position(dst)))
         if self.events is None:
-            message = "The manual forbids a queue that stays in the vector unit, such as TQue(VECCALC). "
-            block.report("portability", message + "It orders nothing; use a TBuf.", where)
+            problem = "The manual forbids a queue that stays in the vector unit, such as TQue(VECCALC)."
+            block.report("portability", problem, where, advice="It orders nothing; use a TBuf.")
         self._slots: deque[_Slot] = deque()  # the next to be tried comes first
         self._waiting: deque[_Slot] = deque()
 
@@ -68,21 +69,21 @@ class Queue:
         """The next free buffer, once its last reader is done."""
         slots = self._slots
         if not slots:
-            self._block.refuse("queue-misuse", f"{self.name} has no buffers. Call init_buffer first.", where)
+            self._refuse("{queue} has no buffers.", where, advice="Call {init_buffer} first.")
         for _ in range(len(slots)):
             slot = slots[0]
             slots.rotate(-1)
             if slot.state == "free":
                 return self._take(slot, where)
-        message = f"Every buffer of {self.name} is in use ({len(slots)} in all), so alloc_tensor spins for ever. "
-        advice = "Call free_tensor first, or give the queue more buffers."
-        self._block.refuse("queue-misuse", message + advice, where, slots[0].since)
+        problem = "Every buffer of {queue} is in use ({buffers} in all), so {alloc_tensor} spins for ever."
+        advice = "Call {free_tensor} first, or give the queue more buffers."
+        self._refuse(problem, where, slots[0].since, advice=advice, buffers=len(slots))
 
     def enque(self, buffer: Buffer, where: Location) -> None:
         if slot := self._allocated(buffer, "enque", where):
             if len(self._waiting) == self.depth > 0:
-                message = f"{self.name} is full: its depth is {self.depth}. Call deque first, or raise the depth."
-                self._block.report("queue-misuse", message, where, self._waiting[0].since)
+                problem, advice = "{queue} is full: its depth is {depth}.", "Call {deque} first, or raise the depth."
+                self._report(problem, where, self._waiting[0].since, advice=advice, depth=self.depth)
             slot.state, slot.since = "enqueued", where
             if self.events:
                 slot.raised = self.events.filled, self._ids.signal(self.events.filled, where)
@@ -91,7 +92,7 @@ class Queue:
     def deque(self, where: Location) -> Buffer:
         """The oldest buffer, once its producer is done."""
         if not self._waiting:
-            self._block.refuse("queue-misuse", f"deque finds {self.name} empty. Call enque first.", where)
+            self._refuse("{deque} finds {queue} empty.", where, advice="Call {enque} first.")
         return self._take(self._waiting.popleft(), where)
 
     def free(self, buffer: Buffer, where: Location) -> None:
@@ -111,15 +112,21 @@ class Queue:
             if slot.buffer == buffer:
                 break
         else:
-            message = f"{call} gives {self.name} a tensor of {buffer.name}. Give it to the queue that it came from."
-            self._block.report("queue-misuse", message, where)
+            problem, advice = "{call} gives {queue} a tensor of {buffer}.", "Give it to the queue that it came from."
+            self._report(problem, where, advice=advice, call=CallName(call), buffer=buffer.name)
             return None
         if slot.state == "allocated":
             return slot
-        way = "alloc_tensor" if slot.state == "free" else "deque"
-        message = f"{call} gives {self.name} a tensor that is already {slot.state}. Get it from {way} first."
-        self._block.report("queue-misuse", message, where, slot.since)
+        problem = "{call} gives {queue} a tensor that is already {state}."
+        advice = "Get it from {alloc_tensor} first." if slot.state == "free" else "Get it from {deque} first."
+        self._report(problem, where, slot.since, advice=advice, call=CallName(call), state=slot.state)
         return None
+
+    def _report(self, problem: str, where: Location, other: Location | None = None, **details: Any) -> None:
+        self._block.report("queue-misuse", problem, where, other, queue=self.name, **details)
+
+    def _refuse(self, problem: str, where: Location, other: Location | None = None, **details: Any) -> NoReturn:
+        self._block.refuse("queue-misuse", problem, where, other, queue=self.name, **details)
 
     def _take(self, slot: _Slot, where: Location) -> Buffer:
         slot.state, slot.since = "allocated", where

@@ -23,17 +23,20 @@ class PlainBuffer:
 
     def get(self, block: Block, where: Location) -> Buffer:
         if self.buffer is None:
-            block.refuse("queue-misuse", f"{self.name} has no memory yet. Call init_buffer first.", where)
+            advice = "Call {init_buffer} first."
+            block.refuse("queue-misuse", "{buffer} has no memory yet.", where, advice=advice, buffer=self.name)
         return self.buffer
 
     def check_view(self, block: Block, offset: int, size: int, dtype: DType, where: Location) -> None:
         """Reports what is wrong with a view of `size` elements from byte `offset`."""
         nbytes = self.get(block, where).nbytes
         if offset != round_up(offset):
-            block.report("misaligned", f"buf_offset counts bytes, and {offset:,} is not a multiple of 32.", where)
+            problem = "{buf_offset} counts bytes, and {offset:,} is not a multiple of 32."
+            block.report("misaligned", problem, where, offset=offset)
         if (stop := offset + dtype.nbytes(size)) > nbytes:
-            message = f"This view takes bytes {offset:,} to {stop:,} of {self.name}, which has {nbytes:,} bytes. "
-            block.report("out-of-bounds", message + "Enlarge it in init_buffer.", where)
+            problem = "This view takes bytes {start:,} to {stop:,} of {memory}, which has {limit:,} bytes."
+            facts = {"start": offset, "stop": stop, "memory": self.name, "limit": nbytes}
+            block.report("out-of-bounds", problem, where, advice="Enlarge it in {init_buffer}.", **facts)
 
 
 class _Current:
@@ -59,8 +62,8 @@ class BufferManager:
         self._base = block.layout.top
         current = block.state(_Current)
         if current.manager:
-            message = "Only one TPipe may exist at a time. Use that one, or destroy() it first."
-            block.report("queue-misuse", message, where, current.manager._made_at)
+            problem, advice = "Only one TPipe may exist at a time.", "Use that one, or {destroy} it first."
+            block.report("queue-misuse", problem, where, current.manager._made_at, advice=advice)
             current.manager._drain(where)
         current.manager = self
         if block.chip.pipe_resets_control:
@@ -81,10 +84,12 @@ class BufferManager:
         block, most = self._block, self._block.chip.event_ids
         self._counts[event] += 1
         if self._counts.total() > _MOST_BUFFERS:
-            block.refuse("queue-misuse", f"A kernel may hold {_MOST_BUFFERS} buffers in all. Use fewer.", where)
+            problem = "A kernel may hold {most} buffers in all."
+            block.refuse("queue-misuse", problem, where, advice="Use fewer.", most=_MOST_BUFFERS)
         if event and self._counts[event] > most:
-            message = f"The queues of one position may hold {most} buffers in all on {block.chip.name}, since "
-            block.report("queue-misuse", message + "each needs an event id; more can hang. Merge some queues.", where)
+            problem = "The queues of one position may hold {most} buffers in all on {chip}, since "
+            problem += "each needs an event id; more can hang."
+            block.report("queue-misuse", problem, where, advice="Merge some queues.", most=most, chip=block.chip.name)
         return block.layout.allocate(name, nbytes, None, where)
 
     def _drain(self, where: Location) -> None:
@@ -112,4 +117,4 @@ class BufferManager:
 
 def current_manager(block: Block, where: Location) -> BufferManager:
     manager = block.state(_Current).manager
-    return manager or block.refuse("queue-misuse", "There is no TPipe yet. Make one first.", where)
+    return manager or block.refuse("queue-misuse", "There is no TPipe yet.", where, advice="Make one first.")

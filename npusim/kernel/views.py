@@ -42,8 +42,15 @@ def check_global_reinterpret(block: Block, size: int, src: DType, dst: DType, wh
         block.report("unsupported", reason, where)
     new_size = reinterpreted_size(size, src, dst)
     if left_over := size * src.bits - new_size * dst.bits:
-        message = (
-            f"{size:,} {src} elements make {new_size:,} of {dst}, with {left_over} bits left over "
-            "that get_size() does not count. Use a size that is a whole number of the new elements."
+        block.report(
+            "reinterpret-remainder",
+            "{size:,} {src} elements make {new_size:,} of {dst}, with {bits} bits left over "
+            "that {get_size} does not count.",
+            where,
+            advice="Use a size that is a whole number of the new elements.",
+            size=size,
+            src=src,
+            new_size=new_size,
+            dst=dst,
+            bits=left_over,
         )
-        block.report("reinterpret-remainder", message, where)

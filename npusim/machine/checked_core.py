@@ -9,13 +9,13 @@ Uninitialised bytes are tracked in a shadow of UB, on which each instruction run
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import structs
 
 from npusim.chips import BLOCK_BYTES, Chip
-from npusim.errors import Finding, Location
+from npusim.errors import Finding
 from npusim.isa import Access, Buffer, Copy, Flag, GetValue, Instruction, Operand, Repeats
 from npusim.isa.instruction import UNSET
 from npusim.isa.operands import Iterations, ub_overflow
@@ -176,13 +176,16 @@ class CheckedCore(FencedCore):
             self.memory_of(operand)
         if offset >= 0 and offset + access.reach <= operand.limit:
             return True
+        verb = "writes" if access.writes else "reads"
         size = "has" if operand.limit == memory.nbytes else "was declared to end at"
-        message = (
-            f"{instruction.name} {'writes' if access.writes else 'reads'} bytes {offset + int(access.spans[0, 0]):,} "
-            f"to {offset + access.reach:,} of {memory.name}, which {size} {operand.limit:,} bytes. "
+        problem = (
+            f"{{instruction}} {verb} bytes {{start:,}} to {{stop:,}} of {{memory}}, which {size} {{limit:,}} bytes."
         )
-        advice, cause = _likeliest_fix(instruction, operand, offset)
-        self.report(Finding.of("out-of-bounds", message + advice, instruction.where, cause))
+        advice, facts = _likeliest_fix(instruction, operand, offset)
+        facts |= {"instruction": instruction.name, "memory": memory.name, "limit": operand.limit}
+        facts |= {"start": offset + int(access.spans[0, 0]), "stop": offset + access.reach}
+        blamed = instruction.where, facts.get("mask_set_at")
+        self.report(Finding.of("out-of-bounds", problem, *blamed, advice=advice, **facts))
         return False
 
     def _check_initialised(self, instruction: Instruction, read: Access, store: Access | None) -> None:
@@ -192,13 +195,18 @@ class CheckedCore(FencedCore):
         unset = np.concatenate([start + np.flatnonzero(shadow[start:stop]) for start, stop in read.spans.tolist()])
         if unset.size:
             first, last = (read.operand.offset + int(unset[end]) for end in (0, -1))
-            target = f"{store.operand.memory.name} in GM" if store else "a scalar"
-            message = (
-                f"{unset.size:,} uninitialised bytes reach {target}, from bytes {first:,} to {last + 1:,} of "
-                f"{read.operand.memory.name}. Nothing wrote them, or what they were computed from. Write them "
-                "first, or leave them out."
+            fault = instruction.fault(
+                "uninitialised-read",
+                "{nbytes:,} uninitialised bytes reach {target}, from bytes {start:,} to {stop:,} of {memory}. "
+                "Nothing wrote them, or what they were computed from.",
+                advice="Write them first, or leave them out.",
+                nbytes=unset.size,
+                target=f"{store.operand.memory.name} in GM" if store else "a scalar",
+                start=first,
+                stop=last + 1,
+                memory=read.operand.memory.name,
             )
-            self.report(instruction.fault("uninitialised-read", message))
+            self.report(fault)
 
     def _execute_store(self, instruction: Instruction, store: Access, start: int) -> None:
         """`start` is the store's offset in its tensor."""
@@ -216,17 +224,19 @@ class CheckedCore(FencedCore):
             stored[each] = True
 
 
-def _likeliest_fix(instruction: Instruction, operand: Operand, offset: int) -> tuple[str, Location | None]:
-    """The likeliest fix for an access that is out of bounds, and the line to blame if it is another."""
+def _likeliest_fix(instruction: Instruction, operand: Operand, offset: int) -> tuple[str, dict[str, Any]]:
+    """The advice for an access that is out of bounds, and the facts that it rests on."""
     repeats = getattr(instruction, "extent", None)
     if isinstance(repeats, Repeats) and repeats.counter:
-        setter = f", set at {repeats.mask_set_at}" if repeats.mask_set_at else ""
-        advice = f"The mask is in counter mode{setter}, so it counts all the elements and the repeat count is ignored."
-        return f"{advice} Call set_mask_norm() first.", repeats.mask_set_at
+        effect = ", so it counts all the elements and the repeat count is ignored. {set_mask_norm}."
+        if repeats.mask_set_at:
+            return "The mask is in counter mode, set at {mask_set_at}" + effect, {"mask_set_at": repeats.mask_set_at}
+        return "The mask is in counter mode" + effect, {}
     if offset < 0:
-        return "Check the offset, which is negative.", None
+        return "Check the offset, which is negative.", {}
     if isinstance(instruction, VectorInstruction) and (strides := instruction.form.repeat_strides(operand)):
         given, dense = strides
         if given > dense:
-            return f"Its repeat stride is {given} blocks; for dense {operand.dtype} in this call, use {dense}.", None
-    return "Shorten the access, or enlarge the tensor.", None
+            advice = "Its repeat stride is {stride} blocks; for dense {dtype} in this call, use {dense_stride}."
+            return advice, {"stride": given, "dtype": operand.dtype, "dense_stride": dense}
+    return "Shorten the access, or enlarge the tensor.", {}

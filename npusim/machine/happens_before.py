@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from npusim.chips import Chip
 from npusim.errors import Finding
@@ -96,9 +96,10 @@ class BlockOrder:
         flag = instruction.flag
         if flag in self._raised:
             self._lost_set = instruction
-            message = f"Flag {flag} is set while it is still raised. Flags do not count, so this set is lost. "
-            message += "Wait for it first, or use another id."
-            self._found("unpaired-flag", message, instruction, self._raised[flag].instruction)
+            problem = "Flag {event} {id} is set while it is still raised. Flags do not count, so this set is lost."
+            advice = "Wait for it first, or use another id."
+            blamed = instruction, self._raised[flag].instruction
+            self._found("unpaired-flag", problem, *blamed, advice=advice, event=flag.event, id=flag.id)
         else:
             self._raised[flag] = event
             self._advance(flag.target)
@@ -108,8 +109,8 @@ class BlockOrder:
             return self._hang()
         if self._lost_set:
             self.hangs = True
-            message = "This barrier on all pipes hangs, because a flag was set twice before it. Wait after each set."
-            self._found("deadlock", message, instruction, self._lost_set)
+            problem = "This barrier on all pipes hangs, because a flag was set twice before it."
+            self._found("deadlock", problem, instruction, self._lost_set, advice="Wait after each set.")
         self._clocks["scalar"] = (position,) * len(PIPES)
         if isinstance(instruction, SyncAll):
             self.syncs.append(instruction)
@@ -119,18 +120,24 @@ class BlockOrder:
         wait = min((queue[0] for queue in self._queues.values() if queue), key=lambda event: event.position).instruction
         assert isinstance(wait, WaitFlag)
         flag = wait.flag
-        message = f"The {flag.target} pipe waits for ever for flag {flag}, which nothing can set by then. "
-        message += f"Put set_flag({flag.event}, {flag.id}) before this wait."
-        others = [other for other in self._raised if other.event == flag.event]
-        self._found("deadlock", message + (f" Flag {others[0]} is raised: is the id wrong?" if others else ""), wait)
+        problem = "The {pipe} pipe waits for ever for flag {event} {id}, which nothing can set by then."
+        advice = "Put {set_flag_id} before this wait."
+        facts: dict[str, Any] = {"pipe": flag.target, "event": flag.event, "id": flag.id}
+        if others := [other.id for other in self._raised if other.event == flag.event]:
+            advice += " Flag {event} {raised_id} is raised: is the id wrong?"
+            facts["raised_id"] = others[0]
+        self._found("deadlock", problem, wait, advice=advice, **facts)
 
     def _finish(self) -> None:
         if any(self._queues.values()):
             return self._hang()
         self.events.sort(key=lambda event: event.position)
         for flag, event in self._raised.items():
-            message = f"Flag {flag} is still raised when the kernel ends, and would release the next kernel's wait. "
-            self._found("unpaired-flag", message + f"Add wait_flag({flag.event}, {flag.id}).", event.instruction)
+            problem = (
+                "Flag {event} {id} is still raised when the kernel ends, and would release the next kernel's wait."
+            )
+            advice = "Add {wait_flag_id}."
+            self._found("unpaired-flag", problem, event.instruction, advice=advice, event=flag.event, id=flag.id)
 
-    def _found(self, kind: str, message: str, *instructions: Instruction) -> None:
-        self._note(Finding.of(kind, message, *(each.where for each in instructions), core=self._block))
+    def _found(self, kind: str, problem: str, *instructions: Instruction, **details: Any) -> None:
+        self._note(Finding.of(kind, problem, *(each.where for each in instructions), core=self._block, **details))

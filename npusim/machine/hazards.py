@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
 from npusim.chips import Chip
 from npusim.errors import Finding
@@ -68,11 +69,18 @@ def _stuck_sync(syncs: list[tuple[int, list[SyncAll]]], blocks: int, chip: Chip)
     if not any(calls for _, calls in syncs):
         return None
     (idle, fewest), (waiting, most) = (pick(syncs, key=lambda pair: len(pair[1])) for pick in (min, max))
-    if reason := SyncAll.refusal(blocks, chip):
-        return Finding.of("deadlock", reason, most[0].where, core=waiting)
+    if hang := SyncAll.hang(blocks, chip):
+        return hang.at(most[0].where, core=waiting)
     if len(fewest) < len(most):
-        message = f"This sync_all waits for ever, because block {idle} ends after {len(fewest)} of them. "
-        return Finding.of("deadlock", message + "Make every block reach it.", most[len(fewest)].where, core=waiting)
+        return Finding.of(
+            "deadlock",
+            "This {sync_all} waits for ever, because block {block} ends after {reached} of them.",
+            most[len(fewest)].where,
+            advice="Make every block reach it.",
+            core=waiting,
+            block=idle,
+            reached=len(fewest),
+        )
     return None
 
 
@@ -88,35 +96,48 @@ def _describe(conflict: Conflict[Event], tensor: str | None) -> Finding:
     first, second = earlier.who, later.who
     operand = later.access.operand
     base = 0 if operand.in_gm else operand.address() - operand.offset
-    memory = f"{tensor} in GM" if operand.in_gm else f"{operand.memory.name} in UB"
-    place = f"bytes {start - base:,} to {stop - base:,} of {memory}"
+    place = "bytes {start:,} to {stop:,} of {memory} in {space}"
+    facts: dict[str, Any] = {"start": start - base, "stop": stop - base}
+    facts |= {"memory": tensor, "space": "GM"} if operand.in_gm else {"memory": operand.memory.name, "space": "UB"}
     locations = second.instruction.where, first.instruction.where
     crosses_cores = first.block != second.block
-    if crosses_cores and earlier.kind == "write" and later.restores:
-        message = f"Cores {first.block} and {second.block} store identical values to {place}. Let one core do it."
-        return Finding.of("redundant-write", message, *locations, core=second.block)
-
-    def side(event: Event) -> str:
-        at = f" at {event.instruction.where}" if event.instruction.where else ""
-        core = f" of core {event.block}" if crosses_cores else ""
-        return f"{event.instruction.name} on {VENDOR_PIPE_NAMES[PIPES[event.pipe]]}{core}{at}"
-
     if crosses_cores:
-        fix = "Give each core its own bytes, or put sync_all() between them."
-    elif first.pipe == second.pipe:
-        fix = f"Put pipe_barrier(PIPE_{VENDOR_PIPE_NAMES[PIPES[first.pipe]]}) between them."
-    else:
-        event = Flag(PIPES[first.pipe], PIPES[second.pipe]).event
-        producer, consumer = first.instruction.name, second.instruction.name
-        if producer == consumer:
-            producer, consumer = [f"{first.instruction.name} on {pipe}" for pipe in event.split("_")]
-        fix = f"Add set_flag({event}) after the {producer} and wait_flag({event}) before the {consumer}."
-    order = " after ".join("read" if touch.kind == "read" else "write" for touch in (later, earlier))
-    message = (
-        f"Race, {order}: {side(second)} {_VERBS[later.kind]} {place}, which {side(first)} {_VERBS[earlier.kind]}, "
-        f"and nothing orders them. {fix}"
+        facts |= {"earlier_core": first.block, "later_core": second.block}
+    if crosses_cores and earlier.kind == "write" and later.restores:
+        problem = "Cores {earlier_core} and {later_core} store identical values to " + place + "."
+        advice = "Let one core do it."
+        return Finding.of("redundant-write", problem, *locations, advice=advice, core=second.block, **facts)
+
+    sides = {}
+    for side, event in (("earlier", first), ("later", second)):
+        facts |= {side: event.instruction.name, f"{side}_pipe": VENDOR_PIPE_NAMES[PIPES[event.pipe]]}
+        sides[side] = f"{{{side}}} on {{{side}_pipe}}"
+        if crosses_cores:
+            sides[side] += f" of core {{{side}_core}}"
+        if event.instruction.where:
+            facts[f"{side}_at"] = event.instruction.where
+            sides[side] += f" at {{{side}_at}}"
+    facts["order"] = " after ".join("read" if touch.kind == "read" else "write" for touch in (later, earlier))
+    problem = (
+        f"Race, {{order}}: {sides['later']} {_VERBS[later.kind]} {place}, "
+        f"which {sides['earlier']} {_VERBS[earlier.kind]}, and nothing orders them."
     )
-    return Finding.of("race", message, *locations, core=second.block)
+    advice, named = _ordering_advice(first, second)
+    return Finding.of("race", problem, *locations, advice=advice, core=second.block, **facts, **named)
+
+
+def _ordering_advice(first: Event, second: Event) -> tuple[str, dict[str, Any]]:
+    """The fix for a race, and the pipe or the event that it names."""
+    if first.block != second.block:
+        return "Give each core its own bytes, or put {sync_all} between them.", {}
+    if first.pipe == second.pipe:
+        return "Put {pipe_barrier} between them.", {"pipe": VENDOR_PIPE_NAMES[PIPES[first.pipe]]}
+    advice = "Add {set_flag} after the {earlier} and {wait_flag} before the {later}."
+    if first.instruction.name == second.instruction.name:
+        advice = (
+            "Add {set_flag} after the {earlier} on {earlier_pipe} and {wait_flag} before the {later} on {later_pipe}."
+        )
+    return advice, {"event": Flag(PIPES[first.pipe], PIPES[second.pipe]).event}
 
 
 def _shared_cache_lines(touches: list[Touch[Event]]) -> Iterator[Finding]:
@@ -132,12 +153,19 @@ def _shared_cache_lines(touches: list[Touch[Event]]) -> Iterator[Finding]:
                 and not touch.who.follows(other.who)
             ):
                 start = line * _SCALAR_CACHE_LINE
-                message = (
-                    f"Race, write after write: cores {other.who.block} and {touch.who.block} both use set_value within "
-                    f"bytes {start:,} to {start + _SCALAR_CACHE_LINE:,} of {touch.access.operand.memory.name} in GM. "
-                    "Each writes back that whole cache line, and one undoes the other. Keep the cores 64 bytes "
-                    "apart, or store with DataCopyPad."
+                yield Finding.of(
+                    "race",
+                    "Race, write after write: cores {earlier_core} and {later_core} both use {set_value} within bytes "
+                    "{start:,} to {stop:,} of {memory} in GM. Each writes back that whole cache line, and one undoes "
+                    "the other.",
+                    touch.who.instruction.where,
+                    other.who.instruction.where,
+                    advice="Keep the cores 64 bytes apart, or store with DataCopyPad.",
+                    core=touch.who.block,
+                    earlier_core=other.who.block,
+                    later_core=touch.who.block,
+                    start=start,
+                    stop=start + _SCALAR_CACHE_LINE,
+                    memory=touch.access.operand.memory.name,
                 )
-                locations = touch.who.instruction.where, other.who.instruction.where
-                yield Finding.of("race", message, *locations, core=touch.who.block)
             last_store[line] = touch

@@ -1,13 +1,11 @@
 """Collects a launch's findings: one for each fault, however often it recurs."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 
 from npusim.errors import ERROR_KINDS, WARNING_KINDS, Finding, ProgramError, unknown_name
 
 _STEPS_PAST_AN_ERROR = 200_000  # a kernel that branches on a spoilt value might never end
-_NUMBERS = re.compile(r"\d[\d,]*")
 
 
 class Ledger:
@@ -28,7 +26,7 @@ class Ledger:
         allowed = finding.kind in self.allow and not fatal
         is_error = not allowed and (finding.severity == "error" or self.strict)
         self.failed |= is_error and finding.severity == "error"
-        key = finding.kind, finding.locations, _NUMBERS.sub("", finding.message)
+        key = finding.identity
         if key not in self._first:
             self._first[key] = replace(finding, severity="error" if is_error else "warning")
         self._counts[key] = self._counts.get(key, 0) + finding.count

@@ -55,9 +55,16 @@ def range_findings(chip: Chip, source: TypedArray, dst: DType) -> Iterator[Findi
     if limits := chip.aclnn.exact_ranges.get((source.dtype, dst)):
         values = decode(source.flat_codes(), source.dtype).real
         if count := int(np.count_nonzero((values < limits[0]) | (values > limits[1]))):
-            message = (
-                f"{count:,} of {values.size:,} inputs lie outside {limits[0]:.0f} to {limits[1]:.0f}, where "
-                f"aclnnCast from {source.dtype} to {dst} on {chip.name} is guaranteed. They get the chain's value, "
-                "which may be neither clamped nor wrapped. Clamp them first."
+            yield Finding.of(
+                "inexact-range",
+                "{outside:,} of {inputs:,} inputs lie outside {low} to {high}, where aclnnCast from {src} to {dst} on "
+                "{chip} is guaranteed. They get the chain's value, which may be neither clamped nor wrapped.",
+                advice="Clamp them first.",
+                outside=count,
+                inputs=values.size,
+                low=f"{limits[0]:.0f}",
+                high=f"{limits[1]:.0f}",
+                src=source.dtype,
+                dst=dst,
+                chip=chip.name,
             )
-            yield Finding.of("inexact-range", message)

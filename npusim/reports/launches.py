@@ -25,11 +25,11 @@ def merged_findings(results: Sequence[Result], names: Sequence[str] = ()) -> lis
             ledger.note(finding)
     if not names:
         return ledger.findings
-    first: dict[str, str] = {}
+    first: dict[object, str] = {}
     for name, result in zip(names, results, strict=True):
         for finding in result.findings:
-            first.setdefault(finding.message, name)
-    return [in_tensor(first[finding.message], finding) for finding in ledger.findings]
+            first.setdefault(finding.identity, name)
+    return [in_tensor(first[finding.identity], finding) for finding in ledger.findings]
 
 
 def launches_dict(results: Sequence[Result], chip: str, names: Sequence[str] = ()) -> dict[str, Any]:

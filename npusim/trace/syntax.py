@@ -59,7 +59,7 @@ def parse(text: str, file: str) -> list[Statement]:
     for number, source in numbered:
         try:
             line = known.get(source) or known.setdefault(source, _parse_line(Tokens(source)))
-            _place(Statement(line, Location(file, number), source), statements, open_blocks)
+            _place(Statement(line, Location(file, number, "trace"), source), statements, open_blocks)
         except Mistake as mistake:
             raise TraceError(file, number, mistake.column, mistake.message, source) from None
     for block in open_blocks[-1:]:

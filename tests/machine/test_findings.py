@@ -1,10 +1,14 @@
 """Every kind of fault that a trace can hold: its kind, its lines and its wording."""
 
+import json
+
 import numpy as np
 import pytest
 
 from npusim import ProgramError
+from npusim.errors import Finding, Location
 from npusim.frontends.trace import run_trace
+from npusim.machine import Ledger
 
 FIRST_LINE = 7
 LOAD = "copy a, x, count=64; set_flag MTE2_V; wait_flag MTE2_V"
@@ -42,11 +46,11 @@ def statements(finding):
     ("body", "order", "lines", "wording"),
     [
         ("copy a, x, count=64; abs b, a[32], count=64", "read after write", [1, 0], "bytes 128 to 256 of a in UB"),
-        (f"{LOAD}; abs b, a, count=64; copy a, x, count=8; barrier ALL", "write after", [4, 3], "set_flag(V_MTE2)"),
-        ("copy a, x, count=64; duplicate a, count=8", "write after write", [1, 0], "wait_flag(MTE2_V)"),
-        ("copy a, x, count=64; copy a, y, count=64", "write after write", [1, 0], "pipe_barrier(PIPE_MTE2)"),
+        (f"{LOAD}; abs b, a, count=64; copy a, x, count=8; barrier ALL", "write after", [4, 3], "set_flag V_MTE2"),
+        ("copy a, x, count=64; duplicate a, count=8", "write after write", [1, 0], "wait_flag MTE2_V"),
+        ("copy a, x, count=64; copy a, y, count=64", "write after write", [1, 0], "barrier MTE2"),
         (f"duplicate b, count=64; {STORE}; copy a, y[8], count=8", "read after write", [4, 3], "32 to 64 of y in GM"),
-        ("copy a, x, count=64; get_value a[3]", "read after write", [1, 0], "set_flag(MTE2_S)"),
+        ("copy a, x, count=64; get_value a[3]", "read after write", [1, 0], "set_flag MTE2_S"),
     ],
 )
 def test_a_race_names_both_lines_the_bytes_and_the_fix(findings, body, order, lines, wording):
@@ -65,7 +69,7 @@ def test_interleaved_strides_are_no_race(findings):
 def test_cores_race_on_gm_unless_a_sync_all_lies_between(findings):
     store = "duplicate b, count=8, scalar=core; set_flag V_MTE3; wait_flag V_MTE3; copy y[core * 8], b, count=8"
     (race,) = findings(f"{store}; copy a, y[8 - core * 8], count=8", blocks=2)[:1]
-    assert race.kind == "race" and "of core 1" in race.message and "sync_all()" in race.message
+    assert race.kind == "race" and "of core 1" in race.message and "`sync_all`" in race.message
     assert not findings(f"{store}; sync_all; copy a, y[8 - core * 8], count=8", blocks=2)
 
 
@@ -90,7 +94,7 @@ def test_a_redundant_store_hides_no_race(findings, body, order):
 
 def test_a_fix_tells_two_copies_apart(findings):
     (race,) = findings("copy a, x, count=64; copy y, a, count=64")
-    assert "after the DataCopy on MTE2 and wait_flag(MTE2_MTE3) before the DataCopy on MTE3" in race.message
+    assert "after the DataCopy on MTE2 and `wait_flag MTE2_MTE3` before the DataCopy on MTE3" in race.message
 
 
 def test_an_access_before_a_tensor_blames_the_offset(findings):
@@ -124,13 +128,13 @@ def test_a_run_goes_on_past_an_error_to_count_it_and_find_others(findings):
 @pytest.mark.parametrize(
     ("body", "options", "kind", "lines", "wording"),
     [
-        ("wait_flag MTE2_V", {}, "deadlock", [0], "set_flag(MTE2_V, 0)"),
+        ("wait_flag MTE2_V", {}, "deadlock", [0], "set_flag MTE2_V, 0"),
         ("wait_flag V_MTE2; set_flag MTE2_V; wait_flag MTE2_V; set_flag V_MTE2", {}, "deadlock", [0], "waits for ever"),
         ("wait_flag V_S; set_flag V_S", {}, "deadlock", [0], "scalar pipe"),
         ("set_flag V_S; set_flag V_S; barrier ALL", {}, "deadlock", [2, 1], "set twice"),
         ("if core == 1; sync_all; end", {"blocks": 2}, "deadlock", [1], "block 0 ends"),
         ("sync_all", {"blocks": 49}, "deadlock", [0], "at most 48"),
-        ("set_flag V_MTE3, 2", {}, "unpaired-flag", [0], "wait_flag(V_MTE3, 2)"),
+        ("set_flag V_MTE3, 2", {}, "unpaired-flag", [0], "wait_flag V_MTE3, 2"),
         ("set_flag V_MTE3, 4", {"chip": "atlas-training"}, "unsupported", [0], "0 to 3"),
         ("copy a, x[4090], count=8", {}, "out-of-bounds", [0], "16,360 to 16,392 of x, which has 16,384"),
         ("copy a, x[-8], count=8", {}, "out-of-bounds", [0], "-32 to 0 of x"),
@@ -141,7 +145,7 @@ def test_a_run_goes_on_past_an_error_to_count_it_and_find_others(findings):
         ("abs a[8], a, count=128", {}, "overlap", [0], "a buffer of its own"),
         ("buffer c float32 [49152]", {}, "ub-overflow", [0], "198,656 bytes of UB, but atlas-a2 has 196,608"),
         ("abs b, a, mask=64, repeats=256", {}, "repeat-limit", [0], "1 x 255"),
-        ("cast b as half, a as int32, count=8, mode=none", {}, "scale-unset", [0], "set_deq_scale(1.0)"),
+        ("cast b as half, a as int32, count=8, mode=none", {}, "scale-unset", [0], "set_deq_scale scale=1"),
         ("cast b, a, count=8, mode=none", {}, "unsupported", [0], "use a copy"),
         ("copy_pad a, x, count=3", {"chip": "atlas-inference"}, "unsupported", [0], "no DataCopyPad"),
         ("copy a, x, count=11", {}, "dropped-tail", [0], "drops the last 3"),
@@ -195,3 +199,33 @@ def test_a_deadlock_cannot_be_allowed(findings):
 def test_strict_turns_a_warning_into_an_error(run):
     with pytest.raises(ProgramError, match=r"error\[dropped-tail\]"):
         run("copy a, x, count=11", strict=True)
+
+
+def test_a_finding_has_its_facts_as_fields(findings):
+    (race,) = findings("copy a, x, count=64; abs b, a[8], count=16")
+    wanted = {"memory": "a", "start": 32, "stop": 96, "earlier": "DataCopy", "later": "abs", "event": "MTE2_V"}
+    assert wanted.items() <= race.facts.items()
+    assert wanted.items() <= json.loads(json.dumps(race.to_dict()))["facts"].items()
+    assert race.message.endswith(race.advice)
+
+
+@pytest.mark.parametrize(
+    ("language", "call"),
+    [("python", "set_flag(MTE2_V)"), ("trace", "`set_flag MTE2_V`"), ("cpp", "SetFlag<HardEvent::MTE2_V>")],
+)
+def test_advice_is_in_the_language_of_the_line(findings, language, call):
+    (race,) = findings("copy a, x, count=64; abs b, a, count=16")
+    assert race.at(Location("kernel", 1, language)).advice.startswith(f"Add {call} after the DataCopy")
+
+
+def test_braces_in_a_users_name_stay_text(findings):
+    (fault,) = findings('buffer "{deque}" float32 [8]; duplicate "{deque}", count=64')
+    assert "of {deque}, which has 32 bytes" in fault.message
+    assert Finding.of("portability", "{x} {").at(Location("kernel", 1)).message == "{x} {"
+
+
+def test_faults_at_one_line_are_one_finding_if_only_their_numbers_differ():
+    ledger = Ledger()
+    for memory, start in (("queue_0", 0), ("queue_1", 4096), ("other", 0)):
+        ledger.note(Finding.of("misaligned", "{memory} at {start}.", Location("kernel", 1), memory=memory, start=start))
+    assert [(each.message, each.count) for each in ledger.findings] == [("queue_0 at 0.", 2), ("other at 0.", 1)]

@@ -128,11 +128,16 @@ def _copies(
     dtype, moved = tensor.operand.dtype, moved_sizes(tensor, indices, shape, real_shape)
     is_ragged = has_ragged_rows(shape, dtype)
     if is_ragged:
-        message = (
-            f"A tile of {list(shape)} {dtype} has rows of {dtype.nbytes(shape[-1])} bytes, but the vendor's compiler "
-            "takes only multiples of 32 at rank 2 and above. Widen the last dimension, or use a tile of rank 1."
+        block.report(
+            "misaligned",
+            "A tile of {shape} {dtype} has rows of {nbytes} bytes, but the vendor's compiler takes only multiples "
+            "of 32 at rank 2 and above.",
+            where,
+            advice="Widen the last dimension, or use a tile of rank 1.",
+            shape=list(shape),
+            dtype=dtype,
+            nbytes=dtype.nbytes(shape[-1]),
         )
-        block.report("misaligned", message, where)
     if 0 in moved or (is_ragged and block.core.ledger.failed):
         return []
     corner = flat_index(indices, tensor.sizes)

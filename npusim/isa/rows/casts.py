@@ -10,7 +10,6 @@ from npusim.errors import Finding
 from npusim.isa.casts import apply_steps, cast_refusal, conversion_cost, register_step_cycles, step_cycles
 from npusim.isa.costs import streaming_cycles
 from npusim.isa.lanes import Repeats, per_repeat
-from npusim.isa.legality import unsupported
 from npusim.isa.row import Choice, Context, Cost, Form, Option, Role, Row
 from npusim.numerics import MODES, Array, decode, effective_mode, parse_mode
 from npusim.numerics.chains import Step
@@ -38,8 +37,8 @@ def _cast(context: Context, codes: Array) -> Array:
     if control.per_instruction:
         saturate = routine != "dequantise"
     if routine == "dequantise" and core.deq_scale is None:
-        message = "This Cast multiplies by a scale that was never set. Call set_deq_scale(1.0) first."
-        core.report(Finding.of("scale-unset", message, where))
+        problem = "This Cast multiplies by a scale that was never set."
+        core.report(Finding.of("scale-unset", problem, where, advice="{set_deq_scale} first."))
     scale = 1.0 if core.deq_scale is None else core.deq_scale
     if routine is None and (convert := _plain_converter(form, saturate)):
         result = convert(codes)
@@ -53,9 +52,10 @@ def _cast(context: Context, codes: Array) -> Array:
 def _listed_cast(form: Form, chip: Chip) -> Iterator[Finding]:
     dst, src = form.types
     if reason := cast_refusal(chip, src, dst, form.options["mode"]):
-        yield unsupported(reason)
+        yield form.fault("unsupported", "{reason}", reason=reason, src=src, dst=dst, mode=form.options["mode"])
     elif isinstance(form.extent, Repeats) and (src.part or chip.cast_routine(src, dst) == "software"):
-        yield unsupported(f"Cast from {src} to {dst} has only the count form. Pass a count.")
+        problem = "Cast from {src} to {dst} has only the count form."
+        yield form.fault("unsupported", problem, advice="Pass a count.", src=src, dst=dst)
 
 
 def _cast_cost(form: Form, chip: Chip) -> Cost:

@@ -8,7 +8,7 @@ from npusim.chips import Chip
 from npusim.errors import Finding
 from npusim.isa.costs import sequence_cost
 from npusim.isa.lanes import Lanes, repeat_count
-from npusim.isa.legality import listed_types, unsupported
+from npusim.isa.legality import listed_types
 from npusim.isa.operands import round_up
 from npusim.isa.row import Context, Form, Option, Role, Row, each_lane
 from npusim.isa.shapes import dense
@@ -53,7 +53,8 @@ _SCRATCH = Role(
 
 def _has_scratch(form: Form, chip: Chip) -> Iterator[Finding]:
     if _SCRATCH not in form.given and not chip.vector_registers:
-        yield unsupported(f"{form.row.title} on {chip.name} needs a scratch buffer of {_scratch_bytes(form)} bytes.")
+        problem = "{instruction} on {chip} needs a scratch buffer of {nbytes} bytes."
+        yield form.fault("unsupported", problem, chip=chip.name, nbytes=_scratch_bytes(form))
 
 
 def _largest(context: Context, codes: Array) -> Array:

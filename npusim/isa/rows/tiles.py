@@ -13,7 +13,7 @@ import numpy as np
 from npusim.chips import Chip
 from npusim.errors import Finding
 from npusim.isa.costs import sequence_cost, streaming_cost
-from npusim.isa.legality import listed_types, unsupported
+from npusim.isa.legality import listed_types
 from npusim.isa.row import Check, Choice, Context, Cost, Form, Option, Role, Row
 from npusim.isa.rows import elementwise
 from npusim.isa.rows.elementwise import BINARY, UNARY, of_values
@@ -68,9 +68,9 @@ def _sizes(form: Form) -> tuple[int, ...]:
 
 def _real_and_not_empty(form: Form, chip: Chip) -> Iterator[Finding]:
     if len(set(form.types)) > 1 or form.dtype.bits < 8 or form.dtype.part:
-        yield unsupported(f"{form.row.title} needs one real type of 8 bits or more. Cast first.")
+        yield form.fault("unsupported", "{instruction} needs one real type of 8 bits or more.", advice="Cast first.")
     if min(_sizes(form)) < 1:
-        yield unsupported(f"{form.row.title} takes sizes of 1 or more.")
+        yield form.fault("unsupported", "{instruction} takes sizes of 1 or more.")
 
 
 def _dense_routine(mnemonic: str, *roles: Role, **others: Any) -> Row:
