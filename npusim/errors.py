@@ -46,6 +46,10 @@ class Location:
         return f"{self.file}:{self.line}"
 
 
+def _language_of(locations: tuple[Location, ...]) -> Language:
+    return locations[0].language if locations else "python"
+
+
 class Rule(NamedTuple):
     """The check that found a fault, as the templates of what is wrong and of what to do about it."""
 
@@ -90,7 +94,7 @@ class Finding:
         With advice or facts, both texts are templates for `wording.worded`. Without, the problem is plain text.
         """
         places = tuple(filter(None, locations))
-        language = places[0].language if places else "python"
+        language = _language_of(places)
         message = worded(problem, facts, language) if advice or facts else problem
         if fix := worded(advice, facts, language):
             message = f"{message} {fix}"
@@ -100,6 +104,13 @@ class Finding:
     def at(self, *locations: Location | None, core: int | None = None) -> "Finding":
         """The same fault at these lines, worded for their language."""
         return Finding.of(self.kind, self.rule.problem, *locations, advice=self.rule.advice, core=core, **self.facts)
+
+    @property
+    def problem(self) -> str:
+        """The message without its advice."""
+        if not self.advice:
+            return self.message
+        return worded(self.rule.problem, self.facts, _language_of(self.locations))
 
     @property
     def identity(self) -> tuple[object, ...]:

@@ -7,8 +7,9 @@ import click
 from npusim.chips import BLOCK_BYTES, load_chip, products
 from npusim.cli.options import chip_options, json_option
 from npusim.cli.output import show, show_json, tell
-from npusim.errors import NpusimError, UsageError
+from npusim.errors import UsageError
 from npusim.files import open_tensors
+from npusim.files.entries import TYPE_OPTION
 from npusim.numerics import TypedArray
 from npusim.reports.explain import explanation_report, value_report
 from npusim.reports.text import counted, printable
@@ -67,6 +68,7 @@ def command(
 
 
 def _read(path: str, dtype: str | None, option: str, name: str | None) -> TypedArray:
+    token = TYPE_OPTION.set(option)
     try:
         with open_tensors(path, dtype) as file:
             names = [entry.name for entry in file.entries]
@@ -76,8 +78,8 @@ def _read(path: str, dtype: str | None, option: str, name: str | None) -> TypedA
                 example = f", such as --tensor {printable(names[0])}" if names else ""
                 raise UsageError(f"{path} holds {counted(len(names), 'tensor')}. Pick one{example}.")
             return file.read(name)
-    except NpusimError as error:  # the readers speak of --from, but an output's type is --to
-        raise type(error)(str(error).replace("--from", option)) from None
+    finally:
+        TYPE_OPTION.reset(token)
 
 
 def _unpadded(path: str, dump: TypedArray, x: TypedArray) -> TypedArray:

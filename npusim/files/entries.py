@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -13,6 +14,7 @@ from npusim.files.shapes import MAX_AXES
 from npusim.numerics import Array, DType, TypedArray
 
 CHUNK_BYTES = 1 << 24
+TYPE_OPTION = ContextVar("type_option", default="--from")  # what a reader's advice calls the option that names a type
 
 Write = Callable[[str, TypedArray], None]
 

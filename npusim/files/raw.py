@@ -6,18 +6,19 @@ from pathlib import Path
 from typing import IO
 
 from npusim.errors import FileError, UsageError
-from npusim.files.entries import Contents, Entry, Write, packed_at
+from npusim.files.entries import TYPE_OPTION, Contents, Entry, Write, packed_at
 from npusim.numerics import DType
 
 
 def read_bin(path: Path, file: IO[bytes], src: DType | None) -> Contents:
     if src is None:
-        raise UsageError(f"{path} is raw bytes, with no type. Name it with --from, such as --from float16.")
+        option = TYPE_OPTION.get()
+        raise UsageError(f"{path} is raw bytes, with no type. Name it with {option}, such as {option} float16.")
     size = path.stat().st_size
     if size % src.sizeof():
         raise FileError(
             f"{path} has {size:,} bytes, which is not a whole number of {src.sizeof()}-byte {src} elements. "
-            "It is truncated, or --from names the wrong type."
+            f"It is truncated, or {TYPE_OPTION.get()} names the wrong type."
         )
     return [packed_at(path, file, 0, Entry(path.stem, src, (size * 8 // src.bits,)))], {}
 

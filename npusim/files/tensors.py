@@ -10,7 +10,7 @@ from typing import IO, NamedTuple, Self
 from npusim.errors import FileError, UsageError, unknown_name
 from npusim.files import npy, raw, safetensor, text
 from npusim.files.disk import PathLike, reading, replacing
-from npusim.files.entries import Contents, Entry, Stored, Write
+from npusim.files.entries import TYPE_OPTION, Contents, Entry, Stored, Write
 from npusim.numerics import DType, TypedArray, parse_type, typed
 
 
@@ -113,13 +113,13 @@ def _resolve_types(path: Path, tensors: dict[str, Stored], src: DType | None) ->
             example = {8: "float8_e4m3fn", 16: "bfloat16"}.get(own.bits, f"float{own.bits}")
             raise UsageError(
                 f"{path} does not say which type the {own.sizeof()}-byte items of {name!r} have. "
-                f"Name one of that width with --from, such as --from {example}."
+                f"Name one of that width with {TYPE_OPTION.get()}, such as {TYPE_OPTION.get()} {example}."
             )
         types[name] = own
     if src and types and src not in types.values():
         held = ", ".join(sorted({dtype.name for dtype in types.values()}))
         raise UsageError(
-            f"{path} holds {held} values, not {src} codes. --from names the type of raw codes of the "
+            f"{path} holds {held} values, not {src} codes. {TYPE_OPTION.get()} names the type of raw codes of the "
             "same width; leave it out."
         )
     return types

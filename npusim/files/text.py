@@ -13,7 +13,7 @@ import numpy as np
 from npusim.errors import FileError
 from npusim.files.cells import Row, fault, find_rows, shown
 from npusim.files.disk import read_text
-from npusim.files.entries import Contents, Entry, Stored, Write, checked_shape
+from npusim.files.entries import TYPE_OPTION, Contents, Entry, Stored, Write, checked_shape
 from npusim.numerics import TYPES, Array, DType, TypedArray, convert, decode, largest
 
 # A spreadsheet that saves the file again may quote this line.
@@ -78,7 +78,7 @@ def _number(cell: str, dtype: DType) -> complex:
                 "of separator, and put # before a line that is not data."
             )
         if not dtype.part:
-            raise ValueError(f"{shown(cell)} is complex. Read the file with --from complex64.")
+            raise ValueError(f"{shown(cell)} is complex. Read the file with {TYPE_OPTION.get()} complex64.")
     if dtype.part:
         return complex(text)
     if dtype.is_float:
@@ -94,7 +94,7 @@ def _number(cell: str, dtype: DType) -> complex:
 
 def _cannot_hold(cell: str, dtype: DType) -> str:
     wider = "complex128" if dtype.part else "float64"
-    return f"{dtype} cannot hold {shown(cell)}. Name a type that can, such as --from {wider}."
+    return f"{dtype} cannot hold {shown(cell)}. Name a type that can, such as {TYPE_OPTION.get()} {wider}."
 
 
 @contextmanager

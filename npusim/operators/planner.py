@@ -48,18 +48,19 @@ def _no_chain(chip: Chip, src: DType, dst: DType) -> ProgramError:
     others = offered_by(
         products_where(lambda other: other.architecture != chip.architecture and dst in reachable(other, src))
     )
-    stock = " --api aclnn can do it here." if chip.aclnn.route(src, dst) else ""
-    return refusal(
-        "unsupported", f"No chain of Cast instructions on {chip.name} leads from {src} to {dst}. {others}{stock}"
-    )
+    advice = f"{others} --api aclnn can do it here." if chip.aclnn.route(src, dst) else others
+    problem = "No chain of Cast instructions on {chip} leads from {src} to {dst}."
+    return refusal("unsupported", problem, advice=advice, chip=chip.name, src=src, dst=dst)
 
 
 def _no_mode(chip: Chip, src: DType, dst: DType, mode: str) -> ProgramError:
-    direct = cast_refusal(chip, src, dst, mode) if chip.cast_modes(src, dst) else None
-    if direct and src is dst:
-        return refusal("unsupported", direct)
-    no_chain = (
-        f"No chain of instructions on {chip.name} rounds {src} to {dst} in the mode {mode}. "
+    """It has the fact `cast_refusal` if the pair has an instruction, but not with this mode."""
+    facts = {"chip": chip.name, "src": src, "dst": dst, "mode": mode}
+    problem = (
+        "No chain of instructions on {chip} rounds {src} to {dst} in the mode {mode}. "
         "Use another mode, or npusim.convert on the host."
     )
-    return refusal("unsupported", f"{direct} {no_chain}" if direct else no_chain)
+    if chip.cast_modes(src, dst) and (direct := cast_refusal(chip, src, dst, mode)):
+        facts["cast_refusal"] = direct
+        problem = "{cast_refusal}" if src is dst else "{cast_refusal} " + problem
+    return refusal("unsupported", problem, **facts)

@@ -107,8 +107,8 @@ def differences_report(
     heading = f"{title}: {' and '.join(chips)} differ in {counted(len(differences), 'pair')}"
     destinations = grouped((dst.name, (src.name, *_contrast(*answers))) for (src, dst), answers in differences.items())
     rows = [(src, " ".join(names), *cells) for (src, *cells), names in destinations.items()]
-    title = Text(printable(heading), "bold")
-    return Group(title, table(("From", "To", *map(printable, chips)), rows)) if rows else Group(title)
+    heading_text = Text(printable(heading), "bold")
+    return Group(heading_text, table(("From", "To", *map(printable, chips)), rows)) if rows else Group(heading_text)
 
 
 def _contrast(first: Support, second: Support) -> list[str]:

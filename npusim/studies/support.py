@@ -207,9 +207,11 @@ def _vector(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
             return [f"cvt:{dst}:{mode or modes[0]}"], f"{reason} It rounds to a whole number, and is no copy."
         try:
             plan = vector_plan(chip, src, dst, mode or (modes[0] if native and len(modes) == 1 else None))
+        except ProgramError as error:
+            (cause,) = error.findings
+            return [], cause.message if "cast_refusal" in cause.facts else f"{reason} {cause.problem}"
         except NpusimError as error:
-            cause = error.findings[0].message if isinstance(error, ProgramError) else str(error)
-            return [], cause if cause.startswith(reason) else f"{reason} {cause.partition(' Products that')[0]}"
+            return [], f"{reason} {error}"
         way_round = "" if native or src is dst else "The chain shown gives what convert gives."
         return plan.chain, f"{reason} {plan.deviation or way_round}".strip()
 

@@ -32,7 +32,7 @@ class TraceError(FileError):
 
     def __init__(self, file: str, line: int, column: int, message: str, text: str) -> None:
         super().__init__(file, line, column, message, text)
-        self.line, self.column = line, column
+        self.file, self.line, self.column, self.message = file, line, column, message
 
     def __str__(self) -> str:
         file, line, column, message, text = self.args

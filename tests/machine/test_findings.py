@@ -229,3 +229,14 @@ def test_faults_at_one_line_are_one_finding_if_only_their_numbers_differ():
     for memory, start in (("queue_0", 0), ("queue_1", 4096), ("other", 0)):
         ledger.note(Finding.of("misaligned", "{memory} at {start}.", Location("kernel", 1), memory=memory, start=start))
     assert [(each.message, each.count) for each in ledger.findings] == [("queue_0 at 0.", 2), ("other at 0.", 1)]
+
+
+def test_the_scalar_unit_hangs_once_a_waiting_pipes_queue_is_full(findings):
+    """The wait and the instructions behind it fill the queue before the scalar unit reaches the set."""
+
+    def kinds(behind_the_wait):
+        work = "; ".join(["duplicate a, count=8"] * behind_the_wait)
+        found = findings(f"wait_flag MTE2_V; {work}; set_flag MTE2_V", overrides={"queue_depth": 4})
+        return [finding.kind for finding in found]
+
+    assert (kinds(3), kinds(4)) == ([], ["deadlock"])

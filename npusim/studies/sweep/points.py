@@ -3,18 +3,19 @@
 import pickle
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from npusim.chips import DEFAULT_CHIP, Chip, load_chip
-from npusim.errors import NpusimError, ProgramError
+from npusim.errors import Finding, Location, NpusimError, ProgramError
 from npusim.operators import estimate
 from npusim.runtime import Result
 from npusim.studies.sweep.axes import MEASURES, Target
 from npusim.studies.sweep.traces import TraceFile
 from npusim.studies.sweep.values import as_multiple, scaled
+from npusim.trace import TraceError
 
 Row = dict[str, Any]
 Point = Sequence[tuple[Target, str, Any]]
@@ -40,11 +41,12 @@ class Workload:
             return row | _measures(self._results(point, path))
         except ProgramError as error:
             finding = next(each for each in error.findings if each.severity == "error")
-            reason = f"{finding.kind}: {finding.message}"
+            reason = f"{finding.kind}: {_without_folders(finding).message}"
+        except TraceError as error:
+            reason = f"{Path(error.file).name}:{error.line}:{error.column}: {error.message}"
         except NpusimError as error:
-            reason = str(error).partition("\n")[0]
-        # A worker's copy of the trace lies elsewhere, and its rows must be the same.
-        return row | {"reason": reason.replace(str(path), path.name) if path else reason}
+            reason = str(error)
+        return row | {"reason": reason}
 
     def _results(self, point: Point, path: Path | None) -> list[Result]:
         given = {"setting": dict(self.settings), "override": dict(self.overrides), "parameter": dict(self.parameters)}
@@ -82,3 +84,12 @@ def _measures(results: list[Result]) -> Row:
         "typical_error": longest.trust.typical_error,
         "rough": any(result.rough for result in results),
     }
+
+
+def _without_folders(finding: Finding) -> Finding:
+    """A worker's copy of the trace lies elsewhere, and its rows must be the same."""
+    facts = {
+        name: replace(fact, file=Path(fact.file).name) if isinstance(fact, Location) else fact
+        for name, fact in finding.facts.items()
+    }
+    return replace(finding, facts=facts).at(*finding.locations)
