@@ -26,6 +26,7 @@ class Core:
         self.control = Control(*chip.default_saturation)
         self.deq_scale = 1.0 if chip.deq_scale_preset else None
         self._fill = fill
+        self._padded_copies: dict[Operand, Array] = {}  # what a FencedCore shows in place of some operands
         self._iterations: Iterations = ()
 
     def step(self, instruction: Instruction, iterations: Iterations = ()) -> Array | None:
@@ -34,9 +35,12 @@ class Core:
 
     def view(self, operand: Operand) -> Array:
         memory = operand.memory
-        if isinstance(memory, Buffer) and memory.address + memory.nbytes <= len(self.ub):
-            return self.ub[memory.address + operand.offset :]
-        return self.memory_of(operand)[operand.address(self.block, self._iterations) :]
+        if self._padded_copies and operand in self._padded_copies:
+            return self._padded_copies[operand]
+        if type(memory) is not Buffer:
+            return self.gm[memory.name][operand.address(self.block, self._iterations) :]
+        ub = self.ub if memory.address + memory.nbytes <= len(self.ub) else self.memory_of(operand)
+        return ub[memory.address + operand.offset :]
 
     def memory_of(self, operand: Operand) -> Array:
         memory = operand.memory

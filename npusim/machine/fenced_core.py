@@ -4,27 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from npusim.chips import Chip
 from npusim.isa import Access, Operand
-from npusim.isa.instruction import POISON
 from npusim.machine.core import Core
-from npusim.machine.ledger import Ledger
 from npusim.numerics import Array
 
 
 class FencedCore(Core):
     """An operand that is out of bounds works on a padded copy, so that it reads poison and writes nothing outside."""
-
-    def __init__(
-        self, chip: Chip, gm: dict[str, Array], ledger: Ledger, block: int, fill: int = POISON, ub: Array | None = None
-    ) -> None:
-        super().__init__(chip, gm, ledger, block, fill, ub)
-        self._padded_copies: dict[Operand, Array] = {}
-
-    def view(self, operand: Operand) -> Array:
-        if self._padded_copies and operand in self._padded_copies:
-            return self._padded_copies[operand]
-        return Core.view(self, operand)
 
     def offset_of(self, operand: Operand) -> int:
         """From the start of its tensor or buffer."""

@@ -9,6 +9,7 @@ from npusim.numerics.formats import Array, DType, float32
 from npusim.numerics.rounding import round_codes
 
 BLOCK = 1 << 16  # elements at a time, so that temporaries stay in the processor's cache
+_CALL_COST = 4096  # a call of the general routine costs as much as this many elements, however few it converts
 
 
 class Converter:
@@ -22,6 +23,8 @@ class Converter:
         folds = src is float32 and dst.is_float and dst.bits <= 16 and mode != "hybrid"
         self._folded_bits = src.mantissa_bits - dst.mantissa_bits - 2 if folds else 0
         self._entries = 1 << src.bits - self._folded_bits if folds or src.bits <= 16 else 0
+        # NumPy would wrap a Python integer afresh in every call, which shows on small tiles.
+        self._dropped, self._shift = (np.array(n, np.uint32) for n in (2**self._folded_bits - 1, self._folded_bits))
         self._table: Array | None = None
         self._converted = 0
 
@@ -39,7 +42,7 @@ class Converter:
         return converter(float32, *self._rule[1:])(codes, out)
 
     def _convert(self, codes: Array, out: Array) -> None:
-        self._converted += codes.size
+        self._converted += max(codes.size, _CALL_COST)
         # Waiting until a table has paid for itself keeps small conversions instant.
         if self._table is None and 0 < self._entries <= self._converted:
             inputs = np.arange(self._entries, dtype=self._src.storage) << self._folded_bits
@@ -58,11 +61,10 @@ class Converter:
     def _index(self, codes: Array) -> Array:
         if not self._folded_bits:
             return codes
-        dropped = (1 << self._folded_bits) - 1
-        index = codes & dropped
-        index += dropped  # carries into the sticky bit if any dropped bit is set
+        index = codes & self._dropped
+        index += self._dropped  # carries into the sticky bit if any dropped bit is set
         index |= codes
-        index >>= self._folded_bits
+        index >>= self._shift
         return index
 
 

@@ -152,8 +152,9 @@ class LocalTensor(_View):
     @classmethod
     def over(cls, buffer: Buffer, dtype: DType, position: TPosition) -> "LocalTensor":
         """All of a buffer that something else has placed."""
-        tensor = cls.__new__(cls)
-        tensor._bind(buffer, data_type(dtype), position, buffer.nbytes * 8 // dtype.bits)
+        size = buffer.nbytes * 8 // data_type(dtype).bits
+        tensor = object.__new__(cls)
+        tensor._bind(buffer, dtype, position, size)
         current_block().layout.used_as(buffer, dtype)
         return tensor
 
@@ -167,7 +168,8 @@ class LocalTensor(_View):
 
     @property
     def operand(self) -> Operand:
-        return Operand(self.buffer, self._dtype, self._offset)
+        home = self._home
+        return Operand(home if type(home) is Buffer else self.buffer, self._dtype, self._offset)
 
     def _changed(self, size: int, offset: int, dtype: DType) -> Self:
         view = object.__new__(type(self))
