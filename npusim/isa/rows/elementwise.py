@@ -66,6 +66,7 @@ ROWS = (
     elementwise("mins", "Mins", UNARY, of_values(minimum), has_scalar=True),
     elementwise("abs", "Abs", UNARY, saturable(np.abs)),
     elementwise("sqrt", "Sqrt", UNARY, of_values(np.sqrt)),
+    elementwise("ln", "Ln", UNARY, of_values(np.log)),
     elementwise(
         "duplicate",
         "Duplicate",
