@@ -39,7 +39,7 @@ _FORMS = {
     "cast_rates": "cast_rates.float32.float16 = 64",
     "arithmetic": 'arithmetic.add = "float16 float32"',
     "repeat_cycles": 'repeat_cycles.div = 2, or = { value = 2, basis = "measured", source = "my card" }',
-    "quirks": 'quirks.OPERATION = "WORD WORD"',
+    "quirks": 'quirks.compare = "ignores-mask"',
     "aclnn": 'aclnn.routes."float32 > int8" = "cvt:int32:trunc low:int8"',
     "evidence": 'cores = { value = 24, basis = "measured", source = "my card" }, '
     "with a basis of documented, measured, fitted or assumed",
