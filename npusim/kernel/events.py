@@ -42,6 +42,7 @@ class EventIds:
     def __init__(self, block: Block) -> None:
         self._block = block
         self._held: dict[str, set[int]] = defaultdict(set)
+        self._made: dict[tuple[type, str, int, str, int], SetFlag | WaitFlag] = {}
         self._ids = range(block.chip.event_ids)
         # Queues that are really mutexes take no id, so the flags that stand for them keep clear of the low ones.
         self._queue_ids = self._ids[::-1] if block.chip.mutex_queues else self._ids
@@ -73,9 +74,16 @@ class EventIds:
         """Sets a flag for a queue, and holds its id until `consume`."""
         event_id = self._first_free(event, self._queue_ids, where)
         self._held[event].add(event_id)
-        set_flag(self._block, event, event_id, where)
+        self._issue(SetFlag, event, event_id, where)
         return event_id
 
     def consume(self, event: str, event_id: int, where: Location) -> None:
-        wait_flag(self._block, event, event_id, where)
+        self._issue(WaitFlag, event, event_id, where)
         self._held[event].discard(event_id)
+
+    def _issue(self, kind: type[SetFlag | WaitFlag], event: str, event_id: int, where: Location) -> None:
+        """A queue issues eight flags a tile, so they are looked up by a key that is quick to hash."""
+        key = kind, event, event_id, where.file, where.line
+        if key not in self._made:
+            self._made[key] = flag_instruction(kind, _flag(event, event_id), where)
+        self._block.issue(self._made[key])

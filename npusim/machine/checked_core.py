@@ -215,13 +215,15 @@ class CheckedCore(FencedCore):
         if name not in self._stores.stored:
             self._stores.stored[name] = np.zeros(memory.size, bool)
         stored = self._stores.stored[name]
-        ranges = [slice(start + low, start + high) for low, high in store.spans.tolist()]
-        before = [(each, memory[each].copy()) for each in ranges if np.count_nonzero(stored[each])]
+        before = []
+        for low, high in store.spans.tolist():
+            part = slice(start + low, start + high)
+            if np.count_nonzero(stored[part]):
+                before.append((part, memory[part].copy(), stored[part].copy()))
+            stored[part] = True
         instruction.execute(self)
-        if before and any(((memory[each] != old) & stored[each]).any() for each, old in before):
+        if before and any(((memory[part] != old) & was_stored).any() for part, old, was_stored in before):
             self._stores.changed_earlier.add((self.block, self._stores_made))
-        for each in ranges:
-            stored[each] = True
 
 
 def _likeliest_fix(instruction: Instruction, operand: Operand, offset: int) -> tuple[str, dict[str, Any]]:
