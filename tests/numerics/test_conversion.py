@@ -72,7 +72,7 @@ def check_every_path(codes, expected, src, dst, mode, saturate):
     assert_equal(round_codes(codes, *case), expected, codes, "general", *case)
     converter = tables.Converter(*case)
     if converter._entries:
-        converter._converted, converter._shortcut = converter._entries, None
+        converter._converted, converter._fast_path = converter._entries, None
         assert_equal(converter(codes), expected, codes, "table", *case)
         assert converter._table is not None
     if src in NARROW or not tables.Converter(*case)._shortcut:
