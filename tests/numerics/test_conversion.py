@@ -75,17 +75,17 @@ def check_every_path(codes, expected, src, dst, mode, saturate):
         converter._converted, converter._fast_path = converter._entries, None
         assert_equal(converter(codes), expected, codes, "table", *case)
         assert converter._table is not None
-    if src in NARROW or not tables.Converter(*case)._shortcut:
+    if src in NARROW or not tables.Converter(*case)._fast_path:
         assert_equal(public(codes, src, dst, mode, saturate), expected, codes, "convert", *case)
         return
-    # A shortcut judges a block by its extremes, so it gets blocks of like values and then mixed ones.
+    # A fast path judges a block by its extremes, so it gets blocks of like values and then mixed ones.
     order = np.argsort(values_of(codes, src))
     for block in [
         *np.array_split(order, min(order.size, 200)),
         order,
         order[order.size // 3 : -order.size // 3],
     ]:
-        assert_equal(convert_codes(codes[block], *case), expected[block], codes[block], "shortcut", *case)
+        assert_equal(convert_codes(codes[block], *case), expected[block], codes[block], "fast path", *case)
 
 
 def twin(codes, src, dst, mode, saturate):
