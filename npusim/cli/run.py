@@ -13,7 +13,6 @@ from npusim.cli.options import cache_option, chip_options, finding_options, json
 from npusim.cli.output import show, show_json, tell
 from npusim.errors import NpusimError, ProgramError, UsageError, unknown_name
 from npusim.files import Entry, write_tensors
-from npusim.frontends.trace import run_trace
 from npusim.reports.launches import kernels_report, launches_dict, merged_findings
 from npusim.runtime import Result
 
@@ -67,6 +66,8 @@ def command(program: str, arguments: tuple[str, ...], as_json: bool, **options: 
 
 
 def _run_trace(path: str, outputs: dict[str, str], timing_only: bool, **options: Any) -> list[Result]:
+    from npusim.frontends.trace import run_trace
+
     if timing_only and (outputs or options["inputs"]):
         raise UsageError("--timing-only moves no data. Drop it, or drop --input and --output.")
     run = run_trace(path, values=not timing_only, **options)

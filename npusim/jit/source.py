@@ -5,11 +5,14 @@ import re
 import sys
 import traceback
 from functools import lru_cache
+from types import CodeType
 
 from npusim.errors import Location
 
 _ASSIGNED = re.compile(r"\s*(?:\w+\.)*([A-Za-z_]\w*)\s*(?::[^=]+)?[-+*/]?=(?!=)", re.ASCII)
-_location = lru_cache(maxsize=4096)(Location)
+_MOST_CALLS = 4096
+# The line of each call, by its code's id and its offset. Keeping the code keeps the id from being used again.
+_lines: dict[tuple[int, int], tuple[Location, CodeType]] = {}
 
 
 @lru_cache(maxsize=4096)
@@ -27,9 +30,14 @@ def raised_at(error: BaseException) -> Location:
 def caller() -> Location:
     """The innermost line that is not npusim's."""
     frame = sys._getframe(2)  # only npusim calls this
-    while _is_ours(frame.f_globals.get("__name__")) and (outer := frame.f_back):
-        frame = outer
-    return _location(frame.f_code.co_filename, frame.f_lineno)
+    while (key := (id(frame.f_code), frame.f_lasti)) not in _lines:
+        if not (_is_ours(frame.f_globals.get("__name__")) and frame.f_back):
+            if len(_lines) == _MOST_CALLS:
+                _lines.clear()
+            _lines[key] = Location(frame.f_code.co_filename, frame.f_lineno), frame.f_code
+            break
+        frame = frame.f_back
+    return _lines[key][0]
 
 
 def assigned_name(where: Location, otherwise: str) -> str:

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from npusim.numerics.formats import Array, DType, bfloat16, float32, float64
+from npusim.numerics.formats import Array, DType, bfloat16, float16, float32, float64
 from npusim.numerics.rounding import fit_integer
 
 FastPath = Callable[[Array, Array], bool]
@@ -29,6 +29,7 @@ _BEFORE_TRUNCATING: dict[str, Callable[[Array], Array]] = {
     "round": _nudged_away,
     "trunc": np.asarray,
 }
+_LARGEST_TILE, _LARGEST_FLOAT16 = 4096, 65504
 _BELOW_FLOAT32 = 2**29 - 1  # the mantissa bits that only float64 has
 # NumPy would wrap a Python integer afresh in every call, which shows on small tiles.
 _ONE, _SIXTEEN, _UNDER_HALF = (np.array(n, np.uint32) for n in (1, 16, 0x7FFF))
@@ -40,7 +41,7 @@ def find_fast_path(
     """`from_float32` is the same conversion from float32."""
     if src.is_integer and dst.is_integer and src.bits > 4:
         return partial(_between_integers, src, dst, saturate)
-    if (src, dst) == (bfloat16, float32):
+    if (src, dst) == (bfloat16, float16, float32):
         return _from_bfloat16
     if src.bits < 32:
         return None
@@ -52,6 +53,8 @@ def find_fast_path(
         return partial(_through_float32, src, from_float32)
     if (src, dst, mode, saturate) == (float32, bfloat16, "rint", False):
         return _to_bfloat16
+    if (src, dst, mode) == (float32, float16, "rint"):
+        return _small_to_float16
     is_exact = dst is float64 and src.bits == 32
     can_clamp = saturate and src is float64
     if is_exact or (dst in (float32, float64) and mode == "rint" and not can_clamp):
@@ -75,6 +78,16 @@ def _to_bfloat16(codes: Array, out: Array) -> bool:
     rounded += codes
     rounded >>= _SIXTEEN
     out[:] = rounded
+    return True
+
+
+def _small_to_float16(codes: Array, out: Array) -> bool:
+    """NumPy's own conversion. The table is quicker on long arrays, but a kernel's tiles do not keep it in cache."""
+    values = codes.view(np.float32)
+    if codes.size > _LARGEST_TILE or not np.maximum.reduce(np.abs(values)) <= _LARGEST_FLOAT16:
+        return False
+    with np.errstate(under="ignore"):
+        out.view(np.float16)[:] = values
     return True
 
 

@@ -67,7 +67,8 @@ class LocalTensor(PartlyModelled):
 
     @property
     def operand(self) -> Operand:
-        return Operand(buffer_of(self.storage), uint8 if self.dtype is int1 else self.dtype)
+        dtype = self.dtype
+        return Operand(buffer_of(self.storage), uint8 if dtype is int1 else dtype)
 
     @property
     def size(self) -> int:
