@@ -41,7 +41,7 @@ def find_fast_path(
     """`from_float32` is the same conversion from float32."""
     if src.is_integer and dst.is_integer and src.bits > 4:
         return partial(_between_integers, src, dst, saturate)
-    if (src, dst) == (bfloat16, float16, float32):
+    if (src, dst) == (bfloat16, float32):
         return _from_bfloat16
     if src.bits < 32:
         return None
