@@ -67,7 +67,7 @@ STAGES = {
             cast_startup_cycles=29, narrowing_repeat_cycles=1.1, packing_repeat_cycles=20, emulated_repeat_cycles=4
         ),
         Stage(
-            {"miss_latency_cycles": 470, "miss_bytes_per_cycle": 74},
+            {"miss_latency_ns": 254, "miss_bytes_per_cycle": 74},
             "one-core add and copy kernels",
             _named("add_a2_1", "stream"),
         ),
@@ -94,7 +94,7 @@ STAGES = {
             _named("empty"),
         ),
         _reads("950", memory_efficiency=1, l2_efficiency=1),
-        Stage({"miss_latency_cycles": 620} | _WRITE_BACKS, "the add kernels of asc-devkit@82b89a1", _named("add_")),
+        Stage({"miss_latency_ns": 376} | _WRITE_BACKS, "the add kernels of asc-devkit@82b89a1", _named("add_")),
         Stage(
             {"operator_setup_cycles": 600},
             "casts on the vendor's simulator, not silicon",

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,6 +44,12 @@ def socs(product: str) -> list[str]:
     """A product's SoCs, the default first."""
     document = shipped_file(CONFIGS / f"{product}.toml")
     return [document["soc"], *document.get("socs", {})]
+
+
+def first_bandwidths(soc: str) -> dict[str, float]:
+    """The nominal bandwidths that the first release gave a SoC, where they have been corrected since."""
+    table = shipped_file(CONFIGS / "history" / "first_bandwidths.toml")
+    return {name: gbs for name, values in table.items() for socs, gbs in values.items() if fnmatchcase(soc, socs)}
 
 
 def _normalised(name: str) -> str:

@@ -13,12 +13,14 @@ from typing import Any
 import msgspec
 
 from npusim.chips import catalogue
+from npusim.chips.latencies import with_both_forms
 from npusim.chips.record import REGISTER_CAPABILITIES, Chip
 from npusim.chips.validation import PARAMETERS, TABLES, check_keys, validated
 from npusim.errors import FileError, UsageError
 from npusim.files import parse_size, read_text
 
 FORMAT_VERSION = 1
+BANDWIDTHS = {"memory_efficiency": "memory_gbs", "l2_efficiency": "l2_gbs"}  # each share, and what it is a share of
 _MOST_USER_FILES = 16  # in one chain of `extends`
 _SWITCHES = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
@@ -63,9 +65,28 @@ def _load(name: str, folder: Path = Path(), depth: int = 0) -> Chip:
         base = document.pop("extends", None)
         if not isinstance(base, str):
             raise UsageError('A chip file starts from another chip. Add a line such as extends = "atlas-a2".')
-        return _extend(_load(base, path.parent, depth + 1), {"name": path.stem} | document, path.name)
+        chip = _load(base, path.parent, depth + 1)
+        return _extend(chip, {"name": path.stem} | _first_bandwidths(chip, document) | document, path.name)
     except UsageError as error:
         raise (error if depth else UsageError(f"{path}: {error}")) from None
+
+
+def _first_bandwidths(base: Chip, document: Fields) -> Fields:
+    """An efficiency that a file gives without its bandwidth is a share of the bandwidth that npusim first shipped.
+
+    Some of those were corrected since, and such a file must go on describing the same memory.
+    """
+    keys = {_parameter_name(key) for key in document}
+    first = catalogue.first_bandwidths(base.soc)
+    return {
+        bandwidth: {"value": first[bandwidth], "basis": "fitted", "source": f"what the file's {share} is a share of"}
+        for share, bandwidth in BANDWIDTHS.items()
+        if share in keys and bandwidth in first and bandwidth not in {*keys, *base.overrides}
+    }
+
+
+def _parameter_name(key: str) -> str:
+    return re.sub(r"[\s-]+", "_", key.strip())
 
 
 @cache
@@ -79,7 +100,7 @@ def _shipped(listing: catalogue.Listing) -> Chip:
     for layer in reversed(layers):
         # A bare figure keeps the evidence of the one that it replaces.
         _overlay(fields, {key: value for key, value in layer.items() if key in Chip.__struct_fields__})
-    return validated(fields | listing._asdict())
+    return with_both_forms(validated(fields | listing._asdict()))
 
 
 def _extend(chip: Chip, changes: Mapping[str, Any], source: str) -> Chip:
@@ -88,7 +109,7 @@ def _extend(chip: Chip, changes: Mapping[str, Any], source: str) -> Chip:
         name, *path = str(key).strip().lower().split(".")
         for inner in reversed(path):
             value = {inner: value}
-        name = re.sub(r"[\s-]+", "_", name)
+        name = _parameter_name(name)
         _merge(layer, {name: _lower_case(value, texts=name in TABLES)})
     check_keys(layer)
     if "register_based" in layer:
@@ -102,7 +123,7 @@ def _extend(chip: Chip, changes: Mapping[str, Any], source: str) -> Chip:
         fields[key] = _plain_value(key, fields[key])
     chip = validated(fields, check_tables=not layer.keys().isdisjoint(TABLES))
     _merge(chip.overrides, {key: layer[key] if key in TABLES else getattr(chip, key) for key in layer})
-    return chip
+    return with_both_forms(chip, layer)
 
 
 def _in_full(cost: Any, source: str) -> Fields:

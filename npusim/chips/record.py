@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from npusim.chips.routes import AclnnTables
 from npusim.numerics import DType, Saturation
@@ -106,28 +106,38 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     memory_efficiency: Annotated[float, _figure("ratio", "Share of it that a stream of reads sustains", 0.001, 2)]
     turnaround_ns: Annotated[float, _figure("ns", "Memory time lost by each read that forces write-backs")]
     write_back_ns_per_kib: Annotated[float, _figure("ns/KiB", "Further time lost for each KiB that it forces out")]
+    write_through: Annotated[float, _figure("ratio", "Share of a write that L2 passes on to memory at once", 0, 1)]
     l2_gbs: Annotated[float, _rate("GB/s", "Nominal L2 bandwidth")]
     l2_efficiency: Annotated[float, _figure("ratio", "Share of it that copies sustain", 0.001, 2)]
     line_bytes: Annotated[int, _size("Granule that a misaligned burst is widened to", 32, 4096)]
     burst_overhead_bytes: Annotated[float, _figure("bytes", "Shared bandwidth that a burst uses beyond its data")]
     same_line_slowdown: Annotated[float, _figure("ratio", "Cost of reading what another core is reading", 1)]
     warm_limit: Annotated[float, _figure("ratio", "The footprint, over L2, at which `auto` is half warm")]
+    auto_dirty_share: Annotated[float, _figure("ratio", "Share of `dirty`'s write-backs that `auto` assumes", 0, 1)]
+    reuse_window: Annotated[float, _figure("ratio", "Traffic, over L2, that an output survives in replay; 0: guess")]
 
-    read_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "One core's port from L2")]
-    miss_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "One core's rate on L2 misses")]
-    write_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "One core's port to L2")]
-    hit_latency_cycles: Annotated[float, _cycles("Latency of a read that hits L2")]
-    miss_latency_cycles: Annotated[float, _cycles("Latency of a read that misses L2")]
-    write_latency_cycles: Annotated[float, _cycles("Latency of a write")]
-    copy_interval_cycles: Annotated[float, _cycles("Shortest interval between copies on one pipe")]
+    read_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "One DMA queue's port from L2")]
+    miss_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "One DMA queue's rate on L2 misses")]
+    write_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "One DMA queue's port to L2")]
+    hit_latency_ns: Annotated[float, _figure("ns", "Latency of a read that hits L2")]
+    miss_latency_ns: Annotated[float, _figure("ns", "Latency of a read that misses L2")]
+    write_latency_ns: Annotated[float, _figure("ns", "Latency of a write")]
+    hit_latency_cycles: Annotated[float, _cycles("hit_latency_ns in cycles; if set, it holds at any clock")] = 0.0
+    miss_latency_cycles: Annotated[float, _cycles("miss_latency_ns in cycles; if set, it holds at any clock")] = 0.0
+    write_latency_cycles: Annotated[float, _cycles("write_latency_ns in cycles; if set, it holds at any clock")] = 0.0
+    copy_interval_cycles: Annotated[float, _cycles("Shortest interval between copies on one DMA queue")]
+    dma_queues: Annotated[int, _count("DMA queues of one core in each direction, each with its own port", 64)]
+    dma_outstanding: Annotated[int, _count("Copies in flight on one DMA queue", 4096)]
 
     queue_depth: Annotated[int, _count("Instructions that can wait in one pipe's queue", 4096)]
     issue_cycles: Annotated[float, _cycles("Scalar time to issue a copy or vector instruction")]
     flag_issue_cycles: Annotated[float, _cycles("Scalar time to issue a flag, barrier or register write")]
     flag_latency_cycles: Annotated[float, _cycles("From a flag's set to the release of its wait")]
     scalar_access_cycles: Annotated[float, _cycles("A scalar load or store")]
+    scalar_operation_cycles: Annotated[float, _cycles("One operation of scalar arithmetic in a Python kernel")]
     sync_all_cycles: Annotated[float, _cycles("A barrier across cores, after the last arrives")]
 
+    vector_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "Width of the vector unit; a repeat is 256 bytes")]
     vector_startup_cycles: Annotated[float, _cycles("Fixed cost of an arithmetic instruction")]
     cast_startup_cycles: Annotated[float, _cycles("Fixed cost of a Cast")]
     narrowing_repeat_cycles: Annotated[float, _cycles("One repeat of a narrowing Cast without a listed rate")]
@@ -147,6 +157,8 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     launch_exponent: Annotated[float, _figure("power", "Block n starts n to this power such intervals in", 0.25, 2)]
     launch_stagger: Annotated[float, _figure("ratio", "Share of its head start that an early block can use", 0, 1)]
     kernel_start_cycles: Annotated[float, _cycles("From a core's start to a kernel's first instruction")]
+    icache_start_cycles: Annotated[float, _cycles("The part of that which a warm instruction cache saves")]
+    icache_launch_share: Annotated[float, _figure("ratio", "Share of core_launch_ns that it saves", 0, 1)]
     operator_setup_cycles: Annotated[float, _cycles("The stock operator's own set-up on each core")]
     aicpu_launch_us: Annotated[float, _figure("us", "Fixed cost of an AI CPU task")]
     aicpu_ns_per_element: Annotated[float, _figure("ns", "AI CPU time for one element")]
@@ -210,6 +222,12 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     @cached_property
     def default_saturation(self) -> Saturation:
         return Saturation() if self.switchable_saturation else Saturation(floats=True, integers=True)
+
+    @cached_property
+    def without_startups(self) -> "Chip":
+        """The same chip with no fixed cost for a vector instruction, which leaves the cost of its repeats."""
+        startups = [name for name in self.__struct_fields__ if name.endswith("_startup_cycles")]
+        return structs.replace(self, **dict.fromkeys(startups, 0.0))
 
     def cycles_of(self, nanoseconds: float) -> float:
         return nanoseconds * self.clock_mhz / 1000

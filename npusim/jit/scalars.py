@@ -72,10 +72,16 @@ def _remainder(a: Number, b: Number) -> Number:
     return math.fmod(a, b) if b and math.isfinite(a) else math.nan
 
 
+def _count_operation() -> None:
+    if block := running_block():
+        block.scalar_operations += 1
+
+
 def _arithmetic(operation: Operation) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """An operator and its reflection. The left-most run-time operand sets the type."""
 
     def forward(self: "PlainValue", other: object) -> Any:
+        _count_operation()
         if self.dtype is int32:  # a fast path for the arithmetic of offsets, which every tile does
             number = other.value if type(other) is PlainValue else other
             if type(number) is int and number in INT32_VALUES:
@@ -87,6 +93,7 @@ def _arithmetic(operation: Operation) -> tuple[Callable[..., Any], Callable[...,
     def reflected(self: "PlainValue", other: object) -> Any:
         if number_of(other) is None:
             return NotImplemented
+        _count_operation()
         return PlainValue(operation(converted(other, self.dtype), self.value), self.dtype)
 
     return forward, reflected
@@ -96,6 +103,7 @@ def _comparison(operation: Operation) -> Callable[..., Any]:
     def compare(self: "PlainValue", other: object) -> Any:
         if (number := number_of(other)) is None:
             return NotImplemented
+        _count_operation()
         both_whole = self.dtype.is_integer and isinstance(number, int)
         return operation(self.value, number if both_whole else converted(other, self.dtype))
 
@@ -171,15 +179,18 @@ class PlainValue:
         return int(self.value)
 
     def __neg__(self) -> "PlainValue":
+        _count_operation()
         return PlainValue(-self.value, self.dtype)
 
     def __pos__(self) -> "PlainValue":
         return self
 
     def __abs__(self) -> "PlainValue":
+        _count_operation()
         return PlainValue(abs(self.value), self.dtype)
 
     def __invert__(self) -> "PlainValue":
+        _count_operation()
         return PlainValue(~self.value, self.dtype)
 
     def __index__(self) -> int:

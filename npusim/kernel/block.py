@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from npusim.errors import Finding, Location, ProgramError
-from npusim.isa import GetValue, Instruction, Operand, SetValue, SyncAll
+from npusim.isa import GetValue, Instruction, Operand, ScalarWork, SetValue, SyncAll
 from npusim.kernel.flags import FlagPlacer
 from npusim.kernel.layout import BufferNames, Layout
 from npusim.kernel.registers import Registers
@@ -15,6 +15,7 @@ from npusim.numerics import Array
 
 State = TypeVar("State")
 _MOST_POLLS = 10_000
+_ADDRESS_OPERATIONS = 8  # so much arithmetic before a copy or vector instruction is part of the measured cost of issue
 
 
 class Options(NamedTuple):
@@ -56,6 +57,7 @@ class Block:
         self.loops: list[RunningLoop] = []
         self.at_end: list[Callable[[Location], None]] = []
         self.inserts_flags = shared.options.insert_sync
+        self.scalar_operations = 0  # that the kernel has done since its last instruction
         self._wait_for_others = wait_for_others
         self._states: dict[object, Any] = {}
         self._polls = 0
@@ -64,6 +66,7 @@ class Block:
         """The block's instructions, with the flags that are added for it."""
         try:
             kernel(self)
+            self._charge_arithmetic(self.scalar_operations, launched_at)
             for action in self.at_end:
                 action(launched_at)
         finally:
@@ -90,8 +93,16 @@ class Block:
         return self._states[kind]
 
     def issue(self, instruction: Instruction) -> Array | None:
+        if self.scalar_operations:
+            covered = 0 if instruction.pipe == "scalar" else _ADDRESS_OPERATIONS
+            self._charge_arithmetic(self.scalar_operations - covered, instruction.where)
         self.instructions.append(instruction)
         return self.core.step(instruction)
+
+    def _charge_arithmetic(self, operations: int, where: Location | None) -> None:
+        self.scalar_operations = 0
+        if operations > 0:
+            self.instructions.append(ScalarWork(operations * self.chip.scalar_operation_cycles, where=where))
 
     def get_value(self, element: Operand, where: Location) -> int:
         """The element's code. For a four-bit type, the byte that holds it."""

@@ -13,7 +13,7 @@ from npusim.studies.overflow import OtherWay
 
 _BOTTLENECKS = {
     "launch": "launch: starting the cores takes longer than the work",
-    "memory": "memory: the cores share its bandwidth",
+    "memory": "memory: the cores share the bandwidth of {limit}",
     "scalar": "scalar: issuing the instructions",
     "vector": "vector: the arithmetic",
     "mte2": "mte2: each core's loads",
@@ -75,7 +75,10 @@ def pipes_text(*results: Result) -> str:
 
 
 def bottleneck_text(result: Result) -> str:
-    return f"{_BOTTLENECKS.get(result.bottleneck, result.bottleneck)} (L2 state: {result.timing.cache})"
+    timing = result.timing
+    cause = _BOTTLENECKS.get(result.bottleneck, result.bottleneck).format(limit=timing.memory_limit)
+    code = "; instruction cache: warm" if timing.icache == "warm" else ""
+    return f"{cause} (L2 state: {timing.cache}{code})"
 
 
 def statistics_text(statistics: Statistics) -> str:

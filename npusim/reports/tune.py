@@ -61,7 +61,10 @@ def _levers(levers: list[Lever]) -> list[RenderableType]:
     helpful = [lever for lever in levers if lever.speedup - 1 >= _LEAST_GAIN][:_MOST_LEVERS]
     if not helpful:
         return ["", Text(f"No one hardware parameter would help if it were {better}.")] if levers else []
-    headers, rows = [f"If {better}", ">from", ">to", ">time", ">speed-up", ""], list(map(_lever_row, helpful))
+    headers, rows = (
+        [f"If {better}, or one more", ">from", ">to", ">time", ">speed-up", ""],
+        list(map(_lever_row, helpful)),
+    )
     grid = FirstThatFits([table(headers, rows), table(headers[:-1], (row[:-1] for row in rows))])
     name, *_, meaning = rows[0]
     return ["", Text.assemble("The hardware that would help most is ", (name, "bold"), f" ({meaning})."), grid]

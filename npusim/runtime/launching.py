@@ -1,4 +1,4 @@
-"""A simulated card: it owns GM's allocations, launches programs, and carries L2's state from one to the next."""
+"""A simulated card: it owns GM's allocations, launches programs, and carries its caches' states from one to the next."""
 
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar, Token
@@ -13,13 +13,17 @@ from npusim.numerics import Array
 from npusim.program import Program, written_out
 from npusim.runtime.allocations import allocations_for_device
 from npusim.runtime.result import Result, Start
-from npusim.timing import L2, Timing, time_launch
+from npusim.timing import L2, InstructionCache, Timing, kernel_of, time_launch
 
 _active: ContextVar["Device | None"] = ContextVar("npusim_device", default=None)
 
 
 class Device:
-    """Kernels launched inside `with device:` run on it, and each adds to `results`."""
+    """Kernels launched inside `with device:` run on it, and each adds to `results`.
+
+    `cache` is what to assume about L2 before any launch. `icache` is what a kernel finds in the instruction cache
+    unless it was one of the last three to run here: `cold`, as inside a model, or `warm`, as in a benchmark's loop.
+    """
 
     def __init__(
         self,
@@ -28,12 +32,14 @@ class Device:
         *,
         strict: bool = False,
         cache: str = "auto",
+        icache: str = "cold",
         shortcuts: bool = True,
         overrides: Mapping[str, Any] | None = None,
     ) -> None:
         self.chip = load_chip(chip, overrides)
         self.allow, self.strict, self.shortcuts = Ledger(allow).allow, strict, shortcuts
         self.l2 = L2(self.chip, cache)
+        self.icache = InstructionCache.starting(icache)
         self._start = Start(self.l2.state, shortcuts)
         self.results: list[Result] = []
         self.allocations = allocations_for_device()
@@ -84,8 +90,13 @@ class Device:
         machine.ledger.raise_errors()
         # A report draws a user's only launch, so that one is recorded as it is timed. Others are, on request.
         record = machine.checked and not self.results
-        timeline = partial(_recorded, program, self.chip, self.l2, self.shortcuts)
-        timing, self.l2 = time_launch(program, self.chip, self.l2, fast_paths=self.shortcuts, record=record)
+        icache = self.icache.state_for(kernel := kernel_of(program))
+        timeline = partial(_recorded, program, self.chip, self.l2, icache, self.shortcuts)
+        timing, self.l2 = time_launch(
+            program, self.chip, self.l2, icache=icache, fast_paths=self.shortcuts, record=record
+        )
+        if program.engine == "aicore" and program.blocks:
+            self.icache = self.icache.after(kernel)
         findings = machine.ledger.findings
         self.results.append(Result(self.chip, program, timing, findings, timeline, self._start))
         return self.results[-1]
@@ -102,8 +113,8 @@ class Device:
             )
 
 
-def _recorded(program: Program, chip: Chip, l2: L2, fast_paths: bool) -> Timing:
-    return time_launch(program, chip, l2, fast_paths=fast_paths, record=True)[0]
+def _recorded(program: Program, chip: Chip, l2: L2, icache: str, fast_paths: bool) -> Timing:
+    return time_launch(program, chip, l2, icache=icache, fast_paths=fast_paths, record=True)[0]
 
 
 device = Device  # as users write it: `with npusim.device("atlas-a3") as device:`

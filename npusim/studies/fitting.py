@@ -24,8 +24,8 @@ _THRESHOLDS = {"warm_limit": tuple(0.01 * 2**power for power in range(10))}
 _LIMITS = {
     "launch_exponent": (0.5, 1.5),
     "launch_stagger": (0.02, 0.95),
-    "memory_efficiency": (0.02, 1.9),
-    "l2_efficiency": (0.02, 1.9),
+    "memory_efficiency": (0.02, 1),
+    "l2_efficiency": (0.02, 1),
 }
 
 

@@ -65,6 +65,7 @@ class L2:
         if self.state not in CACHE_STATES:
             raise unknown_name("cache state", state, CACHE_STATES)
         self._chip, self.capacity = chip, chip.l2_bytes
+        self.kept_dirty = 1 - chip.write_through  # the share of a write that waits in L2
         self.launches = 0
         self.allocated = self.written_back = self.warmth = 0.0
         # Oldest first, and always a capacity in all. The first is what was there before any launch.
@@ -94,7 +95,8 @@ class L2:
         if self.state in ("auto", "dirty") and footprint and self.allocated < self.capacity:
             # As a stream of such launches leaves it, so that every byte moved costs memory bandwidth.
             earlier = self.generations[0]
-            earlier.dirty = (1 - self.warmth) * earlier.size * stored / footprint
+            dirtiness = (1 - self.warmth) * self._chip.auto_dirty_share if self.state == "auto" else 1.0
+            earlier.dirty = dirtiness * earlier.size * self.kept_dirty * stored / footprint
         if self.generations[-1].size:
             self.generations.append(Generation())
         if len(self.generations) > _MOST_GENERATIONS:
@@ -152,17 +154,18 @@ class L2:
         if not absent:
             return 0.0, 0.0
         if writes:
-            fetched, dirtied = 0.0, absent
+            fetched, written = 0.0, absent
         else:
-            fetched, dirtied = absent * (1 - self._warm_share.get(tensor, 0.0)), 0.0
+            fetched, written = absent * (1 - self._warm_share.get(tensor, 0.0)), 0.0
         if not allocates:
-            return fetched, dirtied
+            return fetched, written
         self.insert(tensor, Fill(start, start + size, self.allocated, absent / size, writes))
-        return fetched, self.allocate(absent, dirtied)
+        return fetched, self.allocate(absent, written)
 
-    def allocate(self, size: float, dirty: float) -> float:
-        """Take in `size` bytes. Returns the dirty bytes that make way."""
-        generations, written_back = self.generations, 0.0
+    def allocate(self, size: float, written: float) -> float:
+        """Take in `size` bytes, of which some are `written`. Returns the bytes that go out to memory."""
+        dirty = written * self.kept_dirty
+        generations, written_back = self.generations, written - dirty
         self.allocated += size
         generations[-1].size += size
         generations[-1].dirty += dirty

@@ -36,6 +36,8 @@ class Timing:
     skips: list[Skip] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)  # only if recorded
     warmth: float = 0.0  # from 0 to 1: how far the inputs were taken to be in L2
+    icache: str = "cold"  # the state of the instruction cache
+    memory_limit: str = ""  # the busier shared bandwidth, `L2` or `main memory`; empty if nothing was copied
 
     @property
     def crews(self) -> dict[int, int]:
@@ -44,41 +46,44 @@ class Timing:
 
 
 def time_launch(
-    program: Program, chip: Chip, l2: L2, *, fast_paths: bool = True, record: bool = False
+    program: Program, chip: Chip, l2: L2, *, icache: str = "cold", fast_paths: bool = True, record: bool = False
 ) -> tuple[Timing, L2]:
     """The time, and L2 as the launch leaves it. The program must not deadlock."""
     if not l2.launches and sum(len(group.body) for group in program.groups) <= _LONGEST_REMEMBERED:
-        return _first_launch(program, chip, l2.state, fast_paths, record)
+        return _first_launch(program, chip, l2.state, icache, fast_paths, record)
     after = l2.copy()
-    return _simulate(program, chip, after, fast_paths, record), after
+    return _simulate(program, chip, after, icache, fast_paths, record), after
 
 
 @lru_cache(maxsize=256)
-def _first_launch(program: Program, chip: Chip, state: str, fast_paths: bool, record: bool) -> tuple[Timing, L2]:
+def _first_launch(
+    program: Program, chip: Chip, state: str, icache: str, fast_paths: bool, record: bool
+) -> tuple[Timing, L2]:
     """Equal launches are timed once: a checkpoint casts many tensors of one shape, each on a device of its own."""
     l2 = L2(chip, state)
-    return _simulate(program, chip, l2, fast_paths, record), l2
+    return _simulate(program, chip, l2, icache, fast_paths, record), l2
 
 
-def _simulate(program: Program, chip: Chip, l2: L2, fast_paths: bool, record: bool) -> Timing:
+def _simulate(program: Program, chip: Chip, l2: L2, icache: str, fast_paths: bool, record: bool) -> Timing:
     cache = l2.begin_launch(program.place_of, *_footprint(program))
     if not program.blocks:
         return Timing(0.0, "launch", cache)
     if program.engine == "aicpu":
         cycles = sum(instruction.cycles(chip) for instruction, _ in written_out(program.groups[0].body))
         return Timing(cycles, "launch" if cycles < 2 * chip.cycles_of(1000 * chip.aicpu_launch_us) else "scalar", cache)
-    run = _Run(program, chip, l2, fast_paths, record)
+    run = _Run(program, chip, l2, icache, fast_paths, record)
     run.simulation.env.run()
     l2.group_slices = tuple(each for group in run.groups if group.size > 1 for each in group.slices_in_l2())
     return run.timing(cache)
 
 
-def start_cycles(chip: Chip, block: float, blocks: int) -> float:
+def start_cycles(chip: Chip, block: float, blocks: int, icache: str = "cold") -> float:
     """When a block can start. Part of an early block's head start is lost while the other cores are set up."""
+    interval_ns = chip.core_launch_ns * (1 - chip.icache_launch_share if icache == "warm" else 1.0)
 
     def dispatched(index: float) -> float:
         """Past the chip's cores the dispatcher keeps its mean pace."""
-        return chip.core_launch_ns * min(index, chip.cores) ** chip.launch_exponent * max(1.0, index / chip.cores)
+        return interval_ns * min(index, chip.cores) ** chip.launch_exponent * max(1.0, index / chip.cores)
 
     head_start = max(0.0, dispatched(min(blocks, chip.cores) - 1) - dispatched(block))
     return chip.cycles_of(chip.launch_ns + dispatched(block) + (1 - chip.launch_stagger) * head_start)
@@ -98,8 +103,10 @@ def _footprint(program: Program) -> tuple[dict[Tensor, int], dict[Tensor, int]]:
 
 
 class _Run:
-    def __init__(self, program: Program, chip: Chip, l2: L2, fast_paths: bool, record: bool) -> None:
-        self.program, self.chip = program, chip
+    def __init__(self, program: Program, chip: Chip, l2: L2, icache: str, fast_paths: bool, record: bool) -> None:
+        self.program, self.chip, self._icache = program, chip, icache
+        saved = chip.icache_start_cycles if icache == "warm" else 0.0
+        self._kernel_start = max(0.0, chip.kernel_start_cycles - saved)
         self.simulation = Simulation(chip, MemorySystem(chip, l2), record)
         self.steady = SteadyState(self.simulation)
         self._fast_paths = fast_paths
@@ -129,11 +136,11 @@ class _Run:
 
     def _run_block(self, group: CoreGroup) -> Process:
         chip, simulation, env = self.chip, self.simulation, self.simulation.env
-        yield env.timeout(start_cycles(chip, group.middle, self.program.blocks))
+        yield env.timeout(start_cycles(chip, group.middle, self.program.blocks, self._icache))
         self._unstarted -= 1
         with self._cores.request() as free_core:
             yield free_core
-            core = ScalarUnit(simulation, group, env.now + chip.kernel_start_cycles, self._rendezvous)
+            core = ScalarUnit(simulation, group, env.now + self._kernel_start, self._rendezvous)
             self.steady.running.append(core)
             yield from core.run(self._ops_of(group.body), self._after_iteration)
             yield env.timeout(max(0.0, core.clock - env.now))
@@ -150,7 +157,9 @@ class _Run:
         cores = min(blocks, chip.cores)
 
         def mean(pipe: Pipe, counter: int) -> float:
-            return sum(core.peers[pipe].counters[counter] * core.group.size for core, _ in self._finished) / cores
+            units = (core.peers[pipe] for core, _ in self._finished)
+            total = sum((unit.counters[counter] + unit.skipped_counters[counter]) * unit.group.size for unit in units)
+            return total / cores
 
         busy = {pipe: mean(pipe, BUSY) for pipe in PIPES}
         stalls: dict[Pipe, dict[str, float]] = {
@@ -163,7 +172,7 @@ class _Run:
         demands: dict[str, float] = {pipe: busy[pipe] - stalls[pipe]["memory"] for pipe in PIPES}
         demands["scalar"] -= set_up
         demands["memory"] = max(channel.busy for channel in memory.channels)
-        demands["launch"] = start_cycles(chip, blocks - 1, blocks) + chip.kernel_start_cycles + set_up
+        demands["launch"] = start_cycles(chip, blocks - 1, blocks, self._icache) + self._kernel_start + set_up
         return Timing(
             cycles=max(memory.last_done + self.simulation.skipped, *(stop for _, stop in self._finished)),
             bottleneck=max(demands, key=demands.__getitem__),
@@ -177,4 +186,6 @@ class _Run:
             skips=self.steady.skips,
             spans=self.simulation.spans or [],
             warmth=memory.l2.warmth,
+            icache=self._icache,
+            memory_limit=memory.limit,
         )

@@ -83,6 +83,13 @@ class MemorySystem:
         self.last_done = 0.0  # when the last core of any core group has its copies complete
         self._reading: dict[tuple[str, int], tuple[int, float]] = {}
 
+    @property
+    def limit(self) -> str:
+        """Which of the two shared bandwidths was the busier."""
+        if not self.l2_channel.moved:
+            return ""
+        return "main memory" if self.memory_channel.busy >= self.l2_channel.busy else "L2"
+
     def allocates(self, transfer: Transfer) -> bool:
         return not transfer.gm.bypass_l2 and (transfer.writes or self.l2.state != "bypass")
 

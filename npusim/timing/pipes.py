@@ -8,11 +8,12 @@ from collections import defaultdict, deque
 from collections.abc import Generator
 from dataclasses import dataclass
 from enum import IntEnum
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import simpy
 
-from npusim.chips import Chip
+from npusim.chips import REPEAT_BYTES, Chip
 from npusim.isa import PIPES, Barrier, Copy, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag
 from npusim.timing.groups import CoreGroup
 from npusim.timing.memory import MemorySystem, Transfer
@@ -54,7 +55,16 @@ class Op(NamedTuple):
             if transfer.size:
                 return cls(MOVE, pipe, issue, transfer, instruction)
             return cls(WORK, pipe, issue, 0.0, instruction)
-        return cls(WORK, pipe, issue, instruction.cycles(chip), instruction)
+        return cls(WORK, pipe, issue, work_cycles(instruction, chip), instruction)
+
+
+def work_cycles(instruction: Instruction, chip: Chip) -> float:
+    """A chip's costs are for repeats of 256 bytes. A wider vector unit shortens the repeats, but not the start-up."""
+    cycles = instruction.cycles(chip)
+    if instruction.pipe != "vector" or chip.vector_bytes_per_cycle == REPEAT_BYTES:
+        return cycles
+    repeating = instruction.cycles(chip.without_startups)
+    return cycles - repeating + repeating * REPEAT_BYTES / chip.vector_bytes_per_cycle
 
 
 @dataclass(slots=True)
@@ -94,6 +104,7 @@ class Unit:
         self.pipe, self.simulation, self.group = pipe, simulation, group
         self.clock = self.done = start  # when it can start more, and when all that it started is complete
         self.counters = [0.0] * (2 + len(PIPES))
+        self.skipped_counters = self.counters.copy()  # what extrapolated iterations add to them
         self.peers: dict[Pipe, Unit] = {}
         self.raised: dict[Flag, deque[float]] = defaultdict(deque)  # the times of sets meant for this pipe
         self.awaited: object = None
@@ -129,6 +140,25 @@ class Unit:
             )
 
 
+class DmaQueue:
+    """It takes its next copy once its port is free and it has fewer than `dma_outstanding` in flight."""
+
+    __slots__ = ("_completions", "ready")
+
+    def __init__(self, outstanding: int) -> None:
+        self.ready = 0.0
+        self._completions: deque[float] = deque(maxlen=outstanding)
+
+    def take(self, port_free: float, complete: float) -> None:
+        completions = self._completions
+        completions.append(complete)
+        is_full = len(completions) == completions.maxlen
+        self.ready = completions[0] if is_full and completions[0] > port_free else port_free
+
+
+_READY = attrgetter("ready")
+
+
 class QueuedPipe(Unit):
     def __init__(self, pipe: Pipe, simulation: Simulation, group: CoreGroup, start: float) -> None:
         super().__init__(pipe, simulation, group, start)
@@ -137,7 +167,9 @@ class QueuedPipe(Unit):
 
     def run(self) -> Process:
         env, move, recording = self.simulation.env, self.simulation.memory.move, self.simulation.spans is not None
-        queue, counters, scalar = self.queue, self.counters, self.peers["scalar"]
+        queue, counters, scalar, chip = self.queue, self.counters, self.peers["scalar"], self.simulation.chip
+        dma_queues = [DmaQueue(chip.dma_outstanding) for _ in range(chip.dma_queues)]
+        dma = dma_queues[0]  # the one that is ready first
         while True:
             if not queue:
                 yield self.sleep(queue)
@@ -156,7 +188,11 @@ class QueuedPipe(Unit):
             else:
                 if kind is MOVE:
                     yield simpy.Timeout(env, max(0.0, now - env.now))
-                    now, stop, held_up = move(detail, self.group, site.iteration, start)
+                    port_free, stop, held_up = move(detail, self.group, site.iteration, start)
+                    dma.take(port_free, stop)
+                    if len(dma_queues) > 1:
+                        dma = min(dma_queues, key=_READY)
+                    now = max(start, dma.ready)
                     site.iteration += 1
                     counters[HELD_UP] += held_up
                 else:

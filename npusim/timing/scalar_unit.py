@@ -42,6 +42,11 @@ class LoopProgress:
     def end_time(self, iteration: int) -> float:
         return max(ends[iteration].time for ends in self.ends.values())
 
+    def longest_pipe_time(self, iterations: int) -> float:
+        """The most that any one pipe took over the last so many completed iterations."""
+        last = self.completed - 1
+        return max(ends[last].time - ends[last - iterations].time for ends in self.ends.values())
+
 
 class Rendezvous:
     """A SyncAll: everyone leaves a fixed time after the last arrival."""

@@ -17,6 +17,7 @@ from npusim.timing.residency import Fill
 from npusim.timing.scalar_unit import LoopProgress, ScalarUnit
 
 _LEAST_WINDOW = 2  # iterations
+_LEAST_WINDOW_CYCLES = 6000  # cores with short iterations take a while to stop getting in each other's way
 _PACE_TOLERANCE = 0.005  # between two windows
 _SPREAD_TOLERANCE = 0.01  # between cores
 _DIRTY_TOLERANCE = 0.005  # between L2's dirty share and the loops'
@@ -86,7 +87,9 @@ class SteadyState:
         if window < max(_LEAST_WINDOW, self._next_window):
             return
         period = _steady_period(loops, window)
-        if period is not None and not self._try_skip(2 * window, period):
+        if period is None or window * period < _LEAST_WINDOW_CYCLES:
+            return
+        if not self._try_skip(2 * window, period):
             self._next_window = window + window // 4
 
     def _watch(self, loops: list[LoopProgress]) -> None:
@@ -109,7 +112,7 @@ class SteadyState:
         """How many must leave L2 before what leaves is as dirty as what comes in."""
         if not self._allocated:
             return 0
-        share, generations = self._dirty / self._allocated, self._l2.generations
+        share, generations = self._l2.kept_dirty * self._dirty / self._allocated, self._l2.generations
         to_go = 0
         for number, generation in enumerate(generations, 1):
             slack = _DIRTY_TOLERANCE * generation.size
@@ -202,7 +205,7 @@ class SteadyState:
                 site.iteration += iterations
             latest = loop.completed - 1
             for pipe, ends in loop.ends.items():
-                counters = core.peers[pipe].counters
+                counters = core.peers[pipe].skipped_counters
                 for index, (old, new) in enumerate(
                     zip(ends[latest - window].counters, ends[latest].counters, strict=True)
                 ):
@@ -250,4 +253,10 @@ def _steady_period(loops: list[LoopProgress], window: int) -> float | None:
     both = [first + second for first, second in zip(earlier, later, strict=True)]
     is_steady = abs(sum(earlier) - sum(later)) <= _PACE_TOLERANCE * sum(later)
     are_alike = max(both) - min(both) <= _SPREAD_TOLERANCE * max(both)
-    return sum(both) / len(both) / (2 * window) if is_steady and are_alike else None
+    if not (is_steady and are_alike):
+        return None
+    # While stores work off a backlog, iterations end faster than the pipe before them can go on feeding them.
+    slowest_pipes = sum(loop.longest_pipe_time(2 * window) for loop in loops)
+    if slowest_pipes > (1 + _PACE_TOLERANCE) * sum(both):
+        return None
+    return sum(both) / len(both) / (2 * window)

@@ -1,5 +1,7 @@
 """The shipped chips, against the published tables."""
 
+import re
+
 import pytest
 
 from npusim import UsageError, load_chip
@@ -24,6 +26,22 @@ COLUMNS = {
     "memory_gbs": "peak_memory_gbs",
     "l2_gbs": "l2_gbs",
 }
+CORRECTED = {  # where the vendor's specifications or measurements overrule its platform files
+    ("Ascend310B[123]", "memory_gbs"): 51.2,
+    ("Ascend310B4", "memory_gbs"): 25.6,
+    ("Ascend910(A|B$|P)", "memory_gbs"): 1200,
+    ("Ascend950PR_95[789]9", "memory_gbs"): 1640,
+    ("Ascend950(?!PR_950z)", "l2_gbs"): 5500,
+}
+
+
+def test_the_second_kind_of_memory_changes_only_the_bandwidths(shared_table):
+    rows = [row for row in shared_table("reference/chips.csv") if row["alt_memory_gbs"]]
+    assert len(rows) == 5
+    for row in rows:
+        usual, other = load_chip(row["soc"]), load_chip(row["soc"] + "-CJ")
+        assert (other.memory_gbs, other.l2_gbs) == (float(row["alt_memory_gbs"]), float(row["alt_l2_gbs"]))
+        assert {name for name in PARAMETERS if getattr(usual, name) != getattr(other, name)} == {"memory_gbs", "l2_gbs"}
 
 
 def test_the_products_and_their_default_socs():
@@ -38,7 +56,7 @@ def test_a_name_in_any_case_and_spacing(name):
 
 def test_socs_have_their_published_figures(shared_table):
     rows = shared_table("reference/chips.csv")
-    assert {soc for product in products() for soc in socs(product)} <= {row["soc"] for row in rows}
+    assert {soc.removesuffix("-CJ") for product in products() for soc in socs(product)} <= {row["soc"] for row in rows}
     for row in rows:
         if not row["peak_memory_gbs"] and row["family"] not in ("310P", "310B") and "950z" not in row["soc"]:
             with pytest.raises(UsageError, match="Unknown chip"):
@@ -48,10 +66,13 @@ def test_socs_have_their_published_figures(shared_table):
         cores = "ai_cores" if row["npu_arch"] in ("1001", "2002") else "vector_cores"
         measured = {"cores": 8, "clock_mhz": 1150} if row["soc"] == "Ascend310P1" else {}
         measured |= {"clock_mhz": 1650} if (row["vector_cores"], row["clock_mhz"]) == ("40", "1500") else {}
+        corrected = {name: gbs for (start, name), gbs in CORRECTED.items() if re.match(start, row["soc"])}
         assert chip.architecture == row["npu_arch"]
         for name, column in (COLUMNS | {"cores": cores}).items():
             if name in measured:
                 assert (getattr(chip, name), chip.evidence[name].basis) == (measured[name], "measured"), chip
+            elif name in corrected:
+                assert getattr(chip, name) == corrected[name], chip
             elif row[column]:
                 assert getattr(chip, name) == float(row[column]), (chip, name)
             else:

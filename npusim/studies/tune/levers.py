@@ -1,17 +1,19 @@
-"""Which of a chip's figures would shorten a launch most, if it were a tenth better."""
+"""Which of a chip's figures would shorten a launch most, if it were a tenth better, or a small count one more."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from npusim.chips import PARAMETERS, Chip, load_chip
+from npusim.chips.latencies import LATENCIES
 from npusim.errors import UsageError
 from npusim.studies.sweep.values import scaled
 
 BETTER_BY = 0.1
 _MORE_IS_BETTER = ("GB/s", "MHz", "bytes/cycle")
 _LESS_IS_BETTER = ("cycles", "ns", "us", "ns/KiB")
-_CAPACITIES = ("cores", "ub_bytes", "l2_bytes", "queue_depth")
-_SOFTWARE = ("operator_setup_cycles",)
+_CAPACITIES = ("cores", "ub_bytes", "l2_bytes", "queue_depth", "dma_queues", "dma_outstanding")
+# Software, a saving and not a cost, and the second form of figures that are levers already.
+_NO_LEVERS = ("operator_setup_cycles", "icache_start_cycles", *LATENCIES.values())
 
 
 class Lever(NamedTuple):
@@ -36,8 +38,10 @@ def levers(chip: Chip, time_us: float, time_on: Callable[[Chip], float]) -> list
 def _better_chips(chip: Chip) -> Iterator[tuple[str, Chip]]:
     for name, parameter in PARAMETERS.items():
         more = parameter.unit in _MORE_IS_BETTER or name in _CAPACITIES
-        if name not in _SOFTWARE and (more or parameter.unit in _LESS_IS_BETTER):
+        if name not in _NO_LEVERS and (more or parameter.unit in _LESS_IS_BETTER):
             value = scaled(chip, name, 1 + BETTER_BY if more else 1 - BETTER_BY)
+            if parameter.unit == "count":
+                value = max(value, getattr(chip, name) + 1)
             try:
                 if value != getattr(chip, name):
                     yield name, load_chip(chip, {name: value})
