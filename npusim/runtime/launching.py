@@ -1,4 +1,4 @@
-"""A simulated card: it owns GM's allocations, launches programs, and carries its caches' states from one to the next."""
+"""A simulated card: it owns GM's allocations, launches programs, and carries the caches' state between them."""
 
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar, Token

@@ -17,7 +17,7 @@ _STEP = 0.04  # for slopes: well above the 1% by which the fast paths may move a
 _PULL = 0.25  # towards the starting values, in units of the noise; it only matters where the measurements say nothing
 _WIDEST_DOUBT = 0.5  # a parameter that is known no better than this, in its logarithm, is left alone
 _MOST_STEPS = 12
-_NEAR_LIMIT = 0.1  # in the logarithm; the solver only approaches a bound
+_NEAR_LIMIT, _NEAR_LISTED_LIMIT = 0.5, 0.02  # in the logarithm; the solver only approaches a bound
 
 # Parameters that act as a threshold have no slope far from it, so they are first tried at these values.
 _THRESHOLDS = {"warm_limit": tuple(0.01 * 2**power for power in range(10))}
@@ -84,7 +84,8 @@ def fit(start: Mapping[str, float], errors: Errors, noise: float = LAUNCH_NOISE)
         logs = placed(solution.x)
         values = {names[index]: float(f"{np.exp(logs[index]):.3g}") for index in free}
         room = np.minimum(logs - lower, upper - logs)
-        at_limit = [names[index] for index in free if index not in scanned and room[index] < _NEAR_LIMIT]
+        near = [_NEAR_LISTED_LIMIT if name in _LIMITS else _NEAR_LIMIT for name in names]
+        at_limit = [names[index] for index in free if index not in scanned and room[index] < near[index]]
     return Fit(values, [name for name in start if name not in values], at_limit)
 
 

@@ -32,7 +32,7 @@ class InstructionCache(NamedTuple):
 
 
 def kernel_of(program: Program) -> Hashable:
-    """What makes two launches run the same code on the same cores: the name, the types that they copy, and the blocks."""
+    """What makes two launches run the same code on the same cores: the name, the types copied, and the blocks."""
     body = program.groups[0].body if program.groups else ()
     copies = (each for each, _ in written_out(body) if isinstance(each, Copy))
     types = frozenset((copy.pipe, copy.dst.dtype) for copy in copies)

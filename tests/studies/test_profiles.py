@@ -251,7 +251,7 @@ def test_either_error_getting_worse_is_a_warning(saved, median, mean, words):
 
 def test_a_figure_that_stops_at_its_limit_is_named(saved):
     assert calibrate(saved([row(2, 8, cores=1)] * 3)).notes == []
-    assert "launch_ns stopped at the limit" in calibrate(saved([row(0.6, 8, cores=1)] * 3)).notes[0]
+    assert "launch_ns stopped at the limit" in calibrate(saved([row(0.7, 8, cores=1)] * 3)).notes[0]
 
 
 def test_calibrated_figures_keep_their_evidence(saved, cli):
