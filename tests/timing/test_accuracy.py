@@ -42,7 +42,9 @@ def test_the_track_record_that_reports_quote_is_current(product):
 def test_only_what_the_script_fits_is_called_fitted(product):
     chip = npusim.load_chip(product)
     staged = {name for stage in fit.STAGES[chip.architecture] for name in stage.start}
-    assert {name for name, evidence in chip.evidence.items() if evidence.basis == "fitted"} <= staged | {"miss_latency_cycles"}
+    assert {name for name, evidence in chip.evidence.items() if evidence.basis == "fitted"} <= staged | {
+        "miss_latency_cycles"
+    }
 
 
 def test_the_script_finds_the_shipped_figures_again():
