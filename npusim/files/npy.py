@@ -17,7 +17,8 @@ import numpy as np
 
 from npusim.errors import FileError, UsageError
 from npusim.files.entries import Contents, Entry, Stored, Write, checked_shape, read_bytes, truncated
-from npusim.numerics import TYPES, DType, TypedArray
+from npusim.numerics import DType, TypedArray
+from npusim.numerics.formats import STORED_TYPES
 
 MAGIC = b"\x93NUMPY"
 _MAX_HEADER_BYTES = 10_000  # as in np.load
@@ -45,7 +46,7 @@ def read_npz(path: Path, file: IO[bytes], src: DType | None) -> Contents:
             continue
         if not info.filename.endswith(".npy"):
             raise FileError(f"{path} holds {info.filename!r}, which is no array. Save it with np.savez.")
-        marked = TYPES.get(info.comment.decode("latin-1").removeprefix(_COMMENT_PREFIX))
+        marked = STORED_TYPES.get(info.comment.decode("latin-1").removeprefix(_COMMENT_PREFIX))
         tensors.append(_stored(path, info.filename[:-4], info.file_size, partial(member, info), marked))
     return tensors, {}
 
@@ -109,7 +110,7 @@ def _header(path: Path, file: IO[bytes], size: int) -> tuple[Any, bool, tuple[in
 def _element(path: Path, descr: Any) -> tuple[DType, np.dtype[Any]]:
     """The type that a header's `descr` stands for, and the NumPy type of the items in the file."""
     if isinstance(descr, str) and descr in _ML_DTYPES:
-        dtype = TYPES[_ML_DTYPES[descr]]
+        dtype = STORED_TYPES[_ML_DTYPES[descr]]
         return dtype, dtype.storage
     try:
         item = np.lib.format.descr_to_dtype(descr)
@@ -121,9 +122,9 @@ def _element(path: Path, descr: Any) -> tuple[DType, np.dtype[Any]]:
             "Save plain arrays of numbers, with np.save or np.savez."
         )
     name = item.names[0] if item.names else f"uint{8 * item.itemsize}" if item.kind == "V" else item.name
-    if name not in TYPES or (item.names and item != _item_type(TYPES[name])):
+    if name not in STORED_TYPES or (item.names and item != _item_type(STORED_TYPES[name])):
         raise FileError(f"{path} holds {item} items, which npusim cannot cast. Save an array of numbers.")
-    return TYPES[name], item
+    return STORED_TYPES[name], item
 
 
 def _item_type(dtype: DType) -> np.dtype[Any]:

@@ -11,20 +11,22 @@ from typing import IO, Any
 
 from npusim.errors import FileError, UsageError
 from npusim.files.entries import Contents, Entry, Write, checked_shape, packed_at, truncated
-from npusim.numerics import TYPES, DType, TypedArray
+from npusim.numerics import DType, TypedArray
+from npusim.numerics.formats import STORED_TYPES
 
 _TYPES = {
-    f"{dtype.kind[0].upper()}{dtype.bits}": dtype for dtype in TYPES.values() if dtype.is_integer and dtype.bits >= 8
+    f"{dtype.kind[0].upper()}{dtype.bits}": dtype for dtype in STORED_TYPES.values() if dtype.is_integer and dtype.bits >= 8
 } | {
-    "F64": TYPES["float64"],
-    "F32": TYPES["float32"],
-    "F16": TYPES["float16"],
-    "BF16": TYPES["bfloat16"],
-    "F8_E4M3": TYPES["float8_e4m3fn"],
-    "F8_E5M2": TYPES["float8_e5m2"],
-    "F4": TYPES["float4_e2m1"],
-    "C64": TYPES["complex64"],
-    "BOOL": TYPES["bool"],
+    "F64": STORED_TYPES["float64"],
+    "F32": STORED_TYPES["float32"],
+    "F16": STORED_TYPES["float16"],
+    "BF16": STORED_TYPES["bfloat16"],
+    "F8_E4M3": STORED_TYPES["float8_e4m3fn"],
+    "F8_E5M2": STORED_TYPES["float8_e5m2"],
+    "F8_E8M0": STORED_TYPES["float8_e8m0fnu"],
+    "F4": STORED_TYPES["float4_e2m1"],
+    "C64": STORED_TYPES["complex64"],
+    "BOOL": STORED_TYPES["bool"],
 }
 _TAGS = {dtype: tag for tag, dtype in _TYPES.items()}
 _METADATA = "__metadata__"
@@ -68,7 +70,7 @@ def _entry(path: Path, name: str, fields: dict[str, Any], raw: dict[str, Any] | 
     entry = Entry(name, _TYPES[fields["dtype"]], checked_shape(path, fields["shape"]))
     if raw is None or fields["dtype"] != "U8":
         return entry
-    meant = Entry(name, TYPES[raw["type"]], checked_shape(path, raw["shape"]))
+    meant = Entry(name, STORED_TYPES[raw["type"]], checked_shape(path, raw["shape"]))
     if meant.nbytes != entry.nbytes:
         raise ValueError(name)
     return meant

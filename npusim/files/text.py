@@ -14,7 +14,8 @@ from npusim.errors import FileError
 from npusim.files.cells import Row, fault, find_rows, shown
 from npusim.files.disk import read_text
 from npusim.files.entries import TYPE_OPTION, Contents, Entry, Stored, Write, checked_shape
-from npusim.numerics import TYPES, Array, DType, TypedArray, convert, decode, largest
+from npusim.numerics import Array, DType, TypedArray, convert, decode, largest
+from npusim.numerics.formats import STORED_TYPES
 
 # A spreadsheet that saves the file again may quote this line.
 _DESCRIPTION = re.compile(r'"?# npusim (\w+) (scalar|\d{1,19}(?:x\d{1,19})*)\b')
@@ -29,9 +30,9 @@ def read_numbers(path: Path, file: IO[bytes], src: DType | None) -> Contents:
     rows = find_rows(path, text)
     height, width = len(rows), len(rows[0].cells) if rows else 0
     shape: tuple[int, ...] = (height, width) if min(height, width) > 1 else (height * width,)
-    dtype = src or TYPES["float32"]
-    if (described := _DESCRIPTION.match(text)) and described[1] in TYPES:
-        dtype = src or TYPES[described[1]]
+    dtype = src or STORED_TYPES["float32"]
+    if (described := _DESCRIPTION.match(text)) and described[1] in STORED_TYPES:
+        dtype = src or STORED_TYPES[described[1]]
         shape = checked_shape(path, [int(axis) for axis in re.findall(r"\d+", described[2])])
         if math.prod(shape) != height * width:
             found = f"the shape is {described[2]}, but {height * width:,} numbers follow."

@@ -1,4 +1,4 @@
-"""The 22 element types, each one record."""
+"""The 22 element types and the scale type of MX formats, each one record."""
 
 import re
 from dataclasses import dataclass
@@ -28,6 +28,7 @@ class DType:
     nan_code: int | None = None
     tapered: bool = False
     part: "DType | None" = None  # of a complex number
+    is_scale: bool = False  # only an exponent: it has no sign, no zero and no subnormals
 
     @cached_property
     def scalar(self) -> Any:
@@ -101,6 +102,10 @@ complex128 = DType("complex128", "complex", 128, np.complex128, part=float64)
 
 TYPES: dict[str, DType] = {value.name: value for value in list(globals().values()) if isinstance(value, DType)}
 
+# No Cast operator takes the scale type, so the chips' tables leave it out. Files and `convert` have it.
+float8_e8m0fnu = DType("float8_e8m0fnu", "float", 8, "float8_e8m0fnu", 0, 127, 0xFE, None, 0xFF, is_scale=True)
+STORED_TYPES = TYPES | {float8_e8m0fnu.name: float8_e8m0fnu}
+
 _ALIASES = {
     float64: "double f64",
     float32: "float single f32",
@@ -108,6 +113,7 @@ _ALIASES = {
     bfloat16: "bf16",
     float8_e4m3fn: "e4m3fn e4m3 f8_e4m3 fp8_e4m3",
     float8_e5m2: "e5m2 f8_e5m2",
+    float8_e8m0fnu: "e8m0 e8m0fnu float8_e8m0 fp8_e8m0 f8_e8m0 ue8m0",
     hifloat8: "hif8 hifp8",
     float4_e2m1: "e2m1 float4_e2m1fn float4_e2m1fn_x2 fp4x2_e2m1",
     float4_e1m2: "e1m2 fp4x2_e1m2",
@@ -121,8 +127,8 @@ _ALIASES = {
     complex128: "cdouble",
 }
 _SPELLINGS = (
-    TYPES
-    | {name.replace("float", "fp"): dtype for name, dtype in TYPES.items() if name.startswith("float")}
+    STORED_TYPES
+    | {name.replace("float", "fp"): dtype for name, dtype in STORED_TYPES.items() if name.startswith("float")}
     | {f"{dtype.kind[0]}{dtype.bits}": dtype for dtype in TYPES.values() if dtype.is_integer}
     | {alias: dtype for dtype, aliases in _ALIASES.items() for alias in aliases.split()}
 )
@@ -140,7 +146,7 @@ def parse_type(spec: object) -> DType:
     if width := re.fullmatch(r"(?:f|fp|float)([48])", plain):
         *others, last = (dtype.name for dtype in TYPES.values() if dtype.is_float and dtype.bits == int(width[1]))
         raise UsageError(f"{name!r} could be {', '.join(others)} or {last}. Name one.")
-    raise unknown_name("type", name, TYPES)
+    raise unknown_name("type", name, STORED_TYPES)
 
 
 def join_complex(part: DType) -> DType:

@@ -43,6 +43,8 @@ def _all_values(dtype: DType) -> Array:
     """Worked out from the format's fields, so that an estimate does not wait for ml_dtypes to load."""
     if dtype.tapered:
         return tapered.VALUES
+    if dtype.is_scale:
+        return np.append(np.ldexp(1.0, np.arange(dtype.max_code + 1) - dtype.bias), np.nan)
     field, mantissa = np.divmod(np.arange(2 ** (dtype.bits - 1), dtype=np.int32), 2**dtype.mantissa_bits)
     significand = np.where(field > 0, mantissa + 2**dtype.mantissa_bits, mantissa)
     magnitudes = np.ldexp(significand.astype(np.float64), np.maximum(field, 1) - dtype.bias - dtype.mantissa_bits)
@@ -69,6 +71,8 @@ def round_codes(codes: Array, src: DType, dst: DType, mode: str, saturate: bool)
     if src.is_integer and src.bits == 64:
         # Rounding to odd keeps all that a second rounding, two or more bits shorter, depends on.
         values = _integer_to_float64(values, mode if dst is float64 else "odd")
+    if dst.is_scale:
+        return _to_scale(values.astype(np.float64, copy=False), dst, mode, saturate)
     return _to_float(values.astype(np.float64, copy=False), codes, src, dst, mode, saturate)
 
 
@@ -108,6 +112,20 @@ def _to_float(values: Array, codes: Array, src: DType, dst: DType, mode: str, sa
     signed = result.astype(dst.storage) | (negative.astype(dst.storage) << dst.bits - 1)
     signed[is_nan] = 0 if clamps_specials else dst.nan_code
     return signed
+
+
+def _to_scale(values: Array, dst: DType, mode: str, saturate: bool) -> Array:
+    """A power of two. As in ml_dtypes, zero and negative values become NaN, and tiny ones the least code."""
+    is_ordinary = np.isfinite(values) & (values > 0)
+    half_significand, exponent = np.frexp(np.where(is_ordinary, values, 1))
+    ones, negative = np.ones(values.size, np.int64), np.zeros(values.size, bool)
+    result = exponent - 1 + dst.bias + steps_away(mode, ones, 2 * half_significand - 1, negative)
+    stays_finite = np.logical_or(saturate, overflows_to_largest(mode, negative))
+    result = np.where(stays_finite, result.clip(0, dst.max_code), result.clip(0, dst.max_code + 1))
+    result[~is_ordinary] = dst.nan_code
+    if saturate:
+        result[values == np.inf] = dst.max_code
+    return result.astype(dst.storage)
 
 
 def _integer_to_float64(values: Array, mode: str) -> Array:

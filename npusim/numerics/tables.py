@@ -20,7 +20,7 @@ class Converter:
         self._src, self._dst = src, dst
         self._fast_path = find_fast_path(*self._rule, self._from_float32)
         # float32 folds to the destination's mantissa, a rounding bit and a sticky bit for the rest.
-        folds = src is float32 and dst.is_float and dst.bits <= 16 and mode != "hybrid"
+        folds = src is float32 and dst.is_float and dst.bits <= 16 and mode != "hybrid" and not dst.is_scale
         self._folded_bits = src.mantissa_bits - dst.mantissa_bits - 2 if folds else 0
         self._entries = 1 << src.bits - self._folded_bits if folds or src.bits <= 16 else 0
         # NumPy would wrap a Python integer afresh in every call, which shows on small tiles.
