@@ -8,7 +8,7 @@ from npusim.chips import Chip, load_chip
 from npusim.errors import FileError, Finding, Location, NpusimError, ProgramError, UsageError
 from npusim.moved import MovedModules
 from npusim.numerics import codes, convert
-from npusim.operators import cast, estimate
+from npusim.operators import anti_quantize, cast, estimate, quantize
 from npusim.runtime import Device, Result, device
 
 if TYPE_CHECKING:
@@ -53,6 +53,7 @@ __all__ = [
     "Result",
     "Support",
     "UsageError",
+    "anti_quantize",
     "calibrate",
     "cast",
     "cast_file",
@@ -63,6 +64,7 @@ __all__ = [
     "estimate",
     "explain",
     "load_chip",
+    "quantize",
     "replay",
     "run_script",
     "run_trace",

@@ -15,7 +15,9 @@ from npusim.numerics import DType, TypedArray
 from npusim.numerics.formats import STORED_TYPES
 
 _TYPES = {
-    f"{dtype.kind[0].upper()}{dtype.bits}": dtype for dtype in STORED_TYPES.values() if dtype.is_integer and dtype.bits >= 8
+    f"{dtype.kind[0].upper()}{dtype.bits}": dtype
+    for dtype in STORED_TYPES.values()
+    if dtype.is_integer and dtype.bits >= 8
 } | {
     "F64": STORED_TYPES["float64"],
     "F32": STORED_TYPES["float32"],

@@ -1,5 +1,6 @@
-"""The cast operator: a plan for the pair, a tiling for the shape, and the program that runs them."""
+"""The programs that npusim writes: the cast and the quantisers, with their planners and tilers."""
 
 from npusim.operators.launch import cast, estimate, plan_cast, run_plan
+from npusim.operators.quantisers import anti_quantize, quantize
 
-__all__ = ["cast", "estimate", "plan_cast", "run_plan"]
+__all__ = ["anti_quantize", "cast", "estimate", "plan_cast", "quantize", "run_plan"]

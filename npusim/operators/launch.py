@@ -13,15 +13,16 @@ from npusim.files import parse_shape
 from npusim.numerics import DType, Saturation, TypedArray, parse_mode, parse_type, typed
 from npusim.operators.cast_program import cast_program
 from npusim.operators.links import Plan, apply_links
+from npusim.operators.options import device_and_tiling
 from npusim.operators.overflow import overflow_rule
 from npusim.operators.planner import vector_plan
+from npusim.operators.quantisers import estimate_scaled
+from npusim.operators.quantisers.scheme import names_a_scheme
 from npusim.operators.stock import range_findings, shape_findings, stock_plan
 from npusim.operators.tiling import Split, Tiler
 from npusim.runtime import CastData, Device, Result
 
 APIS = ("aclnn", "vector")
-_TILING_OPTIONS = ("cores", "tile", "buffers")
-_DEVICE_OPTIONS = ("cache", "shortcuts", "strict", "allow")
 
 
 def cast(
@@ -42,6 +43,8 @@ def cast(
     `tuning` takes `cores`, `tile`, `buffers` and `cache`, and the switches `shortcuts`, `checked`, `strict`
     and `allow`.
     """
+    if names_a_scheme(to):
+        raise UsageError(f"{to} has scales, which a cast does not apply. Use `npusim quantize`, or npusim.quantize().")
     source = typed(x, src).frozen()  # statistics are computed later, when the caller may have reused the array
     return _simulate(source.dtype, parse_type(to), source.shape, source, chip, mode, api, saturate, tuning)
 
@@ -55,9 +58,14 @@ def estimate(
     mode: str | None = None,
     api: str | None = None,
     saturate: bool | None = None,
+    scale: object = None,
     **tuning: Any,
 ) -> Result:
-    """The cycles that `cast` would give, without data or memory for it."""
+    """The cycles that `cast` would give, or `quantize` if there is a `scale`, without data or memory for it."""
+    if scale is not None or names_a_scheme(to):
+        if api is not None or saturate is not None:
+            raise UsageError("A scaled cast has one operator, which always saturates. Leave out api and saturate.")
+        return estimate_scaled(parse_type(src), to, parse_shape(shape), scale, chip, mode, **tuning)
     return _simulate(parse_type(src), parse_type(to), parse_shape(shape), None, chip, mode, api, saturate, tuning)
 
 
@@ -96,11 +104,7 @@ def _simulate(
     saturate: bool | None,
     tuning: dict[str, Any],
 ) -> Result:
-    known = (*_TILING_OPTIONS, *_DEVICE_OPTIONS, "checked")
-    for name in tuning.keys() - known:
-        raise unknown_name("tuning option", name, known)
-    tuning = {name: value for name, value in tuning.items() if value is not None}
-    device = Device(chip, **{name: tuning.pop(name) for name in _DEVICE_OPTIONS if name in tuning})
+    device, tiling, checked = device_and_tiling(chip, tuning)
     plan = plan_cast(device.chip, src, dst, api, mode, saturate)
     findings = [Finding.of("inexact-range", plan.deviation)] if plan.deviation else []
     if chosen_api(api, mode, saturate) == "aclnn":
@@ -108,7 +112,7 @@ def _simulate(
             *shape_findings(dst, shape),
             *(range_findings(device.chip, source, dst) if source else ()),
         ]
-    return run_plan(device, plan, shape, source, findings, **tuning)
+    return run_plan(device, plan, shape, source, findings, checked=checked, **tiling)
 
 
 def run_plan(

@@ -40,6 +40,10 @@ class Pipeline:
         """For buffers that every tile reads, such as scales."""
         return [*loads, *_hand_over(Flag("mte2", "vector"))] if loads else []
 
+    def store_once(self, stores: Sequence[Copy]) -> list[Instruction]:
+        """For a result that must be in GM before the core goes on."""
+        return [*_hand_over(Flag("vector", "mte3")), *stores, *_hand_over(Flag("mte3", "scalar"))]
+
     def tile(self, loads: Sequence[Copy], stages: Sequence[Stage], stores: Sequence[Copy]) -> Items:
         """Without stages, the tile is stored from the buffers that it was loaded into."""
         slots = self.next_slots

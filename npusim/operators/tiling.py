@@ -80,10 +80,7 @@ class Tiler:
 
     def __init__(self, chip: Chip, plan: Plan, buffers: int | None = None) -> None:
         self.chip, self.plan = chip, plan
-        most = f"{chip.name} has {chip.event_ids} event ids, and each buffer needs one"
-        self.buffers = _positive(
-            "buffers", min(2, chip.event_ids) if buffers is None else buffers, chip.event_ids, most
-        )
+        self.buffers = checked_buffers(chip, min(2, chip.event_ids) if buffers is None else buffers)
         self.exact_copies = chip.can_pad(plan.src, plan.dst)
         self._links = plan.vector_links(chip)
         self._types = [plan.src, *(step.dst for step in plan.steps)]
@@ -100,9 +97,8 @@ class Tiler:
         """Raises if the buffers do not fit UB, unless the ledger allows that."""
         chip = self.chip
         if cores is not None:
-            why = f"{chip.name} has {chip.cores}; --set cores=N models a larger chip"
-            cores = _positive("cores", cores, chip.cores, why)
-        tile = self.stock_tile() if tile is None else round_up(_positive("tile", tile), self.granule)
+            cores = checked_cores(chip, cores)
+        tile = self.stock_tile() if tile is None else round_up(positive("tile", tile), self.granule)
         placed = self.buffers_for(tile)
         if overflow := ub_overflow(placed.all, chip, self._advice()):
             (ledger or Ledger()).report(overflow, fatal=placed.nbytes > _MOST_OVERFLOW_BYTES)
@@ -171,7 +167,16 @@ class Tiler:
         return shares
 
 
-def _positive(name: str, value: object, most: int | None = None, why: str = "") -> int:
+def checked_cores(chip: Chip, cores: object) -> int:
+    return positive("cores", cores, chip.cores, f"{chip.name} has {chip.cores}; --set cores=N models a larger chip")
+
+
+def checked_buffers(chip: Chip, buffers: object) -> int:
+    why = f"{chip.name} has {chip.event_ids} event ids, and each buffer needs one"
+    return positive("buffers", buffers, chip.event_ids, why)
+
+
+def positive(name: str, value: object, most: int | None = None, why: str = "") -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise UsageError(f"{name} must be a whole number of at least 1, not {value!r}.")
     if most is not None and int(value) > most:

@@ -12,7 +12,12 @@ from npusim.numerics import DType, parse_mode, parse_type
 from npusim.numerics.blocks import Blocks
 from npusim.numerics.formats import bfloat16, float16
 
-MX_TYPES = {"mxfp8": "float8_e4m3fn", "mxfp8_e4m3": "float8_e4m3fn", "mxfp8_e5m2": "float8_e5m2", "mxfp4": "float4_e2m1"}
+MX_TYPES = {
+    "mxfp8": "float8_e4m3fn",
+    "mxfp8_e4m3": "float8_e4m3fn",
+    "mxfp8_e5m2": "float8_e5m2",
+    "mxfp4": "float4_e2m1",
+}
 SCALE_NAMES = "row, tensor, column, group:N, block:RxC, mx, mx:N or static"
 _OTHER_NAMES = {"token": "row", "channel": "row"}
 _SIZE = r"([1-9]\d{0,8})"
@@ -142,7 +147,9 @@ class Scheme:
 
     def _along_axis(self, shape: tuple[int, ...], axis: int) -> tuple[Blocks, tuple[int, ...]]:
         if not -len(shape) <= axis < len(shape):
-            raise UsageError(f"The tensor has {len(shape)} axes, so axis must be from {-len(shape)} to {len(shape) - 1}.")
+            raise UsageError(
+                f"The tensor has {len(shape)} axes, so axis must be from {-len(shape)} to {len(shape) - 1}."
+            )
         axis %= len(shape)
         outer, length, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
         if self.kind == "static" and inner == 1:
