@@ -190,7 +190,7 @@ def test_an_estimate_is_the_run_without_data_and_replays_from_its_trace(to, scal
     result = npusim.quantize(x, to, scale=scale, chip="950")
     assert npusim.estimate("float16", to, x.shape, scale=scale, chip="950").cycles == result.cycles
     npusim.write_trace([result], tmp_path / "q.trace")
-    replayed = npusim.run_trace(tmp_path / "q.trace", {"x": x})
+    replayed = npusim.run_trace(tmp_path / "q.trace", inputs={"x": x})
     assert replayed.results[0].cycles == result.cycles and replayed.results[0].findings == []
     assert np.array_equal(replayed.tensors["y"], result.output)
 
@@ -212,7 +212,7 @@ def test_float32_runs_with_a_warning_where_the_stock_operator_refuses_it():
         ("int8", {"scale": [1, 2, 3]}, "one for each of the 64 indices"),
         ("int8", {"smooth": [1, 2]}, "needs 64"),
         ("int8", {"offset": 3}, "symmetric=False"),
-        ("int8", {"tile": 10**6, "cores": 1}, "bytes of UB"),
+        ("int8", {"scale": 1.0, "tile": 10**6, "cores": 1}, "bytes of UB"),
         ("int4", {"scale": "group:1"}, "in pairs"),
         ("mxfp8", {"chip": "950", "symmetric": False}, "asymmetric scale needs"),
         ("mxfp8", {"chip": "950", "algorithm": 2}, "only for float4_e2m1"),

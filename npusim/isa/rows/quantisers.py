@@ -93,10 +93,8 @@ def _scales(context: Context, extrema: Array) -> tuple[Array, ...]:
     options = context.form.options
     rule, values = SCALE_RULES[options["rule"]], extrema.view(np.float32)
     target = Target(TYPES[options["target"]], TYPES[options["source"]], options["top"], options["bound"])
-    if rule.is_asymmetric:
-        scales = rule.function(target, values[0::2], -values[1::2])
-    else:
-        scales = rule.function(target, values)
+    ends = (values[0::2], -values[1::2]) if rule.is_asymmetric else (values,)
+    scales = rule.function(target, *ends)
     offset = np.zeros_like(scales.factor) if scales.offset is None else scales.offset
     return scales.stored.view(_scale_type(context.form).storage), scales.factor.view(np.uint32), offset.view(np.uint32)
 
@@ -176,8 +174,8 @@ ROWS = (
         "block_scales",
         Role("scale", "write", lambda form, role, dtype: dense_lanes(_scale_type(form), _count(form)), "any"),
         Role("factor", "write", _floats(_count), "any"),
-        Role("offset", "write", _floats(_count), "any", optional=True),
         Role("extrema", shape=_floats(_extrema_count)),
+        Role("offset", "write", _floats(_count), "any", optional=True),
         options=(
             Option("rule", Choice(tuple(SCALE_RULES))),
             Option("target", Choice(_NARROW)),
