@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
+from npusim.chips.quantisers import Operator, Quantiser
 from npusim.chips.routes import AclnnTables
 from npusim.numerics import DType, Saturation
 
@@ -187,6 +188,7 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     repeat_cycles: dict[str, RepeatCycles]  # by operation
     quirks: dict[str, str] = {}  # operation: the ways in which this chip departs from its plain definition
     aclnn: AclnnTables = AclnnTables()
+    quantisers: dict[Operator, Quantiser] = {}
 
     track_record: TrackRecord = TrackRecord()
     evidence: dict[str, Evidence] = {}

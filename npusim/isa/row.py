@@ -117,6 +117,7 @@ class Row:
     has_count: bool = True
     mask_forms: tuple[tuple[str, ...], ...] = (USUAL_MASK_FORM,)  # the parameters of each, in order
     is_sequence: bool = False  # it stands for several instructions, so the limits of one's fields do not bind it
+    takes_several_cores: bool = False  # its operands are dense, and its function takes several cores' end to end
     accumulates: bool = False  # a repeat may read, as its second source, what an earlier one wrote
     issued_extent: Callable[["Form"], Extent] | None = None  # where a chip runs other lanes than were asked for
     unset: Callable[..., Array] = _in_any_input  # which results are uninitialised, given the form and which inputs are
@@ -242,12 +243,12 @@ class Form(Struct, frozen=True, dict=True, cache_hash=True):
 
     @cached_property
     def runs_in_lockstep(self) -> bool:
-        """Whether its function treats each element by itself, and so can take those of several cores at once."""
+        """Whether its function can take the elements of several cores at once, as it can if it treats each alone."""
         is_element_wise = all(role.shape is each_lane for role in self.given)
         has_one_result = sum(role.access != "read" for role in self.given) == 1
         in_pairs = isinstance(self.extent, int) and self.extent % 2 == 0
         whole_bytes = in_pairs or all(dtype.bits >= 8 for dtype in self.types)
-        return is_element_wise and has_one_result and whole_bytes
+        return whole_bytes and (self.row.takes_several_cores or (is_element_wise and has_one_result))
 
     @cached_property
     def passes(self) -> list[Pass]:

@@ -83,8 +83,9 @@ class VectorInstruction(Instruction, frozen=True):
             codes = [lanes.read_each(cores.views(operand)) for _, operand, lanes in inputs]
             if self.scalar:
                 codes.append(_encoded(self.scalar, form.dtype))
-            ((_, operand, lanes),) = outputs
-            lanes.write_each(cores.views(operand), form.row.function(Context(form, cores, self.where), *codes))
+            result = form.row.function(Context(form, cores, self.where), *codes)
+            for position, (_, operand, lanes) in enumerate(outputs):
+                lanes.write_each(cores.views(operand), result[position] if len(outputs) > 1 else result)
 
     def taint(self, shadow: Core) -> None:
         form = self.form

@@ -8,7 +8,7 @@ from npusim.isa import PIPES
 from npusim.numerics.statistics import Statistics
 from npusim.reports.pipeline import pipeline_chart
 from npusim.reports.text import byte_size, counted, labelled, microseconds, printable, shape_text
-from npusim.runtime import Result, Tiling
+from npusim.runtime import Result, Scaling, Tiling
 from npusim.studies.overflow import OtherWay
 
 _BOTTLENECKS = {
@@ -30,8 +30,20 @@ def headline(cycles: int, time_us: float, chip: Chip, rough: bool = False) -> Te
 
 
 def cast_report(result: Result, other: OtherWay | None = None) -> Group:
-    x, y = result.program.tensors
-    return launch_report(result, f"{x.dtype} to {y.dtype}, {shape_text(x.shape)}", other)
+    x, y, *_ = result.program.tensors
+    to = result.scaling.scheme if result.scaling else y.dtype
+    return launch_report(result, f"{x.dtype} to {to}, {shape_text(x.shape)}", other)
+
+
+def scaling_rows(scaling: Scaling | None) -> list[tuple[str, str]]:
+    if not scaling:
+        return []
+    reads = ", which reads its input twice" if scaling.reads > 1 else ""
+    division = "the vendor does not specify its last bit, so a few codes on a card may differ by one"
+    return [
+        ("Operator", f"{scaling.operator}, {scaling.kernel} kernel{reads}"),
+        ("Division", division if scaling.divides else ""),
+    ]
 
 
 def launch_report(result: Result, subject: str, other: OtherWay | None = None) -> Group:
@@ -41,6 +53,7 @@ def launch_report(result: Result, subject: str, other: OtherWay | None = None) -
         ("Cast" if result.chain else "Kernel", subject),
         ("Engine", "AI CPU, not the vector unit; the time is an order of magnitude only" if result.rough else ""),
         ("Chain", " ".join(result.chain)),
+        *scaling_rows(result.scaling),
         ("Overflow", result.overflow),
         ("Tiling", tiling_text(result.tiling) if result.tiling else ""),
         ("Pipes", pipes_text(result) if on_cores else ""),

@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from npusim.chips import Chip
-from npusim.errors import Finding
+from npusim.errors import Finding, UsageError
 from npusim.numerics import Array, TypedArray
+from npusim.numerics.scaled import ScaledTensor
 from npusim.numerics.statistics import Statistics, compare
 from npusim.program import Program
 from npusim.runtime.trust import Trust
@@ -45,6 +46,16 @@ class Start:
     shortcuts: bool
 
 
+class Scaling(NamedTuple):
+    """What a quantiser did."""
+
+    scheme: str
+    operator: str  # the vendor's name
+    kernel: str
+    reads: int  # how often it read its input
+    divides: bool  # the result passed through a division, whose last bit the vendor does not specify
+
+
 class CastData(NamedTuple):
     before: TypedArray
     after: TypedArray
@@ -65,6 +76,8 @@ class Result:
     tiling: Tiling | None = None
     data: CastData | None = None
     convert: Callable[[Array], Array] | None = None  # what the program makes of any codes, if it treats each alike
+    scaling: Scaling | None = None
+    scaled: ScaledTensor | None = None  # a quantiser's output with its scales
 
     def timeline(self) -> Timing:
         """The timing with its `spans`, which only drawings need."""
@@ -74,9 +87,27 @@ class Result:
     def output(self) -> Array | None:
         return self.data.after.users_copy if self.data else None
 
+    @property
+    def scale(self) -> Array | None:
+        """A quantiser's scales: float32, or float8_e8m0fnu for MX."""
+        return self.scaled.scale.users_copy if self.scaled else None
+
+    @property
+    def offset(self) -> Array | None:
+        """An asymmetric quantiser's offsets. The input is about (output - offset) * scale."""
+        return self.scaled.offset.users_copy if self.scaled and self.scaled.offset else None
+
+    def dequantize(self) -> Array:
+        """A quantiser's output as float32, with its scales applied and any smoothing undone."""
+        if not self.scaled:
+            raise UsageError("Only a result of npusim.quantize has scales and data to dequantise.")
+        return self.scaled.dequantize()
+
     @cached_property
     def statistics(self) -> Statistics | None:
         """What the cast did to the numbers; None without data."""
+        if self.data and self.scaled:
+            return self.scaled.compared_with(self.data.before)
         return compare(*self.data, self.convert) if self.data else None
 
     @cached_property
@@ -126,6 +157,7 @@ class Result:
             "engine": self.engine,
             "chain": self.chain,
             "overflow": self.overflow,
+            "scaling": self.scaling and self.scaling._asdict(),
             "tiling": self.tiling and asdict(self.tiling),
             "cache": self.timing.cache,
             "icache": self.timing.icache,

@@ -67,7 +67,12 @@ def test_names_are_not_shared():
 
 def test_the_chip_files_and_the_table_name_the_same_operations():
     keys = {row.key for row in TABLE.values()}
-    assert dict(architecture_entries("repeat_cycles")).keys() == keys | {"copy", "routine_mod", "routine_ne0"}
+    assert dict(architecture_entries("repeat_cycles")).keys() == keys | {
+        "copy",
+        "mx_loop",
+        "routine_mod",
+        "routine_ne0",
+    }
     assert all(keys <= npusim.load_chip(name).repeat_cycles.keys() for name in npusim.chips.products())
     listed = {row.key for row in TABLE.values() if listed_types in row.checks}
     assert dict(architecture_entries("arithmetic")).keys() == listed
