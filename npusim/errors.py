@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -30,6 +30,8 @@ WARNING_KINDS = (
     "reinterpret-remainder",
     "inexact-range",
     "portability",
+    "type-mismatch",
+    "non-finite-cast",
 )
 _DIGITS = re.compile(r"\d[\d,]*")
 
@@ -105,6 +107,13 @@ class Finding:
         """The same fault at these lines, worded for their language."""
         return Finding.of(self.kind, self.rule.problem, *locations, advice=self.rule.advice, core=core, **self.facts)
 
+    def counted(self, count: int) -> "Finding":
+        """The same fault, so many times in all. A message that has the fact `total` states that."""
+        if "total" not in self.facts:
+            return replace(self, count=count)
+        reworded = replace(self, facts={**self.facts, "total": count}).at(*self.locations, core=self.core)
+        return replace(reworded, severity=self.severity, count=count)
+
     @property
     def problem(self) -> str:
         """The message without its advice."""
@@ -135,7 +144,7 @@ class Finding:
     def description(self) -> str:
         """The message, with the core and the count."""
         notes = [f"core {self.core}"] if self.core is not None else []
-        if self.count > 1:
+        if self.count > 1 and "total" not in self.facts:
             notes.append(f"{self.count:,} times in all")
         return f"{self.message} ({'; '.join(notes)})" if notes else self.message
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from npusim.isa import Barrier, SetFlag, WaitFlag
+from npusim.isa import Barrier, GetValue, SetFlag, WaitFlag
 
 
 def touched(instruction):
@@ -20,16 +20,22 @@ def has_race(instructions):
     done_before = defaultdict(set)  # by pipe: what is complete before its next instruction starts
     started = defaultdict(set)
     raised = defaultdict(list)
+    done_before_issue = set()  # what the scalar unit has waited for, and its loads, but not its stores
     bytes_of = [touched(instruction) for instruction in instructions]
     for index, instruction in enumerate(instructions):
         pipe = instruction.pipe
-        done_before[pipe] |= done_before["scalar"]
+        done_before[pipe] |= done_before_issue
         if isinstance(instruction, SetFlag):
             raised[instruction.flag].append(done_before[pipe] | started[pipe])
         elif isinstance(instruction, WaitFlag):
-            done_before[pipe] |= raised[instruction.flag].pop(0)
+            signalled = raised[instruction.flag].pop(0)
+            done_before[pipe] |= signalled
+            if pipe == "scalar":
+                done_before_issue |= signalled
+        elif isinstance(instruction, Barrier) and instruction.on:
+            done_before[pipe] |= started[pipe]
         elif isinstance(instruction, Barrier):
-            done_before[pipe] |= started[pipe] if instruction.on else set(range(index))
+            done_before_issue |= set(range(index))
         else:
             for earlier in set(range(index)) - done_before[pipe]:
                 for memory, (read, written) in bytes_of[index].items():
@@ -39,4 +45,6 @@ def has_race(instructions):
             started[pipe].add(index)
             if pipe in ("scalar", "vector"):
                 done_before[pipe].add(index)
+            if isinstance(instruction, GetValue):
+                done_before_issue.add(index)
     return False

@@ -5,7 +5,7 @@ from npusim.isa.copies import Copy, CopyPad, Padding
 from npusim.isa.instruction import PIPES, Control, Instruction, Pipe
 from npusim.isa.lanes import Extent, Repeats, Stride
 from npusim.isa.operands import Access, Buffer, Operand, Tensor, round_up
-from npusim.isa.ordering import Barrier, Flag, SetFlag, SyncAll, WaitFlag
+from npusim.isa.ordering import Barrier, Flag, SetFlag, SyncAll, WaitFlag, WaitForStore
 from npusim.isa.scalar import GetValue, ScalarWork, SetControl, SetDeqScale, SetValue
 from npusim.isa.table import TABLE, vector_instruction
 from npusim.isa.vector import VectorInstruction
@@ -40,6 +40,7 @@ __all__ = [
     "Tensor",
     "VectorInstruction",
     "WaitFlag",
+    "WaitForStore",
     "round_up",
     "vector_instruction",
 ]

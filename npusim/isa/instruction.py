@@ -45,6 +45,9 @@ class Core(Protocol):
 
     def report(self, finding: Finding) -> None: ...
 
+    def computed(self, instruction: Any, step: Any, inputs: Sequence[Array], result: Array) -> None:
+        """Shows a checker what one pass of a vector instruction read, and its first result before that is written."""
+
 
 class Cores(Core, Protocol):
     """Several cores that run the same instructions."""

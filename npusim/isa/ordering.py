@@ -6,6 +6,7 @@ from typing import NamedTuple
 from npusim.chips import Chip
 from npusim.errors import Finding
 from npusim.isa.instruction import VENDOR_PIPE_NAMES, Instruction, Pipe
+from npusim.isa.operands import Operand
 
 
 class Flag(NamedTuple):
@@ -81,3 +82,19 @@ class SyncAll(_Ordering, frozen=True):
         problem = "{sync_all} waits for all {blocks:,} blocks, but {chip} runs only {cores} at a time, so it hangs."
         advice = "Launch at most {cores}."
         return Finding.of("deadlock", problem, advice=advice, blocks=blocks, chip=chip.name, cores=chip.cores)
+
+
+class WaitForStore(_Ordering, frozen=True):
+    """The scalar unit has polled `length` bytes of GM until it saw a store of another block.
+
+    `store` counts that block's stores to GM, from 1. The polling loads are instructions of their own.
+    """
+
+    polled: Operand
+    length: int
+    block: int
+    store: int
+
+    def hang(self, core: int) -> Finding:
+        problem = "This waits for ever for store {store:,} of block {block}, which cannot happen before it."
+        return self.fault("deadlock", problem, core=core, store=self.store, block=self.block)

@@ -64,11 +64,14 @@ class VectorInstruction(Instruction, frozen=True):
     def execute(self, core: Core) -> None:
         form = self.form
         context = Context(form, core, self.where)
-        for inputs, outputs in form.passes:
+        for step in form.passes:
+            inputs, outputs = step
             codes = [lanes.read(core.view(operand)) for _, operand, lanes in inputs]
             if self.scalar:
                 codes.append(_encoded(self.scalar, form.dtype))
             result = form.row.function(context, *codes)
+            if outputs:
+                core.computed(self, step, codes, result[0] if len(outputs) > 1 else result)
             for position, (_, operand, lanes) in enumerate(outputs):
                 lanes.write(core.view(operand), result[position] if len(outputs) > 1 else result)
 

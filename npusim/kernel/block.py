@@ -9,12 +9,14 @@ from npusim.errors import Finding, Location, ProgramError
 from npusim.isa import GetValue, Instruction, Operand, ScalarWork, SetValue, SyncAll
 from npusim.kernel.flags import FlagPlacer
 from npusim.kernel.layout import BufferNames, Layout
+from npusim.kernel.polling import WATCHED, Polling
 from npusim.kernel.registers import Registers
+from npusim.kernel.signals import Signals
+from npusim.kernel.turns import Turns
 from npusim.machine import Core
 from npusim.numerics import Array
 
 State = TypeVar("State")
-_MOST_POLLS = 10_000
 _ADDRESS_OPERATIONS = 8  # so much arithmetic before a copy or vector instruction is part of the measured cost of issue
 
 
@@ -44,10 +46,11 @@ class Shared(NamedTuple):
     options: Options
     buffer_names: BufferNames
     flags: FlagPlacer
+    signals: Signals
 
 
 class Block:
-    def __init__(self, core: Core, shared: Shared, wait_for_others: Callable[[], None]) -> None:
+    def __init__(self, core: Core, shared: Shared, turns: Turns) -> None:
         self.core, self.chip, self.index = core, core.chip, core.block
         self.block_count, self.options, self._flags = shared.block_count, shared.options, shared.flags
         self.layout = Layout(core, shared.buffer_names)
@@ -58,9 +61,9 @@ class Block:
         self.at_end: list[Callable[[Location], None]] = []
         self.inserts_flags = shared.options.insert_sync
         self.scalar_operations = 0  # that the kernel has done since its last instruction
-        self._wait_for_others = wait_for_others
+        self._turns = turns
         self._states: dict[object, Any] = {}
-        self._polls = 0
+        self._polling = Polling(core, self.instructions, shared.signals, turns, shared.block_count)
 
     def run(self, kernel: Callable[["Block"], object], launched_at: Location) -> tuple[Instruction, ...]:
         """The block's instructions, with the flags that are added for it."""
@@ -77,9 +80,14 @@ class Block:
         return () if self.core.ledger.failed else tuple(self._ordered())
 
     def _ordered(self) -> list[Instruction]:
-        instructions = self.instructions
-        if self.inserted:
-            instructions = [each for i, last in enumerate(instructions) for each in (*self.inserted.get(i, ()), last)]
+        self._polling.end_spin()
+        instructions, left_out = self.instructions, self._polling.left_out
+        if self.inserted or left_out:
+            instructions = []
+            for position, instruction in enumerate(self.instructions):
+                instructions += self.inserted.get(position, ())
+                if position not in left_out:
+                    instructions.append(instruction)
         if self.inserts_flags:
             return self._flags.with_flags(instructions)
         if self.options.auto_sync and not {GetValue, SetValue}.isdisjoint(map(type, instructions)):
@@ -97,6 +105,8 @@ class Block:
             covered = 0 if instruction.pipe == "scalar" else _ADDRESS_OPERATIONS
             self._charge_arithmetic(self.scalar_operations - covered, instruction.where)
         self.instructions.append(instruction)
+        if type(instruction) in WATCHED:
+            return self._polling.step(instruction)
         return self.core.step(instruction)
 
     def _charge_arithmetic(self, operations: int, where: Location | None) -> None:
@@ -105,14 +115,8 @@ class Block:
             self.instructions.append(ScalarWork(operations * self.chip.scalar_operation_cycles, where=where))
 
     def get_value(self, element: Operand, where: Location) -> int:
-        """The element's code. For a four-bit type, the byte that holds it."""
-        load = GetValue(element, where=where)
-        self._polls = self._polls + 1 if self.instructions[-1:] == [load] else 0
-        if self._polls == _MOST_POLLS:
-            problem = "This reads one element {reads:,} times running, and nothing can change it meanwhile."
-            advice = "To wait for another core, use {sync_all}."
-            self.refuse("deadlock", problem, where, advice=advice, reads=_MOST_POLLS)
-        code = self.issue(load)
+        """The element's code. For a four-bit type, the byte that holds it. Other blocks may run meanwhile."""
+        code = self.issue(GetValue(element, where=where))
         return 0 if code is None else int(code[0])
 
     def set_value(self, element: Operand, code: int, where: Location) -> None:
@@ -123,7 +127,8 @@ class Block:
         self.issue(SyncAll(where=where))
         if hang := SyncAll.hang(self.block_count, self.chip):
             self._stop(hang.at(where, core=self.index))
-        self._wait_for_others()
+        self._turns.wait_for_all()
+        self._polling.passed_sync_all()
 
     def report(self, kind: str, problem: str, where: Location, *others: Location | None, **details: Any) -> None:
         """The kernel goes on past this finding, and after an error the launch fails at its end.

@@ -9,7 +9,8 @@ from npusim.kernel.block import Block, Options, Shared
 from npusim.kernel.errors import KernelValueError
 from npusim.kernel.flags import FlagPlacer
 from npusim.kernel.layout import BufferNames
-from npusim.kernel.turns import run_blocks
+from npusim.kernel.signals import Signals
+from npusim.kernel.turns import Turns
 from npusim.machine import Machine
 from npusim.numerics import Array
 from npusim.program import Group, Program
@@ -35,23 +36,23 @@ class Launch:
         device.check_fits(sum(tensor.nbytes for tensor in memory.tensors))
         self._name, self._blocks, self._device, self._memory, self._where = name, blocks, device, memory, where
         self._machine = Machine(device.chip, memory.bytes, device.ledger())
-        self._shared = Shared(blocks, options, BufferNames(memory.bytes), FlagPlacer(device.chip))
+        self._shared = Shared(blocks, options, BufferNames(memory.bytes), FlagPlacer(device.chip), Signals())
         self._bodies: dict[int, tuple[Instruction, ...]] = {}
 
     def run(self, kernel: Callable[[Block], object], ub_of: Callable[[int], Array] | None = None) -> None:
-        """Calls `kernel` with each block. One that waits at a SyncAll keeps its thread, and the next gets another.
+        """Calls `kernel` with each block. One that waits for another keeps its thread, and the next gets another.
 
         `ub_of` gives the bytes for each block's UB, where the kernel needs them in a certain place.
         """
 
-        def run_block(index: int, wait_for_others: Callable[[], None]) -> None:
+        def run_block(index: int) -> None:
             core = self._machine.core(index, ub_of(index) if ub_of else None)
-            block = Block(core, self._shared, wait_for_others)
+            block = Block(core, self._shared, turns)
             self._bodies[index] = block.run(kernel, self._where)
 
-        ledger = self._machine.ledger
+        ledger, turns = self._machine.ledger, Turns(self._blocks, self._device.chip.cores, run_block)
         try:
-            run_blocks(self._blocks, run_block)
+            turns.run()
         except ProgramError as error:
             noted = {(finding.kind, finding.locations) for finding in ledger.findings}
             for finding in error.findings:

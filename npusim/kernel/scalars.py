@@ -71,4 +71,6 @@ def cast_code(block: Block, code: int, src: DType, dst: DType, mode: str, where:
         return code << 16
     saturate = dst is not bfloat16 and block.core.control.saturation.governing(dst)
     codes = np.array([code & 2**src.bits - 1], src.storage)
+    if dst.is_integer and not np.isfinite(decode(codes, src)[0]):
+        block.core.casting_scalar(dst, where)
     return int(convert_codes(codes, src, dst, effective_mode(mode, src, dst), saturate)[0])

@@ -7,23 +7,29 @@ its GM tensor, takes a fast path that only tracks uninitialised bytes and stores
 Uninitialised bytes are tracked in a shadow of UB, on which each instruction runs a second time to move the marks.
 """
 
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import structs
 
 from npusim.chips import BLOCK_BYTES, Chip
-from npusim.errors import Finding
-from npusim.isa import Access, Buffer, Copy, Flag, GetValue, Instruction, Operand, Repeats
+from npusim.errors import Finding, Location
+from npusim.isa import Access, Buffer, Copy, Flag, GetValue, Instruction, Operand, Repeats, SetValue
 from npusim.isa.instruction import UNSET
 from npusim.isa.operands import Iterations, ub_overflow
 from npusim.isa.ordering import FlagInstruction
+from npusim.isa.row import Pass
 from npusim.isa.vector import VectorInstruction
 from npusim.machine.fenced_core import FencedCore
+from npusim.machine.in_place import casts_in_place
 from npusim.machine.ledger import Ledger
-from npusim.numerics import Array
+from npusim.machine.non_finite import Origin, cast_warning
+from npusim.machine.suspects import Suspects
+from npusim.numerics import Array, DType
 
 _MOST_OUTSIDE = 1 << 26  # an allowed access that goes further out of bounds than this is dropped whole
 
@@ -36,6 +42,7 @@ class Facts(NamedTuple):
     accesses: list[Access]
     is_clean: bool  # it has no faults, and stays within its buffers, which lie within UB
     gm_reach: int | None  # how far it goes from its address in GM, if it has one
+    casts_in_place: bool
 
     @classmethod
     def of(cls, chip: Chip, ledger: Ledger, instruction: Instruction) -> "Facts":
@@ -45,7 +52,7 @@ class Facts(NamedTuple):
         accesses = [access for access in instruction.accesses() if len(access.spans)] if runs else []
         is_clean = not faults and all(_fits_in_ub(access, chip) for access in accesses)
         gm_reach = next((access.reach for access in accesses if access.operand.in_gm), None)
-        return cls(faults, is_legal, accesses, is_clean, gm_reach)
+        return cls(faults, is_legal, accesses, is_clean, gm_reach, bool(accesses) and casts_in_place(instruction))
 
 
 def _fits_in_ub(access: Access, chip: Chip) -> bool:
@@ -66,6 +73,11 @@ class StoreLog:
 
     stored: dict[str, Array] = field(default_factory=dict)
     changed_earlier: set[tuple[int, int]] = field(default_factory=set)
+    non_finite: dict[str, Origin] = field(default_factory=dict)  # where those that a tensor was given were made
+
+
+def _new_shadow(core: FencedCore, fill: int) -> FencedCore:
+    return FencedCore(core.chip, {}, core.ledger, core.block, fill=fill)
 
 
 class CheckedCore(FencedCore):
@@ -81,8 +93,9 @@ class CheckedCore(FencedCore):
     ) -> None:
         super().__init__(chip, gm, ledger, block, ub=ub)
         self._facts_of, self._stores = facts_of, stores
-        self._shadow = FencedCore(chip, {}, ledger, block, fill=UNSET)
-        self._stores_made = 0
+        self._shadow = _new_shadow(self, UNSET)
+        core = weakref.proxy(self)  # a cycle would keep each block's UB until the next collection
+        self._suspects = Suspects(core, self._shadow, partial(_new_shadow, core), stores.non_finite)
         self._legal_flags: set[Flag] = set()  # most of a kernel's instructions set or wait for one of these
 
     def step(self, instruction: Instruction, iterations: Iterations = ()) -> Array | None:
@@ -99,8 +112,9 @@ class CheckedCore(FencedCore):
             if isinstance(instruction, FlagInstruction):
                 self._legal_flags.add(instruction.flag)
             return instruction.execute(self)
-        if facts.is_clean and facts.gm_reach is None and not isinstance(instruction, GetValue):
+        if facts.is_clean and facts.gm_reach is None and not isinstance(instruction, (GetValue, SetValue)):
             instruction.taint(self._shadow)
+            self._suspects.follow(instruction, facts.casts_in_place)
             return instruction.execute(self)
         return self._step_in_full(instruction, facts)
 
@@ -118,11 +132,13 @@ class CheckedCore(FencedCore):
             return False
         if loads:
             copy.taint(self._shadow)
+            self._suspects.follow(copy, False)
             copy.execute(self)
         else:
             read, written = facts.accesses
-            self._stores_made += 1
+            self.stores_made += 1
             self._check_initialised(copy, read, written)
+            self._suspects.stored(read, written)
             self._execute_store(copy, written, start)
         return True
 
@@ -130,7 +146,7 @@ class CheckedCore(FencedCore):
         accesses = facts.accesses
         store = next((access for access in accesses if access.writes and access.operand.in_gm), None)
         if store is not None:
-            self._stores_made += 1
+            self.stores_made += 1
         leaving = [each.operand for each in accesses if facts.is_legal and not self._check_bounds(instruction, each)]
         for fault in facts.faults:
             if not (leaving and fault.kind == "overlap"):  # running into the next buffer is the same fault
@@ -151,17 +167,36 @@ class CheckedCore(FencedCore):
             self._check_initialised(instruction, accesses[0], store)
         if store is None:
             self._shadow.fenced(instruction.taint, outside)
-        if store is None or outside:
+        if outside:
             return self.fenced(instruction.execute, outside)
-        self._execute_store(instruction, store, self.offset_of(store.operand))
+        if store is None:
+            self._suspects.follow(instruction, facts.casts_in_place)
+        elif leaves_ub:
+            self._suspects.stored(accesses[0], store)
+        if isinstance(instruction, SetValue):
+            self._suspects.non_finite.scalar_stored(instruction, accesses[0], instruction.code)
+        if store is not None:
+            self._execute_store(instruction, store, self.offset_of(store.operand))
+        elif (code := instruction.execute(self)) is not None:
+            self._suspects.scalar_loaded(accesses[0], code)
+            return code
         return None
 
-    def saved(self, buffer: Buffer) -> list[Array]:
-        return super().saved(buffer) + self._shadow.saved(buffer)
+    def computed(self, instruction: VectorInstruction, step: Pass, inputs: Sequence[Array], result: Array) -> None:
+        if not self._padded_copies:
+            self._suspects.non_finite.computed(instruction, step, inputs, result)
 
-    def restore(self, buffer: Buffer, saved: list[Array]) -> None:
-        super().restore(buffer, saved[:1])
-        self._shadow.restore(buffer, saved[1:])
+    def casting_scalar(self, dst: DType, where: Location) -> None:
+        if origin := self._suspects.non_finite.scalar_origin:
+            self.report(cast_warning(origin, dst, where))
+
+    def saved(self, buffer: Buffer) -> list[Any]:
+        return [*super().saved(buffer), self._shadow.saved(buffer), self._suspects.trails.saved(buffer)]
+
+    def restore(self, buffer: Buffer, saved: list[Any]) -> None:
+        super().restore(buffer, saved)
+        self._shadow.restore(buffer, saved[1])
+        self._suspects.restore(buffer, saved[2])
 
     def _check_bounds(self, instruction: Instruction, access: Access) -> bool:
         """Reports an access that leaves its tensor or buffer, and says whether it stays inside."""
@@ -223,7 +258,7 @@ class CheckedCore(FencedCore):
             stored[part] = True
         instruction.execute(self)
         if before and any(((memory[part] != old) & was_stored).any() for part, old, was_stored in before):
-            self._stores.changed_earlier.add((self.block, self._stores_made))
+            self._stores.changed_earlier.add((self.block, self.stores_made))
 
 
 def _likeliest_fix(instruction: Instruction, operand: Operand, offset: int) -> tuple[str, dict[str, Any]]:

@@ -1,16 +1,18 @@
 """A core as real bytes: its UB, its registers, and the GM that it shares."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from npusim.chips import Chip
-from npusim.errors import Finding
+from npusim.errors import Finding, Location
 from npusim.isa import Buffer, Control, Instruction, Operand
 from npusim.isa.instruction import POISON
 from npusim.isa.operands import Iterations
 from npusim.machine.ledger import Ledger
-from npusim.numerics import Array
+from npusim.numerics import Array, DType
 from npusim.numerics.formats import uint8
 
 
@@ -25,6 +27,7 @@ class Core:
         self.ub.fill(fill)
         self.control = Control(*chip.default_saturation)
         self.deq_scale = 1.0 if chip.deq_scale_preset else None
+        self.stores_made = 0  # to GM; only a checked core counts them
         self._fill = fill
         self._padded_copies: dict[Operand, Array] = {}  # what a FencedCore shows in place of some operands
         self._iterations: Iterations = ()
@@ -50,15 +53,21 @@ class Core:
             self.ub = np.pad(self.ub, (0, missing), constant_values=self._fill)
         return self.ub
 
-    def saved(self, buffer: Buffer) -> list[Array]:
+    def saved(self, buffer: Buffer) -> list[Any]:
         """A buffer's state, for `restore`: its bytes, then whatever a checker keeps about them."""
         return [self._bytes_of(buffer).copy()]
 
-    def restore(self, buffer: Buffer, saved: list[Array]) -> None:
+    def restore(self, buffer: Buffer, saved: list[Any]) -> None:
         self._bytes_of(buffer)[:] = saved[0]
 
     def _bytes_of(self, buffer: Buffer) -> Array:
         return self.view(Operand(buffer, uint8))[: buffer.nbytes]
+
+    def computed(self, instruction: Any, step: Any, inputs: Sequence[Array], result: Array) -> None:
+        pass
+
+    def casting_scalar(self, dst: DType, where: Location) -> None:
+        """The scalar unit casts an infinity or a NaN to an integer."""
 
     def report(self, finding: Finding) -> None:
         """The launch goes on past an error, to count it and to find others, and fails when it ends."""

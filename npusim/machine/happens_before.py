@@ -1,4 +1,8 @@
-"""What the flags and barriers of one block order, and whether they can hang it."""
+"""What the flags and barriers of one block order, and whether they can hang it.
+
+The scalar unit issues everything, so whatever it has waited for precedes all that it issues later. So do its loads,
+since the program has each value before it goes on. Its stores do not: another pipe needs a flag to see them.
+"""
 
 from collections import deque
 from collections.abc import Callable
@@ -6,14 +10,14 @@ from typing import Any, NamedTuple
 
 from npusim.chips import Chip
 from npusim.errors import Finding
-from npusim.isa import PIPES, Barrier, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag
-from npusim.isa.instruction import SELF_ORDERED
+from npusim.isa import PIPES, Barrier, Flag, GetValue, Instruction, Pipe, SetFlag, SyncAll, WaitFlag, WaitForStore
 from npusim.isa.operands import Iterations
 from npusim.program import Body, unrolled
 
 # For each pipe, the position up to which its instructions are known to be complete.
 Clock = tuple[int, ...]
 PIPE_INDEX = {pipe: index for index, pipe in enumerate(PIPES)}
+SCALAR = PIPE_INDEX["scalar"]
 
 
 class Event(NamedTuple):
@@ -33,7 +37,10 @@ class Event(NamedTuple):
     def follows(self, earlier: "Event") -> bool:
         if self.block != earlier.block:
             return self.epoch > earlier.epoch
-        return self.clock[earlier.pipe] >= earlier.position
+        if self.clock[earlier.pipe] >= earlier.position:
+            return True
+        is_in_order = earlier.pipe == SCALAR and (self.pipe == SCALAR or isinstance(earlier.instruction, GetValue))
+        return is_in_order and earlier.position <= self.position
 
 
 def _latest(one: Clock, other: Clock) -> Clock:
@@ -51,6 +58,7 @@ class BlockOrder:
     def __init__(self, block: int, body: Body, chip: Chip, note: Callable[[Finding], object]) -> None:
         self.events: list[Event] = []
         self.syncs: list[SyncAll] = []
+        self.waits: list[tuple[Event, WaitForStore]] = []
         self.hangs = False
         self._block, self._note = block, note
         self._clocks: dict[Pipe, Clock] = dict.fromkeys(PIPES, (-1,) * len(PIPES))
@@ -68,7 +76,7 @@ class BlockOrder:
         if isinstance(instruction, SyncAll) or (isinstance(instruction, Barrier) and instruction.on is None):
             return self._drain_all(position, instruction)
         queue = self._queues[pipe]
-        clock = self._clocks["scalar"]  # whatever the scalar unit has seen precedes what it issues
+        clock = self._clocks["scalar"]
         queue.append(Event(self._block, len(self.syncs), position, instruction, iterations, PIPE_INDEX[pipe], clock))
         self._advance(pipe)
         if self._queues["scalar"] or len(queue) > depth:
@@ -86,9 +94,11 @@ class BlockOrder:
                 clock = _latest(clock, self._raised.pop(instruction.flag).clock)
             queue.popleft()
             complete = _completing(clock, event.pipe, event.position)
-            self._clocks[pipe] = complete if pipe in SELF_ORDERED or isinstance(instruction, Barrier) else clock
+            self._clocks[pipe] = complete if pipe == "vector" or isinstance(instruction, Barrier) else clock
             if isinstance(instruction, SetFlag):
                 self._raise(instruction, event.knowing(complete))
+            elif isinstance(instruction, WaitForStore):
+                self.waits.append((event, instruction))
             elif not isinstance(instruction, WaitFlag):
                 self.events.append(event.knowing(clock))
 

@@ -1,14 +1,16 @@
 """Races and deadlocks: could the pipes and cores, at other speeds, give other bytes or hang?"""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import filterfalse
 from typing import Any
 
 from npusim.chips import Chip
 from npusim.errors import Finding
-from npusim.isa import PIPES, Flag, SetValue, SyncAll
+from npusim.isa import PIPES, Flag, GetValue, SetValue, SyncAll
 from npusim.isa.instruction import VENDOR_PIPE_NAMES
 from npusim.machine.aliases import Alias
+from npusim.machine.core_order import CoreOrder
 from npusim.machine.happens_before import BlockOrder, Event
 from npusim.machine.ledger import Ledger
 from npusim.program import Program
@@ -16,6 +18,8 @@ from npusim.program.conflicts import Conflict, Touch, conflicts, kind_of, space_
 
 _SCALAR_CACHE_LINE = 64
 _VERBS = {"read": "reads", "write": "writes", "atomic": "updates"}
+
+Follows = Callable[[Event, Event], bool]  # whether the first is ordered after the second
 
 
 def check_hazards(
@@ -29,12 +33,12 @@ def check_hazards(
     if ledger.failed:
         return  # an illegal access, or one out of bounds, would show up again as a race
     gm: dict[str, list[Touch[Event]]] = defaultdict(list)
-    syncs = []
+    orders: dict[int, BlockOrder] = {}
     for block, body in program.bodies():
         order = BlockOrder(block, body, chip, lambda finding: ledger.note(finding, fatal=finding.kind == "deadlock"))
         if order.hangs:
             continue
-        syncs.append((block, order.syncs))
+        orders[block] = order
         ub: list[Touch[Event]] = []
         stores = 0
         for event in order.events:
@@ -53,15 +57,21 @@ def check_hazards(
                     access = access._replace(spans=spans - address)
                 touch = Touch(event, (block, event.pipe), kind, access, address, restores)
                 (ub if space is None else gm[space]).append(touch)
-        _note_races(ub, ledger)
+        for race in races(ub):
+            ledger.note(_describe(race, None))
 
-    if stuck := _stuck_sync(syncs, program.blocks, chip):
+    if len(orders) < program.blocks and any(order.waits for order in orders.values()):
+        return  # whoever polls for a block that hangs would only echo that
+    between_cores = CoreOrder(orders)
+    syncs = [(block, order.syncs) for block, order in orders.items()]
+    if stuck := _stuck_sync(syncs, program.blocks, chip) or between_cores.hang:
         ledger.note(stuck, fatal=True)
         return
     for tensor, touches in gm.items():
-        touches.sort(key=lambda touch: touch.who.epoch)  # the order in which the values ran
-        _note_races(touches, ledger, tensor)
-        for finding in _shared_cache_lines(touches):
+        touches = sorted(filterfalse(between_cores.is_poll, touches), key=between_cores.time_of)
+        for race in races(touches, between_cores.follows):
+            ledger.note(_describe(race, tensor))
+        for finding in _shared_cache_lines(touches, between_cores.follows):
             ledger.note(finding)
 
 
@@ -84,14 +94,24 @@ def _stuck_sync(syncs: list[tuple[int, list[SyncAll]]], blocks: int, chip: Chip)
     return None
 
 
-def _note_races(touches: list[Touch[Event]], ledger: Ledger, tensor: str | None = None) -> None:
-    """Addresses count from the start of `tensor`, or else of UB."""
+def races(touches: list[Touch[Event]], follows: Follows = Event.follows) -> Iterator[Conflict[Event]]:
+    """The conflicts in one address space that nothing orders."""
+    # To follow a scalar load is not to follow the scalar store that it read, so those are kept, by the load.
+    stores_read: dict[int, list[Conflict[Event]]] = defaultdict(list)
     for conflict in conflicts(touches):
-        if not conflict.later.who.follows(conflict.earlier.who):
-            ledger.note(_describe(conflict, tensor))
+        earlier, later = conflict.earlier, conflict.later
+        if not follows(later.who, earlier.who):
+            yield conflict
+        elif isinstance(earlier.who.instruction, SetValue) and isinstance(later.who.instruction, GetValue):
+            stores_read[id(later)].append(conflict)
+        elif stores_read:
+            for store, _, start, stop in stores_read.get(id(earlier), ()):
+                if start < conflict.stop and conflict.start < stop and not follows(later.who, store.who):
+                    yield Conflict(store, later, start, stop)
 
 
 def _describe(conflict: Conflict[Event], tensor: str | None) -> Finding:
+    """Addresses count from the start of `tensor`, or else of UB."""
     earlier, later, start, stop = conflict
     first, second = earlier.who, later.who
     operand = later.access.operand
@@ -140,7 +160,7 @@ def _ordering_advice(first: Event, second: Event) -> tuple[str, dict[str, Any]]:
     return advice, {"event": Flag(PIPES[first.pipe], PIPES[second.pipe]).event}
 
 
-def _shared_cache_lines(touches: list[Touch[Event]]) -> Iterator[Finding]:
+def _shared_cache_lines(touches: list[Touch[Event]], follows: Follows) -> Iterator[Finding]:
     """Scalar stores reach GM a whole line at a time, so they clash even on different bytes."""
     last_store: dict[int, Touch[Event]] = {}
     for touch in touches:
@@ -150,7 +170,7 @@ def _shared_cache_lines(touches: list[Touch[Event]]) -> Iterator[Finding]:
             if (
                 other.who.block != touch.who.block
                 and other.address != touch.address
-                and not touch.who.follows(other.who)
+                and not follows(touch.who, other.who)
             ):
                 start = line * _SCALAR_CACHE_LINE
                 yield Finding.of(

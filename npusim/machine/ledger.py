@@ -50,5 +50,5 @@ class Ledger:
     @property
     def findings(self) -> list[Finding]:
         """Errors first."""
-        counted = [replace(finding, count=self._counts[key]) for key, finding in self._first.items()]
+        counted = [finding.counted(self._counts[key]) for key, finding in self._first.items()]
         return sorted(counted, key=lambda finding: finding.severity != "error")

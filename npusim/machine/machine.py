@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache, partial
 
 from npusim.chips import Chip
-from npusim.isa import SyncAll
+from npusim.isa import Instruction, SyncAll, WaitForStore
 from npusim.machine.checked_core import CheckedCore, Facts, StoreLog
 from npusim.machine.core import Core
 from npusim.machine.ledger import Ledger
@@ -37,14 +37,28 @@ class Machine:
             self.ledger.raise_errors()
 
     def _run_block_by_block(self, program: Program) -> None:
-        """Blocks run one after another, and take turns at each SyncAll."""
-        running = [self._until_each_sync(block, body) for block, body in program.bodies()]
-        while running:
-            running = [block for block in running if next(block, False)]
+        """Blocks run one after another, and take turns wherever one waits."""
+        stores_made: dict[int, int] = {}  # by each block, when it last paused
 
-    def _until_each_sync(self, block: int, body: Body) -> Iterator[bool]:
-        step = self.core(block).step
+        def has_happened(wait: Instruction) -> bool:
+            return isinstance(wait, WaitForStore) and stores_made.get(wait.block, 0) >= wait.store
+
+        running = {block: self._until_each_wait(block, body, stores_made) for block, body in program.bodies()}
+        waiting: dict[int, Instruction] = {}
+        ready = list(running)
+        while ready:
+            for block in ready:
+                waiting.pop(block, None)
+                if wait := next(running[block], None):
+                    waiting[block] = wait
+            # If no store ends a wait, all go on: from a SyncAll, or from a hang that the hazard check will report.
+            ready = [block for block, wait in waiting.items() if has_happened(wait)] or sorted(waiting)
+
+    def _until_each_wait(self, block: int, body: Body, stores_made: dict[int, int]) -> Iterator[Instruction]:
+        core = self.core(block)
         for instruction, iterations in unrolled(body):
-            step(instruction, iterations)
-            if isinstance(instruction, SyncAll):
-                yield True
+            core.step(instruction, iterations)
+            if isinstance(instruction, (SyncAll, WaitForStore)):
+                stores_made[block] = core.stores_made
+                yield instruction
+        stores_made[block] = core.stores_made

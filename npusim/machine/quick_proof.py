@@ -21,9 +21,10 @@ from npusim.chips import Chip
 from npusim.errors import Finding
 from npusim.isa import Access, Flag, SetFlag, SetValue, WaitFlag
 from npusim.machine.happens_before import BlockOrder, Event
+from npusim.machine.hazards import races
 from npusim.numerics import Array
 from npusim.program import Body, Group, Loop, Program, unrolled, with_loop_counts
-from npusim.program.conflicts import Touch, conflicts, kind_of
+from npusim.program.conflicts import Touch, kind_of
 
 _KEPT_ITERATIONS = 2
 
@@ -39,7 +40,7 @@ def is_hazard_free(program: Program, chip: Chip) -> bool:
             return False
         findings: list[Finding] = []
         order = BlockOrder(group.blocks.start, body, chip, findings.append)
-        if findings or _races_in_ub(order.events):
+        if findings or order.waits or _races_in_ub(order.events):
             return False
         sync_counts.add(len(order.syncs))
     return sync_counts == {0} or (len(sync_counts) == 1 and program.blocks <= chip.cores)
@@ -57,7 +58,7 @@ def _races_in_ub(events: list[Event]) -> bool:
         for access in event.instruction.accesses()
         if not access.operand.in_gm
     ]
-    return not all(conflict.later.who.follows(conflict.earlier.who) for conflict in conflicts(touches))
+    return any(races(touches))
 
 
 def _shortened(body: Body) -> Body:

@@ -253,7 +253,7 @@ def test_spinning_on_another_cores_store_is_reported():
         while gm(ready).get_value(0) == 0:
             pass
 
-    assert "use sync_all()" in failure(kernel, np.zeros(1, np.int32)).message
+    assert "wait with sync_all()" in failure(kernel, np.zeros(1, np.int32)).message
 
 
 def test_print_shows_values_and_a_debugger_sees_every_block(capsys):

@@ -57,7 +57,7 @@ def random_program(rng):
                     copy(gm, ub),
                     vector_instruction(CHIP, "abs", somewhere(ub), somewhere(ub), extent=rng.randint(1, 24)),
                     GetValue(somewhere(rng.choice([ub, gm]))),
-                    SetValue(somewhere(ub), 0),
+                    SetValue(somewhere(rng.choice([ub, gm])), 0),
                 ]
             )
         )
@@ -78,6 +78,23 @@ def test_random_programs_race_exactly_when_the_oracle_says():
         instructions = random_program(rng)
         verdicts.append(has_race(instructions))
         assert kinds_found(instructions) == ({"race"} if verdicts[-1] else set()), instructions
+    assert 300 < sum(verdicts) < 1200
+
+
+def test_programs_crowded_with_scalar_accesses_race_exactly_when_the_oracle_says():
+    rng, verdicts = random.Random(1), []
+    ub, gm = Operand(Buffer("ub", 0, 64), float32), Operand(Tensor("gm", float32, (16,), 64), float32)
+    for _ in range(1500):
+        instructions = []
+        for number in range(rng.randint(2, 5)):
+            block = ub.moved(32 * rng.randrange(2))
+            others = [Copy(block, gm, 32), Copy(gm, block, 32), vector_instruction(CHIP, "abs", block, block, extent=8)]
+            instructions.append(rng.choice([GetValue(block), SetValue(block, 0), rng.choice(others)]))
+            for _ in range(rng.randint(0, 2)):
+                flag = Flag(*rng.sample(PIPES, 2), number)
+                instructions += [SetFlag(flag), WaitFlag(flag)]
+        verdicts.append(has_race(instructions))
+        assert ("race" in kinds_found(instructions)) == verdicts[-1], instructions
     assert 300 < sum(verdicts) < 1200
 
 

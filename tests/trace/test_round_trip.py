@@ -52,9 +52,10 @@ def test_a_large_estimate_keeps_its_loops_and_its_chip(tmp_path, shortcuts):
 
 @pytest.mark.parametrize("path", [STORED, *sorted((HERE.parents[1] / "traces").glob("*.trace"))], ids=lambda p: p.stem)
 def test_a_written_trace(tmp_path, path):
-    first = run_trace(path, seed=5)
+    allow = ["race"] if path == STORED else []
+    first = run_trace(path, seed=5, allow=allow)
     write_trace(first.results, tmp_path / "again.trace")
-    second = run_trace(tmp_path / "again.trace", seed=5)
+    second = run_trace(tmp_path / "again.trace", seed=5, allow=allow)
     assert [result.cycles for result in second.results] == [result.cycles for result in first.results]
     for name, tensor in first.tensors.items():
         assert second.tensors[name].array.tobytes() == tensor.array.tobytes(), name
@@ -63,8 +64,9 @@ def test_a_written_trace(tmp_path, path):
 def test_the_stored_version_1_trace_still_opens_whole():
     """Users keep traces, so this file is never edited; a new statement gets a new line at most."""
     x = np.arange(64, dtype=np.float32) - 20.5
-    run = run_trace(STORED, inputs={"x": x})
-    assert [result.findings for result in run.results] == [[]] * 4
+    run = run_trace(STORED, inputs={"x": x}, allow=["race"])
+    (race,) = (finding for result in run.results for finding in result.findings)
+    assert race.facts["event"] == "S_MTE3"  # the first release missed that its set_value needs a flag
     assert run.tensors["sums"].array.tolist() == [32] * 64
     assert run.results[0].chip.memory_gbs == 1000
     np.testing.assert_array_equal(run.tensors["layer 0/y"].array.reshape(-1), np.floor(x))
