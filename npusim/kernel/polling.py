@@ -115,17 +115,17 @@ class Polling:
             return None
         return self._core.gm[operand.memory.name][operand.offset : operand.offset + nbytes]
 
-    def _store(self, store: Instruction, target: Operand, nbytes: int) -> None:
+    def _store(self, store: Instruction, target: Operand, nbytes: int) -> Array | None:
         is_one_run = not isinstance(store, Copy) or store.bursts == 1
         memory = self._bytes(target, nbytes, LARGEST_SIGNAL) if is_one_run else None
         if memory is None:
-            self._core.step(store)
-            return
+            return self._core.step(store)
         core, before = self._core, memory.tobytes()
         core.step(store)
         if memory.tobytes() != before:
             replaced = np.frombuffer(before, np.uint8)
             self._signals.add(target.memory.name, target.offset, replaced, core.block, core.stores_made, self._seen)
+        return None
 
     def _load(self, instruction: Instruction, source: Operand, nbytes: int) -> Array | None:
         load = self._loads.get(instruction)

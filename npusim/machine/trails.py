@@ -83,8 +83,8 @@ class Trails:
             marks = bytes_of(shadow.view(read.operand), read)
             if not np.count_nonzero(marks):
                 continue
-            marks = marks & ~bytes_of(self.unset.view(read.operand), read)
-            if bits := int(np.unpackbits(marks).sum()):
+            is_set = bytes_of(self.unset.view(read.operand), read) == 0
+            if bits := int(np.bitwise_count(marks[is_set]).sum()):
                 keys.append(key)
                 if isinstance(key, Finding):
                     self._core.report(replace(key, count=max(bits // read.operand.dtype.bits, 1)))
