@@ -9,7 +9,8 @@ from npusim.errors import FileError, Finding, Location, NpusimError, ProgramErro
 from npusim.moved import MovedModules
 from npusim.numerics import codes, convert
 from npusim.operators import anti_quantize, cast, estimate, quantize
-from npusim.runtime import Device, Result, device
+from npusim.operators.device import Device, device
+from npusim.runtime import Result
 
 if TYPE_CHECKING:
     from npusim.frontends.scripts import run_script, vendor_imports

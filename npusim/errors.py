@@ -1,10 +1,11 @@
 """What npusim raises, and what it finds in programs."""
 
-import difflib
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from itertools import product
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -186,15 +187,42 @@ def name_in(enumeration: type[IntEnum], value: object) -> str:
     return next((member.name for member in enumeration if member == value), repr(value))
 
 
+def _edits(typed: str, meant: str) -> int:
+    """How many letters were added, dropped, changed or swapped with a neighbour."""
+    costs = {(i, -1): i + 1 for i in range(-1, len(typed))} | {(-1, j): j + 1 for j in range(len(meant))}
+    for i, j in product(range(len(typed)), range(len(meant))):
+        costs[i, j] = min(costs[i - 1, j] + 1, costs[i, j - 1] + 1, costs[i - 1, j - 1] + (typed[i] != meant[j]))
+        if i and j and typed[i - 1 : i + 1] == meant[j - 1 : j + 1][::-1]:
+            costs[i, j] = min(costs[i, j], costs[i - 2, j - 2] + 1)
+    return costs[len(typed) - 1, len(meant) - 1]
+
+
+def _is_slip(typed: str, meant: str) -> bool:
+    """Other digits or a further suffix soon name something else, as int128 and float8_e4m3fnuz do."""
+    has_other_digits = bool(Counter(filter(str.isdigit, typed)) - Counter(meant))
+    most = 1 if len(typed) < 6 or has_other_digits or typed.startswith(meant) else 2
+    return abs(len(typed) - len(meant)) <= most and _edits(typed, meant) <= most
+
+
+def likely_meant(name: object, choices: Iterable[str]) -> str | None:
+    """The choice of which this is a likely typing mistake, or the only one that it is the first or last words of."""
+    typed = re.sub(r"[\s-]", "_", str(name).lower())
+    known = {choice.lower().replace("-", "_"): choice for choice in choices}
+    if slips := [each for each in known if _is_slip(typed, each)]:
+        return known[min(slips, key=lambda each: _edits(typed, each))]
+    longer = [each for each in known if each.startswith(f"{typed}_") or each.endswith(f"_{typed}")]
+    return known[longer[0]] if len(longer) == 1 else None
+
+
 def unknown_name(what: str, name: object, choices: Iterable[str], advice: str = "") -> UsageError:
-    """The error for a misspelt name: it offers the nearest valid one, then `advice` or, if it helps, all of them."""
-    known = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(str(name).lower(), known, n=1, cutoff=0.4)
+    """The error for a misspelt name: it offers the one likely meant, then `advice` or, if it helps, all of them."""
+    known = list(dict.fromkeys(choices))
+    nearest = likely_meant(name, known)
     message = f"Unknown {what} {str(name)!r}."
     if nearest:
-        message += f" Did you mean {known[nearest[0]]!r}?"
+        message += f" Did you mean {nearest!r}?"
     if advice:
         message += f" {advice}"
     elif not nearest or len(known) <= 10:
-        message += f" Choose from: {', '.join(known.values())}."
+        message += f" Choose from: {', '.join(known)}."
     return UsageError(message)

@@ -13,7 +13,12 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the folder inside the package; a checkout has it beside the package.
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
-DEFAULT_CHIP = "atlas-a2"
+
+class _Unnamed(str):
+    """The default is told from the same name, typed by the user, by its identity."""
+
+
+DEFAULT_CHIP: str = _Unnamed("atlas-a2")
 
 
 class Listing(NamedTuple):

@@ -48,15 +48,20 @@ def products_where(able: Callable[[Chip], object]) -> list[str]:
 def _load(name: str, folder: Path = Path(), depth: int = 0) -> Chip:
     if not name.lower().endswith(".toml") and os.sep not in name:
         return _shipped(catalogue.find(name))
+    if "\0" in name:
+        raise UsageError(f"{name!r} cannot be a chip file's name, since it holds a NUL character.")
     path = folder / name
     if depth == _MOST_USER_FILES:
         raise UsageError(f"Chip files extend each other in a circle, or over {depth} deep.")
     try:
         document = {key.lower(): value for key, value in tomllib.loads(read_text(path)).items()}
+        repr(document)  # hexadecimal integers of any length are read, but no message could show them
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise FileError(
             f"{path} is not valid TOML: {error}. Write `name = value`, with text in quotes and a decimal point."
         ) from None
+    except ValueError:  # Python's limit on the digits of an integer
+        raise FileError(f"{path} holds a number with thousands of digits. Shorten it.") from None
     try:
         if str(document.pop("version", FORMAT_VERSION)).strip() != str(FORMAT_VERSION):
             raise UsageError(

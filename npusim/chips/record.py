@@ -182,7 +182,7 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
 
     casts: dict[str, dict[str, str]]  # source, destination: modes
     cast_routines: dict[str, dict[str, CastRoutine]] = {}  # pairs that are not one plain rounding
-    cast_rates: dict[str, dict[str, Annotated[float, Meta(gt=0, le=1e9)]]] = {}  # elements per cycle
+    cast_rates: dict[str, dict[str, Annotated[float, Meta(ge=0.001, le=1e9)]]] = {}  # elements per cycle
     scalar_casts: dict[str, dict[str, str]] = {}  # as `casts`, for the scalar unit
     arithmetic: dict[str, str]  # operation: types, starred if they have the count form only
     repeat_cycles: dict[str, RepeatCycles]  # by operation

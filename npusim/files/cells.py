@@ -7,10 +7,21 @@ from typing import NamedTuple
 
 from npusim.errors import FileError
 
-# Not the # of a spreadsheet's #N/A or #DIV/0!, which stands where a number should be.
-_COMMENT = re.compile(r"(?:^|(?<=\s))(?:#(?!N/A|NAME\?|[A-Z/0]+!)|//|```).*")
+# A spreadsheet puts these where a number should be: #N/A or #DIV/0! in any language, and ###### in a narrow column.
+_SHEET_ERROR = r"N/?[ABDV]\b|[^\s#a-z]+[!?]|#+(?:\s*$|\s*[,;|]|\s+[-+.#\d][-+.,#\deE\s]*$)"
+_COMMENT = re.compile(rf"(?:^|(?<=\s))(?:#(?!{_SHEET_ERROR})|//|```).*")
 _STARTS_AS_NUMBER = re.compile(r"[-+(\[]*(?:[.,]?\d|(?:nan|inf|infinity|true|false)$|(?:nan|inf)[-+j])", re.I)
-_MISSING = re.compile(r"n/?a|<na>|null|none|#.*", re.I)
+_MISSING = re.compile(r"n/?a|<na>|nat|null|none|nil|missing|undefined|err:\d+|#.*", re.I)
+# Cells that were meant as numbers, so that a first row of them is no heading.
+_DAMAGED_NUMBER = re.compile(
+    r"""\W*(?:[qs]?nan[qs]?|inf|infinity)(?:\(\w*\))?\W*  # -nan(ind)
+    | [\w.]*[(\[{]+(?!\d+\]$)[-+]?\.?\d.*              # tensor([1.5 and np.int8(3), but not x[0]
+    | [\W\d]*\d[\W\d]*                                  # $1.5 and <1
+    | (?:\S*[=:]\s*[-+]?\d*|[^\W\dv])\.\d+(?:e[-+]?\d+)?  # x=1.5 and O.5
+    | \?+ | [-+]?\N{INFINITY} | --""",
+    re.I | re.X,
+)
+_OPEN_LIST = re.compile(r"[(\[{]\s*[-+]?\.?\d[^)\]}]*$")  # a line such as: x = [1.5, 2.5,
 _WORD = re.compile(r"[^\W\d_]{2}")
 _NOT_WORDS = re.compile(r"nanj?|inf(?:inity)?j?|true|false", re.I)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -93,7 +104,12 @@ def _split(path: Path, number: int, line: str, delimiter: str | None) -> list[st
 def _is_heading(cells: list[str], width: int) -> bool:
     """A title or header: words without numbers, or a line that opens with a word and is no row's length."""
     filled = [cell for cell in cells if cell]
-    is_value = [bool(_STARTS_AS_NUMBER.match(cell) or _MISSING.fullmatch(cell)) for cell in filled]
+    if _OPEN_LIST.search(" ".join(filled)):
+        return False
+    is_value = [
+        bool(_STARTS_AS_NUMBER.match(cell) or _MISSING.fullmatch(cell) or _DAMAGED_NUMBER.fullmatch(cell))
+        for cell in filled
+    ]
     if not any(is_value):
         return any(len(cell) > 1 or cell.isalpha() for cell in filled)
     annotated_value = width == 1 and is_value[-1] and "." in filled[-1]  # such as: about 1.5

@@ -1,9 +1,9 @@
 """Stand-ins for the vendor's other names, so that a script which imports them still loads."""
 
-import difflib
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from npusim.errors import likely_meant
 from npusim.kernel.errors import NotModelledError
 
 
@@ -40,7 +40,8 @@ class PartlyModelled:
 
 
 def _hint(name: str, modelled: Collection[str]) -> str:
-    return "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, modelled, 1, 0.8))
+    near = likely_meant(name, modelled)
+    return f" Did you mean {near}?" if near else ""
 
 
 def stand_ins(module: str, modelled: Collection[str] = ()) -> Callable[[str], Any]:

@@ -121,7 +121,6 @@ _ALIASES = {
     int16: "short",
     int32: "int",
     int64: "long",
-    bool_: "bool_",
     complex32: "chalf",
     complex64: "cfloat",
     complex128: "cdouble",
@@ -132,7 +131,7 @@ _SPELLINGS = (
     | {f"{dtype.kind[0]}{dtype.bits}": dtype for dtype in TYPES.values() if dtype.is_integer}
     | {alias: dtype for dtype, aliases in _ALIASES.items() for alias in aliases.split()}
 )
-_DECORATION = re.compile(r"^(torch\.|numpy\.|np\.|ml_dtypes\.|asc2?\.|dt_|acl_)|_t$")
+_DECORATION = re.compile(r"^(torch\.|numpy\.|np\.|ml_dtypes\.|asc2?\.|dt_|acl_)|_t$|_$")
 
 
 def parse_type(spec: object) -> DType:
@@ -146,6 +145,8 @@ def parse_type(spec: object) -> DType:
     if width := re.fullmatch(r"(?:f|fp|float)([48])", plain):
         *others, last = (dtype.name for dtype in TYPES.values() if dtype.is_float and dtype.bits == int(width[1]))
         raise UsageError(f"{name!r} could be {', '.join(others)} or {last}. Name one.")
+    if re.fullmatch(r"u?int[124]|float[46]_e\dm\d(fn)?", plain):  # such types exist, so this is no typing mistake
+        raise UsageError(f"npusim has no type {name!r}. Choose from: {', '.join(STORED_TYPES)}.")
     raise unknown_name("type", name, STORED_TYPES)
 
 

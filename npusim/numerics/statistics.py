@@ -55,20 +55,31 @@ class Statistics:
         return fields | {"snr_db": self.snr_db}
 
 
-def paired_blocks(before: TypedArray, after: TypedArray) -> Iterator[tuple[Array, Array]]:
-    """The exact values before and after, a block at a time, with complex numbers as their two parts."""
+def paired_blocks(before: TypedArray, after: TypedArray) -> Iterator[tuple[Array, Array, Array]]:
+    """The values before and after and the size of each error, in float64, a block at a time.
+
+    Complex numbers come as their two parts. The errors are those of the exact values, also of 64-bit integers.
+    """
     inputs, outputs = before.flat_codes(), after.flat_codes()
-    # float64 would hide the error in a 64-bit integer.
     wide = any(side.dtype.is_integer and side.dtype.bits == 64 for side in (before, after))
-    real = np.longdouble if wide else np.float64
     for start in range(0, inputs.size, _BLOCK):
         x = decode(inputs[start : start + _BLOCK], before.dtype)
         y = decode(outputs[start : start + _BLOCK], after.dtype)
         if before.dtype.part or after.dtype.part:
             x, y = (np.concatenate([side.real, side.imag]) for side in (x, y))
-        with np.errstate(invalid="ignore"):  # signalling NaNs
-            pair = x.astype(real, copy=False), y.astype(real, copy=False)
-        yield pair
+        with np.errstate(invalid="ignore", over="ignore"):  # signalling NaNs, and infinities
+            near_x, near_y = x.astype(np.float64, copy=False), y.astype(np.float64, copy=False)
+            error = near_x - near_y
+            if wide:
+                error += _remainder(x, near_x) - _remainder(y, near_y)
+        yield near_x, near_y, np.abs(error, out=error)
+
+
+def _remainder(values: Array, nearest: Array) -> Array | float:
+    """What rounding to float64 took from each value. Both halves of a 64-bit integer are exact in float64."""
+    if values.dtype.kind not in "iu" or values.itemsize < 8:
+        return 0.0
+    return (values >> 32) * 2.0**32 - nearest + (values & 0xFFFFFFFF)
 
 
 def compare(before: TypedArray, after: TypedArray, convert: Callable[[Array], Array] | None = None) -> Statistics:
@@ -79,9 +90,9 @@ def compare(before: TypedArray, after: TypedArray, convert: Callable[[Array], Ar
         if convert and before.dtype.bits <= 16 and dst.bits <= 32 and not after.dtype.part:
             codes, counts = _histogram(before.flat_codes(), before.dtype)
             x, y = (decode(*side).astype(np.float64) for side in ((codes, before.dtype), (convert(codes), dst)))
-            return _compare_block(x, y, dst, counts)
-        for x, y in paired_blocks(before, after):
-            total += _compare_in_range(x, y, dst) or _compare_block(x, y, dst, np.ones(x.size, np.int64))
+            return _compare_block(x, y, np.abs(x - y), dst, counts)
+        for x, y, error in paired_blocks(before, after):
+            total += _compare_in_range(x, y, error, dst) or _compare_block(x, y, error, dst, np.ones(x.size, np.int64))
     return total
 
 
@@ -94,11 +105,10 @@ def _histogram(codes: Array, dtype: DType) -> tuple[Array, Array]:
     return present.astype(dtype.storage), counts[present]
 
 
-def _compare_in_range(x: Array, y: Array, dst: DType) -> Statistics | None:
+def _compare_in_range(x: Array, y: Array, error: Array, dst: DType) -> Statistics | None:
     """The usual block, where all is finite and nothing overflows, takes far fewer passes."""
     low, high = (-largest(dst), largest(dst)) if dst.is_float else dst.limits
-    error = np.abs(x - y)
-    least, most, max_error = x.min(), x.max(), error.max()
+    least, most, max_error = x.min().item(), x.max().item(), error.max()  # Python compares with integers exactly
     if not (low <= least and most <= high and max_error < math.inf):
         return None
     return Statistics(
@@ -110,12 +120,13 @@ def _compare_in_range(x: Array, y: Array, dst: DType) -> Statistics | None:
     )
 
 
-def _compare_block(x: Array, y: Array, dst: DType, counts: Array) -> Statistics:
+def _compare_block(x: Array, y: Array, error: Array, dst: DType, counts: Array) -> Statistics:
     """Each pair of values stands for `counts` elements."""
     overflowed = wrapped = np.zeros(x.size, bool)
     if dst.is_integer:
         low, high = dst.limits
-        overflowed = ((x < low) | (x > high)) & (np.abs(x - y) >= 1)
+        above = (x > high) | (x >= float(high + 1))  # float64 rounds a 64-bit limit up
+        overflowed = ((x < low) | above) & (error >= 1)
         wrapped = overflowed & (y != np.where(x < 0, x.dtype.type(low), x.dtype.type(high)))
     elif dst.is_float:
         top = largest(dst)
@@ -124,7 +135,7 @@ def _compare_block(x: Array, y: Array, dst: DType, counts: Array) -> Statistics:
         beyond = np.abs(x) - top >= half_step if tie_overflows else np.abs(x) - top > half_step
         overflowed = np.where(np.isfinite(y), beyond, np.isfinite(x))  # so a clamped infinity counts too
     finite = np.isfinite(x) & np.isfinite(y)
-    signal, error, weights = np.abs(x[finite]), np.abs(x - y)[finite], counts[finite]
+    signal, error, weights = np.abs(x[finite]), error[finite], counts[finite]
     return Statistics(
         int(counts.sum()),
         int(counts[overflowed].sum()),

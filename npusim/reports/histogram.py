@@ -26,14 +26,14 @@ class ErrorHistogram:
     def of(cls, before: object, after: object) -> "ErrorHistogram":
         """Takes what `cast` does: arrays, or codes with their type."""
         with np.errstate(all="ignore"):
-            return sum((cls._of_block(x, y) for x, y in paired_blocks(typed(before), typed(after))), cls())
+            return sum((cls._of_block(*block) for block in paired_blocks(typed(before), typed(after))), cls())
 
     @classmethod
-    def _of_block(cls, x: Array, y: Array) -> "ErrorHistogram":
-        changed = (x != y) & ~(np.isnan(x) & np.isnan(y))
+    def _of_block(cls, x: Array, y: Array, error: Array) -> "ErrorHistogram":
+        changed = ((x != y) | (error > 0)) & ~(np.isnan(x) & np.isnan(y))
         measurable = changed & np.isfinite(x) & np.isfinite(y)
-        x, y = x[measurable], y[measurable]
-        errors = np.clip(np.abs((y - x) / x), 2.0**_LEAST, 1.0)
+        x, error = x[measurable], error[measurable]
+        errors = np.clip(error / np.abs(x), 2.0**_LEAST, 1.0)
         counts = np.bincount(np.frexp(errors)[1] - 1 - _LEAST)
         bins = Counter({index + _LEAST: count for index, count in enumerate(counts.tolist()) if count})
         wrong = int(np.count_nonzero(changed))

@@ -1,5 +1,6 @@
 """A simulated card: it owns GM's allocations, launches programs, and carries the caches' state between them."""
 
+import threading
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar, Token
 from functools import partial
@@ -16,6 +17,8 @@ from npusim.runtime.result import Result, Start
 from npusim.timing import L2, InstructionCache, Timing, kernel_of, time_launch
 
 _active: ContextVar["Device | None"] = ContextVar("npusim_device", default=None)
+_open: dict[threading.Thread, list[tuple["Device", Token["Device | None"]]]] = {}  # `with` blocks, the innermost last
+_timing = threading.Lock()  # launches from several threads use a device's caches one at a time
 
 
 class Device:
@@ -43,14 +46,17 @@ class Device:
         self._start = Start(self.l2.state, shortcuts)
         self.results: list[Result] = []
         self.allocations = allocations_for_device()
-        self._tokens: list[Token[Device | None]] = []
 
     def __enter__(self) -> Self:
-        self._tokens.append(_active.set(self))
+        _open.setdefault(threading.current_thread(), []).append((self, _active.set(self)))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _active.reset(self._tokens.pop())
+        blocks = _open[threading.current_thread()]
+        own = max(index for index, (device, _) in enumerate(blocks) if device is self)  # tasks may end in any order
+        _active.reset(blocks.pop(own)[1])
+        if not blocks:
+            del _open[threading.current_thread()]
 
     def ledger(self) -> Ledger:
         """An empty record of findings for a new launch."""
@@ -88,6 +94,10 @@ class Device:
                 changed_earlier = machine.stores.changed_earlier if machine.gm else None
                 check_hazards(program, self.chip, machine.ledger, changed_earlier, aliases)
         machine.ledger.raise_errors()
+        with _timing:
+            return self._timed(program, machine)
+
+    def _timed(self, program: Program, machine: Machine) -> Result:
         # A report draws a user's only launch, so that one is recorded as it is timed. Others are, on request.
         record = machine.checked and not self.results
         icache = self.icache.state_for(kernel := kernel_of(program))
@@ -121,5 +131,13 @@ device = Device  # as users write it: `with npusim.device("atlas-a3") as device:
 
 
 def active_device() -> Device | None:
-    """The device of the innermost `with` block."""
-    return _active.get()
+    """The device of the innermost `with` block.
+
+    A worker thread that is in none takes the main thread's, or else that of the only thread that has one.
+    """
+    own, main = _active.get(), threading.main_thread()
+    if own or threading.current_thread() is main:
+        return own
+    others = {thread: blocks[:] for thread, blocks in _open.copy().items()}
+    blocks = others.get(main) or (others.popitem()[1] if len(others) == 1 else [])
+    return blocks[-1][0] if blocks else None

@@ -115,3 +115,45 @@ def test_numpy_reads_what_is_written(tmp_path):
     for name, delimiter in (("x.csv", ","), ("x.txt", None)):
         write_tensor(tmp_path / name, typed(array))
         assert np.array_equal(np.loadtxt(tmp_path / name, delimiter=delimiter), array)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "-nan(ind)",
+        "nanq",
+        "tensor([1.5,",
+        "np.float32(1.5)",
+        "x = [1,",
+        "$1.5",
+        "x=1.5",
+        "O.5",
+        "???",
+        "Err:502",
+        "######",
+        "##",
+        "#WERT!",
+        "#NV",
+        "#¡DIV/0!",
+    ],
+)
+@pytest.mark.parametrize("line", [1, 2, 3])
+def test_an_unreadable_row_is_refused_wherever_it_is(read, cell, line):
+    rows = ["1.5", "2.5", "3.5"]
+    rows[line - 1] = cell
+    with pytest.raises(FileError, match=f"line {line}"):
+        read("\n".join(rows))
+
+
+@pytest.mark.parametrize("row", ["###### 2.5", "######,2.5", "2.5 ######", "######\t######", "######;2,5"])
+def test_a_cell_that_was_too_narrow_does_not_comment_out_its_row(read, row):
+    separator = next(mark for mark in " \t;," if mark in row)
+    with pytest.raises(FileError, match="line 2"):
+        read(f"1.5{separator}2.5\n{row}\n3.5{separator}4.5\n")
+
+
+@pytest.mark.parametrize(
+    "heading", ["x[0]", "layer.0.weight", "Weights (2024)", "### Results", "v1.5", "-----", "info"]
+)
+def test_headings_that_hold_digits_or_signs_are_still_headings(read, heading):
+    assert read(f"{heading}\n1.5\n2.5\n").tolist() == [1.5, 2.5]

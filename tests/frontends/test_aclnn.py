@@ -96,7 +96,9 @@ class TestFirstPhase:
     )
     def test_failures_name_their_cause(self, arguments, status, cause):
         assert first_phase("int32", "int4", "ascend-950", **arguments) == status
-        assert f"returned {status}" in acl.aclGetRecentErrMsg() and cause in acl.aclGetRecentErrMsg()
+        message = acl.aclGetRecentErrMsg()
+        assert f"returned {status}" in message and cause in message
+        assert acl.aclGetRecentErrMsg() is None
 
     def test_out_must_be_of_dtype(self):
         assert acl.aclnnCastGetWorkspaceSize(described("float32"), acl.ACL_INT32, described("float16"))[0] == 161002

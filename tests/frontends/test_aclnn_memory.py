@@ -259,7 +259,6 @@ class TestRuntime:
             ((address, 8, host[:4], 8, 1), "src has 4 bytes"),
             ((address, 8, host[::2], 8, 1), "C-contiguous"),
             ((address, 8, [0] * 8, 8, 1), "C-contiguous"),
-            ((address, 8, host, 8, 2), "make this ACL_MEMCPY_HOST_TO_DEVICE"),
             ((address, 8, freed, 8, 3), "has been freed"),
             ((address, 8, None, 8, 1), "src is null"),
             ((address, 8, host, -1, 1), "count must be"),
@@ -268,9 +267,28 @@ class TestRuntime:
             assert acl.aclrtMemcpy(*arguments) != 0 and cause in acl.aclGetRecentErrMsg()
         assert downloaded(address, 8).tolist() == list(range(8))
 
+    @pytest.mark.parametrize("kind", [0, 1, 2, 3, 4, 99])
+    def test_the_pointers_decide_a_copys_direction(self, kind):
+        address = acl.aclrtMalloc(4)[1]
+        assert acl.aclrtMemcpy(address, 4, b"abcd", 4, kind) == 0 and downloaded(address, 4).tobytes() == b"abcd"
+        assert acl.aclrtMemcpy(None, 0, None, 0, kind) == 0
+        assert acl.aclrtMemcpy(address, 3, b"abcd", 4, kind) == 107000
+
+    def test_device_memory_runs_out_and_comes_back(self):
+        with npusim.device("atlas-a2", overrides={"gm_bytes": 4096}):
+            _, first = acl.aclrtMalloc(3000)
+            assert acl.aclrtMalloc(3000) == (207001, None) and "3,000 in use" in acl.aclGetRecentErrMsg()
+            assert acl.aclrtFree(first) == acl.aclrtMalloc(3000)[0] == 0
+
+    def test_a_second_init_and_a_bad_device(self):
+        with npusim.device():
+            assert [acl.aclInit(), acl.aclInit(), acl.aclFinalize(), acl.aclInit()] == [0, 100002, 0, 0]
+            assert [acl.aclrtSetDevice(each) for each in (0, -1, 99)] == [0, 107001, 107001]
+            assert acl.aclrtResetDevice(99) == 107001
+
     def test_malloc_and_free(self):
         assert acl.aclrtMalloc(0) == (acl.ACL_ERROR_INVALID_PARAM, None)
-        assert acl.aclrtMalloc(2**50) == (acl.ACL_ERROR_BAD_ALLOC, None)
+        assert acl.aclrtMalloc(2**50) == (207001, None)
         _, address = acl.aclrtMalloc(64)
         assert acl.aclrtFree(address + 4) != 0 and acl.aclrtFree(address) == 0
         assert acl.aclrtFree(address) != 0 and "freed already" in acl.aclGetRecentErrMsg()

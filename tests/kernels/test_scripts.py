@@ -12,7 +12,6 @@ import npusim
 from npusim.frontends import asc, asc2, asctile
 from npusim.frontends.scripts import run_script, vendor_imports
 from npusim.frontends.trace import run_trace, write_trace
-from npusim.runtime.host import KernelWarning
 
 SCRIPT = """
     import argparse
@@ -241,6 +240,6 @@ def test_a_scripts_threads_use_its_chip_and_its_chdir_moves_no_output(script, cl
         thread.join()
     """
     here = Path.cwd()
-    with pytest.warns(KernelWarning):
-        answer = json.loads(cli("run", script(text), "--json", "--emit", "run.trace").stdout)
+    answer = json.loads(cli("run", script(text), "--json", "--emit", "run.trace").stdout)
+    assert [finding["kind"] for finding in answer["findings"]] == ["unpaired-flag"]
     assert (answer["soc"], answer["cores"]) == ("Ascend950PR_9599", 2) and (here / "run.trace").exists()

@@ -1,4 +1,5 @@
 import math
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -74,3 +75,21 @@ def test_changing_the_output_does_not_change_the_statistics():
     result = npusim.cast(np.float32([1, 2, 3]), "float16")
     result.output[:] = 0
     assert (result.statistics.became_zero, result.statistics.max_error) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("x", "to", "overflowed"),
+    [
+        (np.int64([2**53 + 1]), "float64", 0),
+        (np.int64([-(2**62) - 3, 7]), "float32", 0),
+        (np.uint64([2**64 - 2]), "float64", 0),
+        (np.uint64([2**63, 2**63 - 1]), "int64", 1),
+        (np.float64([2**63, -(2**63), -0.7]), "int64", 1),
+    ],
+)
+def test_errors_of_64_bit_integers_are_exact_without_long_double(x, to, overflowed, monkeypatch):
+    monkeypatch.setattr(np, "longdouble", np.float64)  # as on Windows and Arm Macs
+    pairs = zip(x.tolist(), convert(x, to).tolist(), strict=True)
+    statistics = cast(x, to)
+    assert statistics.max_error == max(abs(Fraction(before) - Fraction(after)) for before, after in pairs)
+    assert statistics.overflowed == overflowed

@@ -3,15 +3,33 @@
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
-from npusim.errors import name_in
-from npusim.frontends.aclnn.constants import ACL_ERROR_BAD_ALLOC, ACL_ERROR_INVALID_PARAM, ACL_SUCCESS, aclrtMemcpyKind
+from npusim.frontends.aclnn.constants import (
+    ACL_ERROR_INVALID_PARAM,
+    ACL_ERROR_REPEAT_INITIALIZE,
+    ACL_ERROR_RT_INVALID_DEVICEID,
+    ACL_ERROR_RT_MEMORY_ALLOCATION,
+    ACL_ERROR_RT_PARAM_INVALID,
+    ACL_SUCCESS,
+)
 from npusim.frontends.aclnn.status import failed
 from npusim.numerics import Array
 from npusim.operators.views import Allocation, Pointer, access_fault
-from npusim.runtime.host import launch_device
+from npusim.runtime import active_device
+from npusim.runtime.host import hosts, launch_device
+
+DEVICE_IDS = range(8)  # a server's cards; each id stands for the one simulated device
+
+_initialised: WeakSet[object] = WeakSet()
+_allocated: WeakKeyDictionary[object, WeakSet[Allocation]] = WeakKeyDictionary()
+
+
+def _process() -> object:
+    """What stands for the calling process: a `with npusim.device` block starts afresh, as a script does."""
+    return active_device() or hosts[-1]
 
 
 @dataclass(eq=False)
@@ -37,19 +55,31 @@ def _count_fault(name: str, value: Any, least: int = 0) -> str | None:
 
 
 def aclInit(configPath: str | None = None) -> int:
+    if _process() in _initialised:
+        return failed("aclInit", ACL_ERROR_REPEAT_INITIALIZE, "It has been called already. Call aclFinalize first.")
+    _initialised.add(_process())
     return ACL_SUCCESS
 
 
 def aclFinalize() -> int:
+    _initialised.clear()
     return ACL_SUCCESS
 
 
+def _device_status(call: str, deviceId: object) -> int:
+    if isinstance(deviceId, Integral) and deviceId in DEVICE_IDS:
+        return ACL_SUCCESS
+    return failed(
+        call, ACL_ERROR_RT_INVALID_DEVICEID, f"deviceId must be from 0 to {DEVICE_IDS[-1]}, not {deviceId!r}."
+    )
+
+
 def aclrtSetDevice(deviceId: int) -> int:
-    return _status("aclrtSetDevice", _count_fault("deviceId", deviceId))
+    return _device_status("aclrtSetDevice", deviceId)
 
 
 def aclrtResetDevice(deviceId: int) -> int:
-    return _status("aclrtResetDevice", _count_fault("deviceId", deviceId))
+    return _device_status("aclrtResetDevice", deviceId)
 
 
 def aclrtCreateStream() -> tuple[int, aclrtStream]:
@@ -71,11 +101,13 @@ def aclrtMalloc(size: int, policy: int = 0) -> tuple[int, Pointer | None]:
     """The status and a pointer to `size` bytes of poison. The policy makes no difference."""
     if fault := _count_fault("size", size, least=1):
         return _status("aclrtMalloc", fault), None
-    chip = launch_device().chip
-    if size > chip.gm_bytes:
-        cause = f"{size:,} bytes do not fit in the {chip.gm_bytes:,} of GM that {chip.name} has."
-        return failed("aclrtMalloc", ACL_ERROR_BAD_ALLOC, cause), None
-    return ACL_SUCCESS, Pointer(Allocation(int(size)))
+    chip, allocations = launch_device().chip, _allocated.setdefault(_process(), WeakSet())
+    used = sum(each.size for each in allocations if not each.freed)
+    if used + int(size) > chip.gm_bytes:
+        cause = f"{size:,} bytes do not fit in the {chip.gm_bytes:,} of GM that {chip.name} has, with {used:,} in use."
+        return failed("aclrtMalloc", ACL_ERROR_RT_MEMORY_ALLOCATION, cause), None
+    allocations.add(allocation := Allocation(int(size)))
+    return ACL_SUCCESS, Pointer(allocation)
 
 
 def aclrtFree(devPtr: Pointer | None) -> int:
@@ -88,12 +120,18 @@ def aclrtFree(devPtr: Pointer | None) -> int:
 
 
 def aclrtMemcpy(dst: object, destMax: int, src: object, count: int, kind: int) -> int:
-    """Copies bytes. Host memory is a C-contiguous array, or any other buffer such as a bytearray."""
-    fault = _count_fault("destMax", destMax) or _count_fault("count", count) or _kind_fault(dst, src, kind)
-    if not fault and count > destMax:
-        fault = f"count, {count:,} bytes, is more than destMax, {destMax:,}."
-    if fault:
+    """Copies bytes. Host memory is a C-contiguous array, or any other buffer such as a bytearray.
+
+    The pointers decide the direction, and `kind` is ignored.
+    """
+    fault = _count_fault("destMax", destMax) or _count_fault("count", count)
+    if fault or count == 0:
         return _status("aclrtMemcpy", fault)
+    if dst is None or src is None:
+        return _status("aclrtMemcpy", f"{'dst' if dst is None else 'src'} is null.")
+    if count > destMax:
+        cause = f"count, {count:,} bytes, is more than destMax, {destMax:,}."
+        return failed("aclrtMemcpy", ACL_ERROR_RT_PARAM_INVALID, cause)
     target, source = _bytes_at("dst", dst, count), _bytes_at("src", src, count)
     if isinstance(target, str) or isinstance(source, str):
         return _status("aclrtMemcpy", next(each for each in (target, source) if isinstance(each, str)))
@@ -101,15 +139,6 @@ def aclrtMemcpy(dst: object, destMax: int, src: object, count: int, kind: int) -
         return _status("aclrtMemcpy", "dst is read-only. Use a writable array or a bytearray.")
     target[:] = source
     return ACL_SUCCESS
-
-
-def _kind_fault(dst: object, src: object, kind: int) -> str | None:
-    if dst is None or src is None:
-        return f"{'dst' if dst is None else 'src'} is null."
-    actual = aclrtMemcpyKind(2 * isinstance(src, Pointer) + isinstance(dst, Pointer))
-    if kind in (actual, aclrtMemcpyKind.ACL_MEMCPY_DEFAULT):
-        return None
-    return f"kind is {name_in(aclrtMemcpyKind, kind)}, but dst and src make this {actual.name}. dst comes first."
 
 
 def _bytes_at(name: str, memory: Any, count: int) -> Array | str:

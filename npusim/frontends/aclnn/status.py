@@ -18,5 +18,5 @@ def failed(call: str, status: Status, cause: str) -> Status:
 
 
 def aclGetRecentErrMsg() -> str | None:
-    """What caused this thread's last failure."""
-    return getattr(_recent, "message", None)
+    """What caused this thread's last failure. Reading it clears it."""
+    return vars(_recent).pop("message", None)
