@@ -10,6 +10,7 @@ MOVED = {
     "npusim.frontends.operator": "npusim.operators",
     "npusim.program.trace": "npusim.trace",
     "npusim.studies.explain_value": "npusim.studies.explain.value",
+    "npusim.studies.sweep.executors": "npusim.studies.executors",
 }
 
 

@@ -78,6 +78,14 @@ cast_options = together(
     round_option,
     click.option("--saturate/--no-saturate", default=None, help="Set both flags. Like --round, selects vector."),
 )
+scale_option = click.option(
+    "--scale", metavar="SCALE", help="What shares a scale: row, tensor, column, group:N, block:RxC, mx or mx:N."
+)
+scale_options = together(
+    scale_option,
+    click.option("--symmetric/--asymmetric", default=None, help="Whether to do without offsets.  [default: symmetric]"),
+    click.option("--algorithm", type=int, metavar="N", help="MX's scale_alg: 0, 1 or 2.  [default: 0]"),
+)
 cache_option = click.option("--cache", metavar="STATE", help="L2: auto, warm, cold, dirty or bypass.  [default: auto]")
 tuning_options = together(
     click.option("--cores", type=int, metavar="N", help="Cores to use."),

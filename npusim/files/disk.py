@@ -1,5 +1,6 @@
 """Reading with clear errors, and writing that never leaves half a file."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,18 @@ from pathlib import Path
 from npusim.errors import FileError, UsageError
 
 PathLike = str | os.PathLike[str]
+
+
+class WriteError(FileError):
+    """The system refused a write, as it does when the disk is full."""
+
+    def __init__(self, path: PathLike, cause: OSError) -> None:
+        super().__init__(path, cause)
+        self.path, self.cause = path, cause
+
+    def __str__(self) -> str:
+        advice = " Free some space, or write to another disk." if self.cause.errno == errno.ENOSPC else ""
+        return f"Cannot write {self.path}: {self.cause.strerror or self.cause}. It was left as it was.{advice}"
 
 
 @contextmanager
@@ -66,7 +79,36 @@ def replacing(path: PathLike) -> Iterator[Path]:
         finally:
             temporary.unlink(missing_ok=True)
     except OSError as error:
-        raise FileError(f"Cannot write {path}: {error.strerror or error}. It was left as it was.") from None
+        raise WriteError(path, error) from None
+
+
+def check_new_folder(path: PathLike) -> None:
+    """A folder is written only where there is none, or an empty one, so that nothing is lost."""
+    target = Path(os.path.realpath(path))
+    with reading(path):
+        is_taken = target.exists() and (not target.is_dir() or any(target.iterdir()))
+    if is_taken or not os.fspath(path):
+        raise FileError(f"Cannot write the folder {path}: that name is taken. Remove it, or name another.")
+    if not target.parent.is_dir():
+        raise FileError(f"Cannot write {path}: the folder that would hold it does not exist. Create it first.")
+
+
+@contextmanager
+def new_folder(path: PathLike) -> Iterator[Path]:
+    """An empty folder beside `path`, which gets that name if the block ends without an exception."""
+    check_new_folder(path)
+    target = Path(os.path.realpath(path))
+    temporary = target.parent / f".npusim-{os.urandom(6).hex()}"
+    try:
+        temporary.mkdir()
+        yield temporary
+        if target.exists():
+            target.rmdir()
+        temporary.rename(target)
+    except (OSError, WriteError) as error:
+        raise WriteError(path, error.cause if isinstance(error, WriteError) else error) from None
+    finally:
+        shutil.rmtree(temporary, ignore_errors=True)
 
 
 def write_text(path: PathLike, text: str) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
@@ -26,6 +26,8 @@ class Entry:
     name: str
     dtype: DType
     shape: tuple[int, ...]
+    # For a type that npusim lacks, the file's name for it and the true shape. The entry then describes its bytes.
+    foreign: tuple[str, tuple[int, ...]] | None = field(default=None, compare=False, repr=False)
 
     @property
     def size(self) -> int:

@@ -65,10 +65,8 @@ def _header(path: Path, file: IO[bytes]) -> dict[str, Any]:
 
 def _entry(path: Path, name: str, fields: dict[str, Any], raw: dict[str, Any] | None) -> Entry:
     if fields["dtype"] not in _TYPES:
-        raise FileError(
-            f"{path} stores {name!r} as {fields['dtype']}, a type that npusim lacks. "
-            "Convert that tensor to float32 first, or leave it out."
-        )
+        start, stop = fields["data_offsets"]
+        return Entry(name, _TYPES["U8"], (stop - start,), (fields["dtype"], checked_shape(path, fields["shape"])))
     entry = Entry(name, _TYPES[fields["dtype"]], checked_shape(path, fields["shape"]))
     if raw is None or fields["dtype"] != "U8":
         return entry
@@ -95,7 +93,7 @@ def write_safetensors(file: IO[bytes], entries: list[Entry], metadata: dict[str,
     header: dict[str, Any] = {}
     raw = {}
     for entry in entries:
-        tag, shape = _TAGS.get(entry.dtype), entry.shape
+        tag, shape = entry.foreign or (_TAGS.get(entry.dtype), entry.shape)
         if not _is_native(entry):
             raw[entry.name] = {"type": entry.dtype.name, "shape": shape}
             tag, shape = "U8", shape if entry.dtype.bits == 8 else (entry.nbytes,)

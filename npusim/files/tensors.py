@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple, Self
@@ -56,7 +57,7 @@ class TensorFile:
             self.is_checkpoint = format.is_checkpoint
             self._stored = {stored.entry.name: stored for stored in tensors}
             self._types = _resolve_types(self.path, self._stored, dtype)
-            self.entries = [Entry(name, self._types[name], s.entry.shape) for name, s in self._stored.items()]
+            self.entries = [replace(stored.entry, dtype=self._types[name]) for name, stored in self._stored.items()]
             self.close = stack.pop_all().close
 
     def read(self, name: str) -> TypedArray:
@@ -74,6 +75,10 @@ class TensorFile:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def is_tensor_file_name(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in (*_FORMATS, *_PICKLE_SUFFIXES)
 
 
 def _format(path: Path) -> _Format:
@@ -106,7 +111,7 @@ def _resolve_types(path: Path, tensors: dict[str, Stored], src: DType | None) ->
     types = {}
     for name, stored in tensors.items():
         own = stored.entry.dtype
-        may_be_codes = stored.untyped or (own.kind in raw_kinds and not is_held)
+        may_be_codes = stored.untyped or (own.kind in raw_kinds and not is_held and not stored.entry.foreign)
         if src and may_be_codes and own.bits == max(8, src.bits):
             own = src
         elif stored.untyped:
@@ -137,7 +142,14 @@ def read_tensor(path: PathLike, src: object = None) -> TypedArray:
             raise FileError(
                 f"{path} holds {len(file.entries):,} tensors, where one is needed. Save that one by itself."
             )
+        _refuse_foreign(file.entries, f"{path} stores", "Convert it to float32 first.")
         return file.read(file.entries[0].name)
+
+
+def _refuse_foreign(entries: Iterable[Entry], subject: str, advice: str) -> None:
+    for entry in entries:
+        if entry.foreign:
+            raise FileError(f"{subject} {entry.name!r} as {entry.foreign[0]}, a type that npusim lacks. {advice}")
 
 
 @contextmanager
@@ -150,6 +162,8 @@ def write_tensors(
         raise UsageError(f"{path} can hold one tensor, not {len(expected):,}. Write .safetensors or .npz.")
     if len({entry.name for entry in expected}) < len(expected):
         raise UsageError(f"Two tensors for {path} have the same name. Rename one.")
+    if format is not _FORMATS[".safetensors"]:
+        _refuse_foreign(expected, f"{path} cannot hold", "Write .safetensors, which keeps it unchanged.")
     pending = iter(expected)
 
     def write(name: str, tensor: TypedArray) -> None:

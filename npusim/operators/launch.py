@@ -17,7 +17,7 @@ from npusim.operators.options import device_and_tiling
 from npusim.operators.overflow import overflow_rule
 from npusim.operators.planner import vector_plan
 from npusim.operators.quantisers import estimate_scaled
-from npusim.operators.quantisers.scheme import names_a_scheme
+from npusim.operators.quantisers.scheme import names_a_scheme, refuse_scheme
 from npusim.operators.stock import range_findings, shape_findings, stock_plan
 from npusim.operators.tiling import Split, Tiler
 from npusim.runtime import CastData, Device, Result
@@ -43,8 +43,7 @@ def cast(
     `tuning` takes `cores`, `tile`, `buffers` and `cache`, and the switches `shortcuts`, `checked`, `strict`
     and `allow`.
     """
-    if names_a_scheme(to):
-        raise UsageError(f"{to} has scales, which a cast does not apply. Use `npusim quantize`, or npusim.quantize().")
+    refuse_scheme(to)
     source = typed(x, src).frozen()  # statistics are computed later, when the caller may have reused the array
     return _simulate(source.dtype, parse_type(to), source.shape, source, chip, mode, api, saturate, tuning)
 

@@ -25,6 +25,7 @@ def checkpoint_report(outcome: FileCast) -> Group:
     before = byte_size(sum(entry.nbytes for entry in cast))
     after = byte_size(sum(replace(entry, dtype=outcome.to).nbytes for entry in cast))
     facts = [("Cast", f"{counted(len(cast), 'tensor')} to {outcome.to}, from {before} to {after}")]
+    facts.append(dequantised_row(outcome))
     for dtype, result in {entry.dtype: outcome.results[entry.name] for entry in cast}.items():
         engine = ", on the AI CPU, whose time is rough" if result.rough else ""
         facts += [("Chain", f"{dtype}: {' '.join(result.chain)}{engine}"), ("Overflow", result.overflow)]
@@ -45,8 +46,19 @@ def checkpoint_report(outcome: FileCast) -> Group:
 def _left_alone_text(outcome: FileCast) -> str:
     if not (left := outcome.left_alone):
         return ""
-    way_out = f"--from {left[0].dtype} casts the {left[0].dtype} ones too"
-    return f"{counted(len(left), 'integer or bool tensor')}, since the target is a float type; {way_out}"
+    parts = []
+    if whole := [entry for entry in left if not (entry.foreign or entry.dtype.is_scale)]:
+        way_out = f"--from {whole[0].dtype} casts the {whole[0].dtype} ones too"
+        parts.append(f"{counted(len(whole), 'integer or bool tensor')}, since the target is a float type; {way_out}")
+    if others := [entry.foreign[0] if entry.foreign else entry.dtype.name for entry in left if entry not in whole]:
+        types = ", ".join(dict.fromkeys(others))
+        parts.append(f"{counted(len(others), 'tensor')} copied unchanged, since no Cast takes {types}")
+    return "; ".join(parts)
+
+
+def dequantised_row(outcome: FileCast) -> tuple[str, str]:
+    text = f"{counted(len(outcome.dequantised), 'weight')} dequantised to float32 first, on the host and not timed"
+    return "Scales", text if outcome.dequantised else ""
 
 
 def _worst_text(outcome: FileCast) -> str:
@@ -75,7 +87,7 @@ def _rows(outcome: FileCast) -> list[list[str]]:
     for entry in outcome.entries:
         result = outcome.results.get(entry.name)
         cells = [time_text(result), *damage(result.statistics)] if result and result.statistics else ["left alone"]
-        rows.append([printable(entry.name), shape_text(entry.shape), *cells])
+        rows.append([printable(entry.name), shape_text(entry.foreign[1] if entry.foreign else entry.shape), *cells])
     total = microseconds(sum(result.time_us for result in outcome.results.values()))
     return [*rows, ["total", "", total, *damage(outcome.statistics)]]
 

@@ -18,7 +18,8 @@ import npusim
 from npusim.chips import products
 from npusim.frontends.trace import run_trace
 from npusim.reports.sweep import sweep_report
-from npusim.studies.sweep import SweepFailed, SweepInterrupted, executors, sweep
+from npusim.studies import executors
+from npusim.studies.sweep import SweepFailed, SweepInterrupted, sweep
 from npusim.studies.sweep.points import Workload
 from npusim.studies.sweep.values import listed
 

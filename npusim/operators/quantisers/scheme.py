@@ -173,3 +173,8 @@ def _parse_scale(scale: object) -> tuple[str, tuple[int, ...]]:
 def names_a_scheme(to: object) -> bool:
     """Whether a destination type brings its scale with it."""
     return isinstance(to, Scheme) or (isinstance(to, str) and ("/" in to or to.strip().lower() in MX_TYPES))
+
+
+def refuse_scheme(to: object) -> None:
+    if names_a_scheme(to):
+        raise UsageError(f"{to} has scales, which a cast does not apply. Use `npusim quantize`, or npusim.quantize().")

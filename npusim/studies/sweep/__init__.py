@@ -1,6 +1,6 @@
 """What-if studies: the time of the cast operator, or of a trace, at every point of a grid."""
 
-from npusim.studies.sweep.executors import dask_executor
+from npusim.studies.executors import dask_executor
 from npusim.studies.sweep.grid import Sweep, SweepFailed, SweepInterrupted, sweep
 from npusim.studies.sweep.values import MOST_POINTS
 

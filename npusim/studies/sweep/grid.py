@@ -15,8 +15,8 @@ from npusim.files import read_text
 from npusim.files.disk import PathLike
 from npusim.machine import Ledger
 from npusim.operators.launch import chosen_api
+from npusim.studies.executors import WorkerLost, run_locally, run_on
 from npusim.studies.sweep.axes import OPTIONS, SETTINGS, TRACE_SETTINGS, Axis, axis_of
-from npusim.studies.sweep.executors import WorkerLost, run_locally, run_on
 from npusim.studies.sweep.points import Row, Workload
 from npusim.studies.sweep.traces import TraceFile, first_reading
 from npusim.studies.sweep.values import MOST_POINTS, listed

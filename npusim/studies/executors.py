@@ -7,9 +7,9 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import contextmanager
 from time import monotonic
+from typing import TypeVar
 
 from npusim.errors import NpusimError, UsageError
-from npusim.studies.sweep.points import Point, Row
 
 _TRIAL_SECONDS = 0.3  # of work in this process, to learn what a point costs
 _WORTH_A_POOL_SECONDS = 2.0
@@ -18,6 +18,8 @@ _MOST_IN_A_BATCH = 256
 _FIRST_BATCHES, _MOST_BATCHES_IN_FLIGHT = 8, 512
 _CONNECT_SECONDS = 10
 
+Point = TypeVar("Point")  # a piece of work, such as a point of a sweep or a shard of a model
+Row = TypeVar("Row")  # its outcome
 Measure = Callable[[Sequence[Point]], list[Row]]
 Finished = Generator[tuple[int, Row], None, None]  # each with its point's index, in any order
 
@@ -26,7 +28,7 @@ class WorkerLost(NpusimError):
     """A point that cannot run is a row, so any exception from an executor means that it broke down."""
 
 
-def run_locally(measure: Measure, points: Sequence[Point], jobs: int | None) -> Finished:
+def run_locally(measure: Measure[Point, Row], points: Sequence[Point], jobs: int | None) -> Finished[Row]:
     """Without `jobs`, it starts here and hands the rest to a process for each processor if that will pay."""
     done, started, workers = 0, monotonic(), jobs or _processors()
     while done < len(points) and (jobs is None or workers == 1):
@@ -42,11 +44,11 @@ def run_locally(measure: Measure, points: Sequence[Point], jobs: int | None) -> 
 
 def run_on(
     executor: Executor,
-    measure: Measure,
+    measure: Measure[Point, Row],
     points: Sequence[Point],
     done: int = 0,
     in_flight: int = _MOST_BATCHES_IN_FLIGHT,
-) -> Finished:
+) -> Finished[Row]:
     """A few single points go first. As results come back, batches grow to `_BATCH_SECONDS`, and more are in flight."""
     running: dict[Future[tuple[list[Row], float]], int] = {}
     size, window, measured, seconds = 1, _FIRST_BATCHES, 0, 0.0
@@ -69,7 +71,7 @@ def run_on(
             future.cancel()
 
 
-def _timed(measure: Measure, points: Sequence[Point]) -> tuple[list[Row], float]:
+def _timed(measure: Measure[Point, Row], points: Sequence[Point]) -> tuple[list[Row], float]:
     started = monotonic()
     return measure(points), monotonic() - started
 
