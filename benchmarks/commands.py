@@ -8,7 +8,7 @@ import sys
 import tarfile
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -51,9 +51,13 @@ def run(command: Command) -> Usage:
         return Usage(seconds, usage.ru_maxrss * 1024, output.read())
 
 
-def alternately(*commands: Command, rounds: int = 3) -> list[Usage]:
+def alternately(*commands: Command, rounds: int = 3, before: Callable[[], object] = lambda: None) -> list[Usage]:
     """Each command's median. They alternate, since a shared machine's speed drifts."""
-    runs = zip(*([run(command) for command in commands] for _ in range(rounds)), strict=True)
+    each_round = []
+    for _ in range(rounds):
+        before()
+        each_round.append([run(command) for command in commands])
+    runs = zip(*each_round, strict=True)
     return [
         Usage(statistics.median(each.seconds for each in own), max(each.peak_bytes for each in own), own[0].output)
         for own in runs

@@ -5,10 +5,11 @@ from typing import Any
 import click
 
 from npusim.chips import Chip, load_chip, products
-from npusim.cli.options import json_option, pairs_option, round_option
+from npusim.cli.options import json_option, pairs_option, round_option, scale_options
 from npusim.cli.output import show, show_json, tell
 from npusim.errors import UsageError
 from npusim.numerics import DType, parse_type
+from npusim.operators.quantisers.scheme import Scheme, names_a_scheme
 from npusim.reports.support import answer_report, chips_report, differences_report, matrices_report
 from npusim.reports.text import printable
 from npusim.studies.support import APIS, check, differences, matrix, parse_api
@@ -30,6 +31,7 @@ _PLAIN_TENSOR = {"rank": None, "shape": None, "contiguous": True, "out_contiguou
 @pairs_option("--set", "overrides", metavar="KEY=VALUE", help="Override a chip parameter.")
 @click.option("--api", metavar="API", help=f"One of {', '.join(APIS)}.  [default: aclnn]")
 @round_option
+@scale_options
 @click.option("--rank", type=int, metavar="N", help="The number of dimensions, for aclnn and directml.")
 @click.option("--shape", metavar="SHAPE", help="The whole shape, such as 4x7, in place of --rank.")
 @click.option("--contiguous/--non-contiguous", default=True, help="The input's layout.  [default: contiguous]")
@@ -49,9 +51,12 @@ def command(
 
     The answer is native, chain, AI CPU or unsupported. Without SRC and DST, it shows every pair. The exit status
     is 1 if a chip that you name lacks the pair, or, without --chip, if every product does. --round selects the
-    api vector, as it does for cast.
+    api vector, as it does for cast. With --scale, or to mxfp8 or mxfp4, it asks about the quantiser.
     """
-    implied = "directml" if question["feature_level"] else "vector" if question["mode"] else "aclnn"
+    is_scaled = question["scale"] is not None or names_a_scheme(dst)
+    if is_scaled and dst is None:
+        raise UsageError("--scale needs both types, as in `npusim check bfloat16 int8 --scale row`.")
+    implied = "directml" if question["feature_level"] else "vector" if question["mode"] and not is_scaled else "aclnn"
     question["api"] = parse_api(api or implied)
     if question["api"] not in _TAKE_TENSORS and any(question[key] != plain for key, plain in _PLAIN_TENSOR.items()):
         tell(f"Rank, shape and contiguity matter only to {' and '.join(_TAKE_TENSORS)}, so they are ignored.")
@@ -62,7 +67,13 @@ def command(
         return
     if dst is None:
         raise UsageError("Name both types, as in `npusim check float32 int8`, or neither to see every pair.")
-    supported = _show_pair(parse_type(src), parse_type(dst), chips, question, as_json)
+    to: DType | Scheme
+    if is_scaled:
+        options = {name: question.pop(name) for name in ("scale", "mode", "symmetric", "algorithm")}
+        to = Scheme.of(dst, **{name: value for name, value in options.items() if value is not None})
+    else:
+        to = parse_type(dst)
+    supported = _show_pair(parse_type(src), to, chips, question, as_json)
     if not (all if names else any)(supported):
         click.get_current_context().exit(1)
 
@@ -75,7 +86,7 @@ def _by_name(names: tuple[str, ...], overrides: dict[str, str]) -> dict[str, Chi
 
 def _title(question: dict[str, Any]) -> str:
     details = {"mode": "mode", "rank": "rank", "shape": "shape", "feature_level": "feature level"}
-    given = [f"{label} {question[key]}" for key, label in details.items() if question[key] is not None]
+    given = [f"{label} {question[key]}" for key, label in details.items() if question.get(key) is not None]
     if not question["contiguous"]:
         given.append("non-contiguous input")
     if not question["out_contiguous"]:
@@ -83,10 +94,12 @@ def _title(question: dict[str, Any]) -> str:
     return question["api"] + (f" ({', '.join(given)})" if given else "")
 
 
-def _show_pair(src: DType, dst: DType, chips: dict[str, Chip], question: dict[str, Any], as_json: bool) -> list[bool]:
+def _show_pair(
+    src: DType, dst: DType | Scheme, chips: dict[str, Chip], question: dict[str, Any], as_json: bool
+) -> list[bool]:
     answers = {name: check(src, dst, chip=chip, **question) for name, chip in chips.items()}
     supported = [support.supported for support in answers.values()]
-    title, asked = f"{src} to {dst} by {_title(question)}", {"api": question["api"], "src": src.name, "dst": dst.name}
+    title, asked = f"{src} to {dst} by {_title(question)}", {"api": question["api"], "src": src.name, "dst": str(dst)}
     (name, support), *others = answers.items()
     if as_json and others:
         able = [name for name, each in answers.items() if each]

@@ -13,6 +13,7 @@ from npusim.cli.options import (
     json_option,
     pair_and_shape_options,
     pairs_option,
+    scale_option,
     tuning_options,
 )
 from npusim.cli.output import INTERRUPTED, handling, progress_bar, show, show_json, tell
@@ -42,6 +43,7 @@ def _axes(context: click.Context, option: click.Parameter, pairs: tuple[str, ...
 @pairs_option("--param", "parameters", metavar="NAME=VALUE", help="Set a trace's parameter.")
 @chip_options(default=None, without=f"a trace's own, or {DEFAULT_CHIP}")
 @cast_options
+@scale_option
 @tuning_options
 @finding_options
 @click.option("--csv", metavar="FILE", help="Write every row as CSV.")
@@ -52,8 +54,8 @@ def _axes(context: click.Context, option: click.Parameter, pairs: tuple[str, ...
 def command(csv: str | None, plot: str | None, scheduler: str | None, as_json: bool, **options: Any) -> None:
     """Time the cast operator, or a TRACE, at every combination of the axes.
 
-    KEY is chip, shape, from, to, round, api, saturate, cores, tile, buffers, cache, a chip's parameter or a trace's.
-    VALUES is a list, in which any item may be a range:
+    KEY is chip, shape, from, to, scale, round, api, saturate, cores, tile, buffers, cache, a chip's parameter or a
+    trace's. VALUES is a list, in which any item may be a range:
 
     \b
       --vary tile=stock,1K..16K:x2     the operator's own choice, then by factors

@@ -4,9 +4,7 @@ import click
 
 from npusim.chips import load_chip
 from npusim.cli.artefacts import Artefacts, operator_options, show_findings
-from npusim.cli.options import (
-    pair_and_shape_options,
-)
+from npusim.cli.options import pair_and_shape_options, scale_options
 from npusim.cli.output import progress_bar, show, show_json
 from npusim.reports.tune import tune_report
 from npusim.studies.tune import tune
@@ -14,6 +12,7 @@ from npusim.studies.tune import tune
 
 @click.command()
 @pair_and_shape_options(required=True)
+@scale_options
 @operator_options
 def command(src: str, to: str, shape: str, as_json: bool, **options: Any) -> None:
     """Find the fastest cores, tile and buffers for a cast.

@@ -65,6 +65,9 @@ def estimate(
         if api is not None or saturate is not None:
             raise UsageError("A scaled cast has one operator, which always saturates. Leave out api and saturate.")
         return estimate_scaled(parse_type(src), to, parse_shape(shape), scale, chip, mode, **tuning)
+    for name in ("symmetric", "algorithm"):
+        if tuning.pop(name, None) is not None:
+            raise UsageError(f"The choice of {name} belongs to a scaled cast. Name a scale too, such as row.")
     return _simulate(parse_type(src), parse_type(to), parse_shape(shape), None, chip, mode, api, saturate, tuning)
 
 

@@ -17,9 +17,10 @@ _LEAST_GAIN = 0.002  # the fast paths move a time by about this much
 
 def tune_report(tuning: Tuning) -> Group:
     best = tuning.best
-    x, y = best.program.tensors
+    x, y, *_ = best.program.tensors
+    to = best.scaling.scheme if best.scaling else y.dtype
     answer, *judgement = _verdict(tuning)
-    title = Text(printable(f"{x.dtype} to {y.dtype}, {shape_label(x.shape)}, on {best.chip.name}"))
+    title = Text(printable(f"{x.dtype} to {to}, {shape_label(x.shape)}, on {best.chip.name}"))
     parts: list[RenderableType] = [Text(answer, "bold"), *map(Text, judgement), "", title]
     if best.tiling:
         headers = ["", ">cores", ">tile", ">buffers", ">UB", ">time", "bottleneck"]

@@ -1,7 +1,6 @@
 """`quantize`, `anti_quantize` and their estimates: plan, tile, write the program, and run it."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -162,7 +161,7 @@ def _simulate(
         inputs = {"x": source.to_bytes()} | {name: values.view(np.uint8) for name, values in vectors.items()}
         gm = {tensor.name: _padded(inputs.get(tensor.name), tensor.nbytes) for tensor in program.tensors}
     result = device.launch(program, gm, ledger, checked)
-    result.chain, result.tiling = list(_chain(plan)), split.summary()
+    result.chain, result.tiling = plan.chain, split.summary()
     reads = 2 if plan.spans_cores or split.unit != split.tile else 1
     result.scaling = Scaling(str(scheme), TITLES[scheme.operator], plan.kernel.name, reads, plan.divides)
     if source is not None and gm is not None:
@@ -174,20 +173,6 @@ def _padded(data: Array | None, nbytes: int) -> Array:
     if data is None:
         return np.zeros(nbytes, np.uint8)
     return data if data.size == nbytes else np.pad(data, (0, nbytes - data.size))
-
-
-def _chain(plan: Plan) -> Iterable[str]:
-    """The steps, spelt like those of a cast's chain."""
-    scheme = plan.scheme
-    if scheme.smoothed:
-        yield "smooth"
-    if plan.rule:
-        yield "absmax" if scheme.symmetric else "minmax"
-    steps = ["div" if "divide" in plan.arithmetic else "mul"]
-    if not scheme.symmetric:
-        steps.insert(0 if scheme.operator == "anti" else 1, "add")
-    yield from steps
-    yield f"cvt:{scheme.dst}:{plan.mode}"
 
 
 def _attach_data(

@@ -45,6 +45,18 @@ class Plan:
         return self.scheme.operator in ("dynamic", "block", "static")
 
     @property
+    def chain(self) -> list[str]:
+        """The steps, spelt like those of a cast's chain."""
+        scheme = self.scheme
+        steps = ["smooth"] if scheme.smoothed else []
+        if self.rule:
+            steps.append("absmax" if scheme.symmetric else "minmax")
+        scaling = ["div" if self.arithmetic in ("divide", "exact_divide") else "mul"]
+        if not scheme.symmetric:
+            scaling.insert(0 if scheme.operator == "anti" else 1, "add")
+        return [*steps, *scaling, f"cvt:{scheme.dst}:{self.mode}"]
+
+    @property
     def view(self) -> Blocks:
         """`blocks` as the kernel sees them. One with a single scale takes the tensor as flat."""
         if math.prod(self.blocks.grid) > 1 or self.scheme.smoothed:

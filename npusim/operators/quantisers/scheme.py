@@ -2,12 +2,12 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
 from npusim.chips.quantisers import Operator
-from npusim.errors import UsageError
+from npusim.errors import UsageError, unknown_name
 from npusim.numerics import DType, parse_mode, parse_type
 from npusim.numerics.blocks import Blocks
 from npusim.numerics.formats import bfloat16, float16
@@ -45,6 +45,9 @@ class Scheme:
         """`to` is a type, mxfp8, mxfp4, a whole scheme such as `int8/row`, or a `Scheme`."""
         if isinstance(to, Scheme):
             return to
+        known = [field.name for field in fields(cls) if field.name not in ("dst", "kind", "size")]
+        for name in options.keys() - known:
+            raise unknown_name("option of a scaled cast", name, known)
         if isinstance(to, str) and "/" in to:
             if scale is not None:
                 raise UsageError(f"{to!r} names its scale already. Leave out the scale {scale!r}.")

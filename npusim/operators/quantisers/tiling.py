@@ -13,13 +13,13 @@ from npusim.chips import Chip
 from npusim.isa import Buffer, round_up
 from npusim.isa.operands import ub_overflow
 from npusim.machine import Ledger
-from npusim.numerics import ceil_div
+from npusim.numerics import DType, ceil_div
 from npusim.operators.quantisers.plan import Plan
 from npusim.operators.tiling import checked_buffers, checked_cores, positive
 from npusim.runtime import Tiling
 
 Triple = tuple[int, int, int]  # batches, rows and columns
-_ALIGNED = 64  # elements: whole 32-byte blocks of any type
+ALIGNED = 64  # elements: whole 32-byte blocks of any type
 _LEAST_SLICE = 256  # columns, below which a row is not cut between cores
 _LEAST_FLAT_SLICE = 2048
 WORKSPACE_FLOATS = 8  # for each core: one block
@@ -80,25 +80,36 @@ def split_scaled(
     kernel = plan.kernel
     slots = checked_buffers(chip, min(kernel.buffers, chip.event_ids) if buffers is None else buffers)
     shares = _shares(plan, kernel.cores if cores is None else checked_cores(chip, cores))
-    capacity = max(_ALIGNED, kernel.tile if tile is None else positive("tile", tile))
+    capacity = max(ALIGNED, kernel.tile if tile is None else positive("tile", tile))
     while True:
         unit, piece = _unit_and_tile(plan, shares[0].region.size, capacity)
         placed = _buffers(chip, plan, piece, slots, shares[-1].cores.stop)
-        if tile is not None or capacity == _ALIGNED or _total_bytes(placed) <= chip.ub_bytes:
+        if tile is not None or capacity == ALIGNED or _total_bytes(placed) <= chip.ub_bytes:
             break
-        capacity = max(_ALIGNED, min(capacity, math.prod(piece)) * 15 // 16)
+        capacity = max(ALIGNED, min(capacity, math.prod(piece)) * 15 // 16)
     every_buffer = [buffer for kind in placed.values() for buffer in kind]
     if overflow := ub_overflow(every_buffer, chip, "Use a smaller tile or fewer buffers."):
         ledger.report(overflow, fatal=True)
     return Split(shares, unit, piece, placed)
 
 
+def largest_tile(chip: Chip, src: DType, dst: DType, slots: int) -> int:
+    """About the most elements that fit UB. It leaves a little room for scales, which small blocks may exceed."""
+    bits = slots * (src.bits + dst.bits) + (32 if _widens(chip, src) else 0)
+    return chip.ub_bytes * 8 * 31 // 32 // bits // ALIGNED * ALIGNED
+
+
+def _widens(chip: Chip, src: DType) -> bool:
+    """Without registers, a tile is first cast to float32 in a buffer of its own."""
+    return not chip.vector_registers and src.bits == 16
+
+
 def _indivisible(plan: Plan) -> tuple[int, int]:
     """The rows and columns that one core must keep together."""
     view = plan.view
     if plan.rule is None or plan.spans_cores:
-        return 1, min(view.columns, _ALIGNED)
-    return view.block_rows, min(view.columns, math.lcm(view.block_columns, _ALIGNED))
+        return 1, min(view.columns, ALIGNED)
+    return view.block_rows, min(view.columns, math.lcm(view.block_columns, ALIGNED))
 
 
 def _shares(plan: Plan, cores: int) -> tuple[Share, ...]:
@@ -158,8 +169,8 @@ def _unit_and_tile(plan: Plan, size: Triple, capacity: int) -> tuple[tuple[int, 
         return (height, width), (height, width)
     unit_columns = least_columns if least_columns <= capacity else plan.view.block_columns
     if plan.view.block_columns == 1:  # wider bursts, since the unit is read twice in any case
-        unit_columns = min(columns, _LEAST_SLICE, capacity // _ALIGNED * _ALIGNED)
-    width = unit_columns if unit_columns <= capacity else capacity // _ALIGNED * _ALIGNED
+        unit_columns = min(columns, _LEAST_SLICE, capacity // ALIGNED * ALIGNED)
+    width = unit_columns if unit_columns <= capacity else capacity // ALIGNED * ALIGNED
     return (least_rows, unit_columns), (min(least_rows, most_rows, capacity // width), width)
 
 
@@ -188,7 +199,7 @@ def _buffers(chip: Chip, plan: Plan, tile: tuple[int, int], slots: int, cores: i
         wanted |= {"factor": (1, 4 * blocks), "extrema": (1, extrema), "partial": (1, extrema)}
     if plan.spans_cores:
         wanted["gathered"] = 1, 4 * WORKSPACE_FLOATS * cores
-    if not chip.vector_registers and plan.src.bits == 16:
+    if _widens(chip, plan.src):
         wanted["wide"] = 1, 4 * count
     placed: dict[str, list[Buffer]] = {kind: [] for kind in wanted}
     address = 0

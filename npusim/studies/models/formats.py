@@ -221,7 +221,7 @@ class Ascend(Format):
         if self.label == "W8A16":
             yield "vllm-ascend loads W8A16 only with a scale for each row, not for groups. Use --scale row."
         if self.label == "WFP8AFP8_DYNAMIC":
-            yield f"vllm-ascend knows these tensors as W8A8FP8_DYNAMIC. Change the label in {ASCEND_DESCRIPTION} for it."
+            yield f"vllm-ascend knows these tensors as W8A8FP8_DYNAMIC. Change the label in {ASCEND_DESCRIPTION}."
 
 
 class BlockFloat8(Format):
@@ -251,7 +251,7 @@ class BlockFloat8(Format):
         ]
         if ragged:
             yield (
-                f"{len(ragged):,} weights have ragged blocks, such as {ragged[0].name!r} of the shape {ragged[0].shape}. "
+                f"{len(ragged):,} weights have ragged blocks, such as {ragged[0].name!r} {ragged[0].shape}. "
                 "transformers loads those wrongly from this format, and says nothing. Use --format compressed-tensors."
             )
         yield "vllm-ascend does not load the fp8 format."

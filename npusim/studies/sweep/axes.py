@@ -11,6 +11,7 @@ from npusim.errors import UsageError, unknown_name
 from npusim.files import parse_shape
 from npusim.numerics import parse_mode, parse_type
 from npusim.operators.launch import chosen_api
+from npusim.operators.quantisers.scheme import Scheme, names_a_scheme
 from npusim.studies.sweep.values import as_multiple, as_number, scaled, shape_label
 from npusim.timing import CACHE_STATES
 
@@ -82,7 +83,8 @@ SETTINGS: dict[str, Callable[[Any], Choice]] = {
     "cache": _word(lambda value: _one_of("cache state", CACHE_STATES, value)),
     "shape": _shape,
     "src": _word(lambda value: parse_type(value).name),
-    "to": _word(lambda value: parse_type(value).name),
+    "to": _word(lambda value: str(Scheme.of(value)) if names_a_scheme(value) else parse_type(value).name),
+    "scale": _word(lambda value: Scheme.of("int8", value).scale),
     "api": _word(lambda value: chosen_api(value, None, None)),
     "mode": _word(parse_mode),
     "saturate": _saturate,

@@ -9,9 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from npusim.isa import round_up
-from npusim.isa.instruction import elements_per_block
 from npusim.numerics import ceil_div
-from npusim.operators.tiling import Tiler
 
 _LEADERS = 3  # core counts that get a scan of their own
 _FEW_CORES, _FEW_TILES = 12, 4
@@ -25,31 +23,32 @@ class Choice(NamedTuple):
     buffers: int
 
 
+class Room(NamedTuple):
+    """What an operator leaves to choose from. Sizes count elements."""
+
+    largest_tiles: Mapping[int, int]  # for each count of buffers to try
+    block: int  # every tile is a multiple of it
+    line: int  # a multiple that is likely to be faster
+    cores: int
+
+
 class Search:
-    """`tilers` has one for each count of buffers to try. `cores` and `tile` hold those fixed."""
+    """`cores` and `tile` hold those fixed."""
 
     def __init__(
-        self,
-        cycles_of: Callable[[Choice], int],
-        tilers: Mapping[int, Tiler],
-        elements: int,
-        cores: int | None,
-        tile: int | None,
+        self, cycles_of: Callable[[Choice], int], room: Room, elements: int, cores: int | None, tile: int | None
     ) -> None:
         self.tried: dict[Choice, int] = {}
-        self._cycles_of, self._tilers, self._elements, self._tile = cycles_of, tilers, elements, tile
-        tiler = next(iter(tilers.values()))
-        steps = tiler.plan.steps
-        self._block = max(elements_per_block(dtype) for step in steps for dtype in (step.src, step.dst))
-        self._line = max(self._block, tiler.chip.line_bytes * 8 // min(tiler.plan.src.bits, tiler.plan.dst.bits))
-        self._cores = [cores] if cores else range(1, min(tiler.chip.cores, ceil_div(elements, self._block)) + 1)
+        self._cycles_of, self._elements, self._tile = cycles_of, elements, tile
+        self._largest_tiles, self._block, self._line = room.largest_tiles, room.block, room.line
+        self._cores = [cores] if cores else range(1, min(room.cores, ceil_div(elements, self._block)) + 1)
         self._core_step = max(4, len(self._cores) // 16)
 
     def run(self, start: Choice) -> Choice:
         # Fewer buffers allow larger tiles but need more cores, so no one line from the start leads there.
         self._cycles(start)
         self._scan_cores(start)
-        self._scan_cores(self._fitted(start.cores, self._elements, min(self._tilers)))
+        self._scan_cores(self._fitted(start.cores, self._elements, min(self._largest_tiles)))
         before, best = math.inf, self._best()
         while self._cycles(best) < before * (1 - _WORTH_A_ROUND):
             before = self._cycles(best)
@@ -84,7 +83,7 @@ class Search:
         return round_up(ceil_div(self._elements, cores), self._block)
 
     def _fitted(self, cores: int, tile: int, buffers: int) -> Choice:
-        largest = min(self._tilers[buffers].largest_tile(), self._share(cores))
+        largest = min(self._largest_tiles[buffers], self._share(cores))
         return Choice(cores, self._tile or min(round_up(max(1, tile), self._block), largest), buffers)
 
     def _scan_cores(self, best: Choice) -> None:
@@ -103,10 +102,10 @@ class Search:
 
     def _scan_buffers(self, cores: int) -> None:
         least = math.inf
-        for buffers in self._tilers:
+        for buffers in self._largest_tiles:
             cycles = self._scan_tiles(cores, buffers)
             # Spare buffers move the outputs to other banks, which shows only in a launch of a few tiles.
-            short = self._share(cores) <= self._tilers[buffers].largest_tile() and cores < _FEW_CORES
+            short = self._share(cores) <= self._largest_tiles[buffers] and cores < _FEW_CORES
             if buffers > 2 and cycles > least * (_HOPELESS if short else 1 - _WORTH_A_ROUND):
                 break
             least = min(cycles, least)

@@ -1,6 +1,7 @@
 """`tune`: the stock operator, the best tiling, and what the difference is worth."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,13 +10,15 @@ from typing import Any
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec, load_chip
 from npusim.errors import ProgramError
 from npusim.files import parse_shape
+from npusim.isa.instruction import elements_per_block
 from npusim.numerics import parse_type
 from npusim.operators import estimate, plan_cast
 from npusim.operators.links import Plan
+from npusim.operators.quantisers.tiling import ALIGNED, largest_tile
 from npusim.operators.tiling import Tiler
 from npusim.runtime import Result
 from npusim.studies.tune.levers import Lever, levers
-from npusim.studies.tune.search import Choice, Search
+from npusim.studies.tune.search import Choice, Room, Search
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ def tune(
 ) -> Tuning:
     """Search for the fastest `cores`, `tile` and `buffers` that fit UB; any that is given stays fixed.
 
-    The other arguments are those of `estimate`. `progress` is called after each simulation.
+    The other arguments are those of `estimate`, such as `scale`. `progress` is called after each simulation.
     """
     chip, shape = load_chip(chip), parse_shape(shape)
 
@@ -89,10 +92,20 @@ def tune(
         found = levers(chip, baseline.time_us, lambda other: simulate(other).time_us) if baseline.cycles else []
         return Tuning(baseline, baseline, found, 0)
 
-    plan = plan_cast(chip, parse_type(src), parse_type(to), api, mode, saturate)
-    tilers = _tilers(chip, plan, tile, buffers)
-    start = simulate(chip, (cores, tile, min(tilers, key=lambda count: abs(count - 2))))
-    search = Search(lambda choice: simulate(chip, choice).cycles, tilers, math.prod(shape), cores, tile)
+    counts = range(1, chip.event_ids + 1) if buffers is None else [buffers]
+    if baseline.scaling:
+        room = _quantiser_room(chip, baseline, counts, tile)
+    else:
+        room = _cast_room(chip, plan_cast(chip, parse_type(src), parse_type(to), api, mode, saturate), counts, tile)
+    start = simulate(chip, (cores, tile, min(room.largest_tiles, key=lambda count: abs(count - 2))))
+
+    def cycles_of(choice: Choice) -> int:
+        try:
+            return simulate(chip, choice).cycles
+        except ProgramError:  # a quantiser's buffers also depend on the shape of a core's share
+            return sys.maxsize
+
+    search = Search(cycles_of, room, math.prod(shape), cores, tile)
     best = simulate(chip, search.run(_choice(start)))
     if best.cycles >= baseline.cycles and (cores, tile, buffers) == (None, None, None):
         best = baseline
@@ -105,12 +118,24 @@ def _choice(result: Result) -> Choice:
     return Choice(result.tiling.cores, result.tiling.tile, result.tiling.buffers)
 
 
-def _tilers(chip: Chip, plan: Plan, tile: int | None, buffers: int | None) -> dict[int, Tiler]:
-    """One for each count of buffers that fits. If none does, the fewest is left to say why."""
-    counts = range(1, chip.event_ids + 1) if buffers is None else [buffers]
-    tilers = {count: Tiler(chip, plan, count) for count in counts}
-    fitting = {count: tiler for count, tiler in tilers.items() if tiler.largest_tile() >= (tile or 1)}
-    return fitting or {counts[0]: tilers[counts[0]]}
+def _cast_room(chip: Chip, plan: Plan, counts: Sequence[int], tile: int | None) -> Room:
+    largest = {count: Tiler(chip, plan, count).largest_tile() for count in counts}
+    block = max(elements_per_block(dtype) for step in plan.steps for dtype in (step.src, step.dst))
+    line = max(block, chip.line_bytes * 8 // min(plan.src.bits, plan.dst.bits))
+    return Room(_fitting(largest, tile), block, line, chip.cores)
+
+
+def _quantiser_room(chip: Chip, stock: Result, counts: Sequence[int], tile: int | None) -> Room:
+    x, y, *_ = stock.program.tensors
+    largest = {count: largest_tile(chip, x.dtype, y.dtype, count) for count in counts}
+    row = x.shape[-1] if x.shape else 1
+    return Room(_fitting(largest, tile), ALIGNED, row if row <= min(largest.values()) else ALIGNED, chip.cores)
+
+
+def _fitting(largest_tiles: dict[int, int], tile: int | None) -> dict[int, int]:
+    """The counts of buffers that fit. If none does, the fewest is left to say why."""
+    fitting = {count: largest for count, largest in largest_tiles.items() if largest >= (tile or 1)}
+    return fitting or {min(largest_tiles): largest_tiles[min(largest_tiles)]}
 
 
 def _time_on(
