@@ -8,8 +8,10 @@ from npusim.frontends.scripts import run_script
 from npusim.frontends.trace import run_trace, write_trace
 from npusim.kernel.arrays import GlobalMemory
 from npusim.numerics import TypedArray
+from tests.tiny_model import write_llama
 
-EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
+FOLDER = Path(__file__).parents[1] / "examples"
+EXAMPLES = sorted(path for path in FOLDER.glob("*.py") if path.stem != "perplexity")
 KERNELS = [path for path in EXAMPLES if ".jit" in path.read_text(encoding="utf-8")]
 
 
@@ -38,3 +40,13 @@ def test_a_kernel_written_as_a_trace_gives_the_same_bytes_and_cycles(path, tmp_p
     assert {name: tensor.to_bytes().tobytes() for name, tensor in replay.tensors.items()} == {
         name: data.tobytes() for name, data in after.items()
     }
+
+
+def test_the_perplexity_example_finds_int8_close_to_the_original(tmp_path, capsys):
+    transformers, tokenizers = pytest.importorskip("transformers"), pytest.importorskip("tokenizers")
+    write_llama(tmp_path / "model")
+    letters = tokenizers.Tokenizer(tokenizers.models.BPE({chr(64 + code): code for code in range(64)}, []))
+    transformers.PreTrainedTokenizerFast(tokenizer_object=letters).save_pretrained(tmp_path / "model")
+    run_script(FOLDER / "perplexity.py", [str(tmp_path / "model"), "int8/row", "--tokens", "600"])
+    original, quantised = (float(line.split()[1]) for line in capsys.readouterr().out.splitlines())
+    assert quantised == pytest.approx(original, rel=0.02)

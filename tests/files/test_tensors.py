@@ -201,7 +201,7 @@ BAD_FILES = [
     ("x.safetensors", safetensors.numpy.save({"x": ONES})[:-1], None, "truncated"),
     ("x.safetensors", b"\xff" * 64, None, "not a safetensors file"),
     ("x.safetensors", b"version https://git-lfs.github.com/spec/v1\n", None, "git lfs pull"),
-    ("x.safetensors", one_byte_checkpoint("F8_E8M0", {}), None, "F8_E8M0, a type that npusim lacks"),
+    ("x.safetensors", one_byte_checkpoint("F8_E4M3FNUZ", {}), None, "F8_E4M3FNUZ, a type that npusim lacks"),
     ("x.safetensors", one_byte_checkpoint("U8", {"npusim.tensors": "["}), None, "Remove that key"),
     ("x.bin", b"abcd", None, "--from"),
     ("x.bin", b"abc", "float16", "not a whole number"),
