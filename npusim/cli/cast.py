@@ -49,7 +49,8 @@ def command(file: str, to: str, output: str | None, as_json: bool, **options: An
     artefacts.write(results, names or None, histogram=histogram, findings=merged_findings(results, names))
     if as_json:
         totals = {"statistics": outcome.statistics.to_dict(), "left_alone": [e.name for e in outcome.left_alone]}
-        totals["dequantised"] = outcome.dequantised
+        if outcome.dequantised:
+            totals["dequantised"] = outcome.dequantised
         other_way = {"other_way": asdict(outcome.other_way)} if outcome.other_way else {}
         show_json(launches_dict(results, chip.name, names) | totals | other_way)
         return
