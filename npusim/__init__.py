@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from npusim.studies.calibrate import calibrate
     from npusim.studies.checkpoint import cast_file
     from npusim.studies.explain import explain
+    from npusim.studies.models.quantize import compare_schemes, quantize_model
     from npusim.studies.replay import replay
     from npusim.studies.support import Support, check
     from npusim.studies.sweep import sweep
@@ -33,6 +34,8 @@ _LAZY = {
     "calibrate": "studies.calibrate",
     "cast_file": "studies.checkpoint",
     "check": "studies.support",
+    "compare_schemes": "studies.models.quantize",
+    "quantize_model": "studies.models.quantize",
     "explain": "studies.explain",
     "replay": "studies.replay",
     "run_script": "frontends.scripts",
@@ -60,12 +63,14 @@ __all__ = [
     "cast_file",
     "check",
     "codes",
+    "compare_schemes",
     "convert",
     "device",
     "estimate",
     "explain",
     "load_chip",
     "quantize",
+    "quantize_model",
     "replay",
     "run_script",
     "run_trace",

@@ -31,7 +31,17 @@ def _describe(kind: type, meta: msgspec.Meta) -> Parameter:
 PARAMETERS = {
     name: _describe(*get_args(hint)) for name, hint in Chip.__annotations__.items() if hasattr(hint, "__metadata__")
 }
-TABLES = ("casts", "cast_routines", "cast_rates", "scalar_casts", "arithmetic", "repeat_cycles", "quirks", "aclnn")
+TABLES = (
+    "casts",
+    "cast_routines",
+    "cast_rates",
+    "scalar_casts",
+    "arithmetic",
+    "repeat_cycles",
+    "quirks",
+    "aclnn",
+    "quantisers",
+)
 _FORMS = {
     "casts": 'casts.float32.int8 = "rint trunc"',
     "scalar_casts": 'scalar_casts.float32.int32 = "rint floor"',
@@ -41,6 +51,7 @@ _FORMS = {
     "repeat_cycles": 'repeat_cycles.div = 2, or = { value = 2, basis = "measured", source = "my card" }',
     "quirks": 'quirks.compare = "ignores-mask"',
     "aclnn": 'aclnn.routes."float32 > int8" = "cvt:int32:trunc low:int8"',
+    "quantisers": 'quantisers.dynamic = { sources = "float16", targets = "int8 int4", scales = "row" }',
     "evidence": 'cores = { value = 24, basis = "measured", source = "my card" }, '
     "with a basis of documented, measured, fitted or assumed",
 }
@@ -95,6 +106,7 @@ def _check_tables(chip: Chip) -> None:
     aclnn = chip.aclnn
     for names in (
         *chip.arithmetic.values(),
+        *(f"{each.sources} {each.targets}" for each in chip.quantisers.values()),
         aclnn.types,
         aclnn.output_only_types,
         aclnn.cpu_types,

@@ -12,7 +12,9 @@ from npusim.files import open_tensors
 from npusim.files.entries import TYPE_OPTION
 from npusim.numerics import TypedArray
 from npusim.reports.explain import explanation_report, value_report
+from npusim.reports.explain_scaled import scaled_explanation_report
 from npusim.reports.text import counted, printable
+from npusim.studies.explain.scaled import ScaledExplanation
 from npusim.studies.explain.search import explain
 from npusim.studies.explain.value import explain_value
 
@@ -22,6 +24,9 @@ from npusim.studies.explain.value import explain_value
 @click.option("--from", "src", metavar="TYPE", help="The type of a raw or text INPUT, or of --value.")
 @click.option("--to", metavar="TYPE", help="The type of a raw or text OUTPUT, or the target of --value.")
 @click.option("--reference", metavar="FILE", help="What you expected. It is explained too, and compared.")
+@click.option("--scale", "--scales", metavar="FILE", help="The scales that came with a quantised OUTPUT.")
+@click.option("--offset", metavar="FILE", help="Its offsets, if it is asymmetric.")
+@click.option("--scale-type", metavar="TYPE", help="The type of raw or text scales: float32, or e8m0 for MX.")
 @click.option("--tensor", metavar="NAME", help="Which tensor to take from files that hold several.")
 @click.option("--value", metavar="NUMBER", help="In place of files: one number, or its bits, such as 0x3fc00000.")
 @click.option("--limit", type=click.IntRange(0), default=8, metavar="N", help="Differing elements to show.")
@@ -32,6 +37,9 @@ def command(
     src: str | None,
     to: str | None,
     reference: str | None,
+    scale: str | None,
+    offset: str | None,
+    scale_type: str | None,
     tensor: str | None,
     value: str | None,
     limit: int,
@@ -43,7 +51,7 @@ def command(
 
     It lists the roundings, aclnnCast routes and Cast instructions that turn INPUT into OUTPUT bit for bit. If there
     are none it shows the closest, and the exit status is 1. With --value and --to, it shows one number under every
-    mode and product.
+    mode and product. With --scale, it names the quantiser and the scheme that made OUTPUT and its scales.
     """
     chips = [load_chip(name, overrides) for name in ([chip] if chip else products())]
     if value is not None:
@@ -59,9 +67,12 @@ def command(
         raise UsageError("Name two files, the cast's INPUT and its OUTPUT, or give one number with --value.")
     x = _read(files[0], src, "--from", tensor)
     output, wanted = (path and _unpadded(path, _read(path, to, "--to", tensor), x) for path in (files[1], reference))
-    explanation = explain(x, output, reference=wanted, chip=chips, limit=limit)
+    scales, offsets = (path and _read(path, scale_type, "--scale-type", tensor) for path in (scale, offset))
+    explanation = explain(x, output, reference=wanted, chip=chips, limit=limit, scale=scales, offset=offsets)
     if as_json:
         show_json(explanation.to_dict())
+    elif isinstance(explanation, ScaledExplanation):
+        show(scaled_explanation_report(explanation))
     else:
         show(explanation_report(explanation))
     click.get_current_context().exit(0 if explanation.exact else 1)

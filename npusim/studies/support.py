@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec, load_chip
+from npusim.chips.quantisers import TITLES
 from npusim.errors import NpusimError, ProgramError, UsageError, unknown_name
 from npusim.files import parse_shape
 from npusim.isa.casts import cast_refusal
@@ -15,6 +16,9 @@ from npusim.numerics import MODES, TYPES, DType, parse_mode, parse_type
 from npusim.numerics.formats import int4
 from npusim.operators.links import Plan
 from npusim.operators.planner import vector_plan
+from npusim.operators.quantisers.plan import plan_scaled
+from npusim.operators.quantisers.scheme import Scheme, names_a_scheme
+from npusim.operators.quantisers.support import modes_of, nearest_scheme, scheme_refusal
 from npusim.operators.search import reachable
 from npusim.operators.stock import stock_plan
 
@@ -32,6 +36,7 @@ class Support:
     # Gives the chain and the reason. Planning a way round takes time, so it waits until one is asked for.
     explain: Callable[[], tuple[list[str], str]] = field(repr=False)
     remark: str = ""  # about the chip as a whole
+    nearest: str | None = None  # for a scheme that the chip lacks, the closest that it has
 
     @cached_property
     def _explanation(self) -> tuple[list[str], str]:
@@ -64,7 +69,7 @@ class Support:
 
     def to_dict(self) -> dict[str, Any]:
         names = "supported", "verdict", "engine", "chain", "modes", "reason", "remark"
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in names} | ({"nearest": self.nearest} if self.nearest else {})
 
 
 class _Call(NamedTuple):
@@ -89,12 +94,22 @@ def check(
     contiguous: bool = True,
     out_contiguous: bool = True,
     feature_level: object = None,
+    scale: str | None = None,
+    **scheme_options: Any,
 ) -> Support:
     """Whether `api` casts `src` to `to` on a chip: natively, by a chain, on the AI CPU, or not at all.
 
     `rank` or `shape`, and contiguity, matter to `aclnn` and `directml`; `feature_level` to `directml` alone.
+    With a `scale`, or to `mxfp8` or `mxfp4`, it asks about the quantiser, and takes the options of `quantize`.
     """
     api, chip = parse_api(api), load_chip(chip)
+    scheme_options = {name: value for name, value in scheme_options.items() if value is not None}
+    if scale is not None or names_a_scheme(to):
+        if api != "aclnn":
+            raise UsageError(f"A scaled cast is a stock operator, which the api {api} does not have. Drop the api.")
+        return _scaled(chip, parse_type(src), Scheme.of(to, scale, mode, **scheme_options), _shape(rank, shape))
+    for name in scheme_options:
+        raise UsageError(f"check takes {name} only with a scale, if at all. Name a scale too, or leave it out.")
     if feature_level is not None and api != "directml":
         raise UsageError(f"A feature level belongs to the api directml, not {api}. Drop it, or change the api.")
     call = _Call(mode and parse_mode(mode), _shape(rank, shape), contiguous, out_contiguous, feature_level)
@@ -135,6 +150,20 @@ def _shape(rank: int | None, shape: int | str | Sequence[int] | None) -> tuple[i
 
 def _refused(reason: str, modes: Sequence[str] = ()) -> Support:
     return Support(False, "unsupported", list(modes), lambda: ([], reason))
+
+
+def _scaled(chip: Chip, src: DType, scheme: Scheme, shape: tuple[int, ...] | None) -> Support:
+    if reason := scheme_refusal(chip, scheme, src):
+        nearest = nearest_scheme(chip, scheme, src)
+        return replace(_refused(reason), nearest=str(nearest) if nearest else None)
+    try:
+        plan, findings = plan_scaled(chip, scheme, src, shape or (1024, 1024 * math.prod(scheme.size[-1:])))
+    except UsageError as error:
+        return _refused(str(error))
+    sentences = [f"{TITLES[scheme.operator]} on {chip.name} does this.", *(finding.message for finding in findings)]
+    if plan.divides:
+        sentences.append("It divides, and the vendor does not specify a quotient's last bit.")
+    return Support(True, "native", list(modes_of(scheme)), lambda: (plan.chain, " ".join(sentences)))
 
 
 def _aclnn(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:

@@ -1,16 +1,15 @@
 """What the page says, and in which order."""
 
 import linecache
-from collections.abc import Iterator, Mapping, Sequence
-from importlib.resources import files
-from xml.etree.ElementTree import Element, tostring
+from collections.abc import Iterator, Sequence
+from xml.etree.ElementTree import Element
 
 from npusim.chips import PARAMETERS
 from npusim.errors import Finding
-from npusim.files import write_text
 from npusim.files.disk import PathLike
 from npusim.reports.histogram import ErrorHistogram
 from npusim.reports.html.charts import demands_panel, stalls_panel, ub_panel
+from npusim.reports.html.document import facts, figures, write_page
 from npusim.reports.html.errors import errors_panel
 from npusim.reports.html.lanes import pipeline_panel
 from npusim.reports.html.markup import note, panel, table, tag
@@ -51,7 +50,7 @@ def write_html(
     else:
         kinds = ", ".join(dict.fromkeys(finding.kind for finding in findings if finding.severity == "error"))
         title, body = f"The run failed: {kinds}" if kinds else "No launch ran", [tag("div.panels", *first, *last)]
-    write_text(path, f"<!DOCTYPE html>\n{tostring(_document(title, body), 'unicode', method='html')}\n")
+    write_page(path, title, body)
 
 
 def _subject(result: Result) -> str:
@@ -59,36 +58,14 @@ def _subject(result: Result) -> str:
     return f"{tensors[0].dtype} to {tensors[1].dtype}" if result.chain and len(tensors) == 2 else result.program.name
 
 
-def _document(title: str, body: list[Element]) -> Element:
-    style = tag("style")
-    style.text = (files(__package__) / "style.css").read_text(encoding="utf-8")
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        Element("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", f"npusim: {title}"),
-        style,
-    )
-    return tag("html", head, tag("body", tag("h1", title), *body), lang="en")
-
-
-def _figures(*figures: tuple[str, str]) -> Element:
-    return tag("div.figures", *(tag("div", tag("b", value), meaning) for value, meaning in figures))
-
-
-def _facts(rows: Mapping[str, object]) -> Element:
-    """Rows without text are left out."""
-    return tag("dl", *(part for term, text in rows.items() if text for part in (tag("dt", term), tag("dd", str(text)))))
-
-
 def _summary(result: Result) -> Iterator[Element]:
     chip, tiling, on_cores = result.chip, result.tiling, result.engine == "aicore" and result.cores > 0
-    figures = [(microseconds(result.time_us), "a rough estimate" if result.rough else f"{result.cycles:,} cycles")]
+    headline = [(microseconds(result.time_us), "a rough estimate" if result.rough else f"{result.cycles:,} cycles")]
     if on_cores:
-        figures += [(result.bottleneck, "is the bottleneck"), (f"{result.cores} of {chip.cores}", "cores")]
+        headline += [(result.bottleneck, "is the bottleneck"), (f"{result.cores} of {chip.cores}", "cores")]
     if result.engine == "aicpu":
-        figures.append(("AI CPU", "runs it, not the vector unit"))
-    yield _figures(*figures)
+        headline.append(("AI CPU", "runs it, not the vector unit"))
+    yield figures(*headline)
     tensors = [f"{each.name}: {each.dtype} [{shape_text(each.shape)}]" for each in result.program.tensors]
     changes = "".join(f", {key} = {value}" for key, value in chip.overrides.items() if key in PARAMETERS)
     rows = {
@@ -101,7 +78,7 @@ def _summary(result: Result) -> Iterator[Element]:
         "Numbers": result.statistics and statistics_text(result.statistics),
         "Trust": result.cycles and result.trust.summary,
     }
-    yield _facts(rows)
+    yield facts(rows)
 
 
 def _charts(result: Result) -> Iterator[Element]:
@@ -116,12 +93,12 @@ def _totals(results: Sequence[Result]) -> Iterator[Element]:
     for result in results:
         bound[result.bottleneck] = bound.get(result.bottleneck, 0.0) + result.time_us
     most = max(bound, key=bound.__getitem__)
-    yield _figures(
+    yield figures(
         (microseconds(total), "in all, partly a rough estimate" if any(each.rough for each in results) else "in all"),
         (most, f"is the bottleneck for {bound[most] / total if total else 1:.0%} of it"),
     )
     if counts := [result.statistics for result in results if result.statistics]:
-        yield _facts({"Numbers": statistics_text(sum(counts[1:], counts[0]))})
+        yield facts({"Numbers": statistics_text(sum(counts[1:], counts[0]))})
 
 
 def _launches(launches: list[NamedResult]) -> Iterator[Element]:

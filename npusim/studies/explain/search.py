@@ -14,6 +14,7 @@ from npusim.studies.explain.apis import ApiDifference, api_difference
 from npusim.studies.explain.clues import clue
 from npusim.studies.explain.elements import Element, unequal
 from npusim.studies.explain.rules import Rule, likely_rules, rounding, unlikely_rules
+from npusim.studies.explain.scaled import ScaledExplanation, explain_scaled
 
 _SAMPLE = 1 << 15  # elements that rank the rules, so that the poor ones can be dropped early
 _BLOCK = 1 << 18
@@ -96,16 +97,23 @@ def explain(
     reference: object = None,
     chip: ChipSpec | Sequence[ChipSpec] | None = None,
     limit: int = 8,
-) -> Explanation:
+    scale: object = None,
+    offset: object = None,
+) -> Explanation | ScaledExplanation:
     """The rules that turn `x` into `output` bit for bit, or else the closest; all NaNs count as one.
 
     Name the type of raw codes with `npusim.codes`. `reference` is what was expected, and is explained too.
     Without `chip`, every product is tried. `limit` is the number of differing elements to keep.
+    With the dump's `scale`, and any `offset`, it finds the quantiser and its scheme instead.
     """
     source, dump = typed(x), typed(output)
     wanted = None if reference is None else typed(reference)
     _check_sizes(source, dump, wanted)
     src, dst, chips = source.dtype, dump.dtype, chips_to_try(chip)
+    if scale is not None and wanted is None:
+        return explain_scaled(source, dump, typed(scale), None if offset is None else typed(offset), chips)
+    if scale is not None or offset is not None:
+        raise UsageError("Offsets go with scales, and a reference does not. Explain each scaled output by itself.")
     search, outputs = _Search(source, dst, chips), dump.flat_codes()
     inputs, fit = search.inputs, search.fit(outputs)
     hint, ways, expectations = "", None, {}
