@@ -6,6 +6,7 @@ from npusim.isa.instruction import PIPES, Control, Instruction, Pipe
 from npusim.isa.lanes import Extent, Repeats, Stride
 from npusim.isa.operands import Access, Buffer, Operand, Tensor, round_up
 from npusim.isa.ordering import Barrier, Flag, SetFlag, SyncAll, WaitFlag, WaitForStore
+from npusim.isa.raw import RawLoad, RawStore
 from npusim.isa.scalar import GetValue, ScalarWork, SetControl, SetDeqScale, SetValue
 from npusim.isa.table import TABLE, vector_instruction
 from npusim.isa.vector import VectorInstruction
@@ -29,6 +30,8 @@ __all__ = [
     "Operand",
     "Padding",
     "Pipe",
+    "RawLoad",
+    "RawStore",
     "Repeats",
     "ScalarWork",
     "SetControl",

@@ -13,7 +13,7 @@ from msgspec import structs
 
 from npusim.chips import Chip
 from npusim.errors import Location
-from npusim.isa import PIPES, Barrier, Copy, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag
+from npusim.isa import PIPES, Barrier, Copy, Flag, Instruction, Pipe, RawLoad, RawStore, SetFlag, SyncAll, WaitFlag
 from npusim.isa.instruction import SELF_ORDERED
 from npusim.program.conflicts import Conflict, Touch, conflicts, kind_of, space_of
 
@@ -81,7 +81,8 @@ def block_conflicts(instructions: Sequence[Instruction]) -> Iterator[Conflict[in
 def _placed(instructions: Sequence[Instruction], chip: Chip, only_scalar: bool) -> Placement:
     producers: dict[int, set[int]] = defaultdict(set)
     for earlier, later, _, _ in block_conflicts(instructions):
-        if not only_scalar or "scalar" in (earlier.lane, later.lane):
+        is_raw = any(isinstance(instructions[each.who], RawLoad | RawStore) for each in (earlier, later))
+        if not only_scalar or ("scalar" in (earlier.lane, later.lane) and not is_raw):
             producers[later.who].add(earlier.who)
     pipes = [instruction.pipe for instruction in instructions]
     waits = _not_implied(instructions, pipes, producers)

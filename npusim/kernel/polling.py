@@ -18,13 +18,13 @@ from itertools import pairwise
 import numpy as np
 
 from npusim.errors import Finding, ProgramError
-from npusim.isa import Copy, CopyPad, GetValue, Instruction, Operand, SetValue, WaitForStore
+from npusim.isa import Copy, CopyPad, GetValue, Instruction, Operand, RawLoad, RawStore, SetValue, WaitForStore
 from npusim.kernel.signals import LARGEST_SIGNAL, Seen, Signal, Signals, undone
 from npusim.kernel.turns import Turns
 from npusim.machine import Core
 from npusim.numerics import Array
 
-WATCHED = frozenset({Copy, CopyPad, GetValue, SetValue})
+WATCHED = frozenset({Copy, CopyPad, GetValue, SetValue, RawLoad, RawStore})
 
 _LARGEST_POLL = 8192  # bytes
 _READS_OF_A_SPIN = 20  # so many reads of one place make a spin

@@ -17,7 +17,7 @@ class QueueEvents(NamedTuple):
     freed: str  # set by free, and waited for by alloc
 
 
-_EVENTS = {
+EVENTS_BETWEEN = {
     ("GM", "VECIN"): QueueEvents("MTE2_V", "V_MTE2"),
     ("VECOUT", "GM"): QueueEvents("V_MTE3", "MTE3_V"),
     ("VECIN", "VECOUT"): QueueEvents("MTE2_MTE3", "MTE3_MTE2"),
@@ -44,7 +44,7 @@ class Queue:
     def __init__(self, block: Block, name: str, src: str, dst: str, depth: int, where: Location) -> None:
         self._block, self.name, self.depth = block, name, depth
         self.position = ub_position(dst if src == "GM" else src)
-        self.events = _EVENTS.get((src, dst if dst == "GM" else ub_position(dst)))
+        self.events = EVENTS_BETWEEN.get((src, dst if dst == "GM" else ub_position(dst)))
         if self.events is None:
             problem = "The manual forbids a queue that stays in the vector unit, such as TQue(VECCALC)."
             block.report("portability", problem, where, advice="It orders nothing; use a TBuf.")
@@ -55,6 +55,11 @@ class Queue:
         self._ids = ids
         self._slots = deque(map(_Slot, buffers))
         self._waiting.clear()
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        """The next to be allocated comes first."""
+        return [slot.buffer for slot in self._slots]
 
     @property
     def waiting(self) -> int:
@@ -79,14 +84,15 @@ class Queue:
         advice = "Call {free_tensor} first, or give the queue more buffers."
         self._refuse(problem, where, slots[0].since, advice=advice, buffers=len(slots))
 
-    def enque(self, buffer: Buffer, where: Location) -> None:
+    def enque(self, buffer: Buffer, where: Location, events: QueueEvents | None = None) -> None:
+        """`events` stand in for the queue's own."""
         if slot := self._allocated(buffer, "enque", where):
             if len(self._waiting) == self.depth > 0:
                 problem, advice = "{queue} is full: its depth is {depth}.", "Call {deque} first, or raise the depth."
                 self._report(problem, where, self._waiting[0].since, advice=advice, depth=self.depth)
             slot.state, slot.since = "enqueued", where
-            if self.events:
-                slot.raised = self.events.filled, self._ids.signal(self.events.filled, where)
+            if events := events or self.events:
+                slot.raised = events.filled, self._ids.signal(events.filled, where)
             self._waiting.append(slot)
 
     def deque(self, where: Location) -> Buffer:

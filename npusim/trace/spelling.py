@@ -36,10 +36,12 @@ _CLASSES = {
 }
 MNEMONICS = dict.fromkeys([*_CLASSES, *ROWS_BY_MNEMONIC])
 
+_CODE = Codec(lambda value, variables: value.integer(variables, 0, 2**128 - 1), hex)
 # Fields whose annotation allows more than the instruction can take.
 _NARROWER: dict[tuple[str, str], Codec] = {
     ("SetControl", "field"): fields.one_of("control field", Control._fields),
-    ("SetValue", "code"): Codec(lambda value, variables: value.integer(variables, 0, 2**128 - 1), hex),
+    ("SetValue", "code"): _CODE,
+    ("RawStore", "code"): _CODE,
     ("ScalarWork", "duration"): fields.CYCLES,
 }
 

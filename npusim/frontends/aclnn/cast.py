@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from numbers import Integral
 
 from npusim.chips import Chip
-from npusim.errors import name_in
+from npusim.errors import Location, name_in
 from npusim.frontends.aclnn.constants import (
     ACLNN_ERR_INNER_NULLPTR,
     ACLNN_ERR_PARAM_INVALID,
@@ -102,11 +102,22 @@ def aclnnCast(
     workspace: Pointer | None, workspaceSize: int, executor: aclOpExecutor | None, stream: aclrtStream | None
 ) -> int:
     """Reads the data and runs the cast. That ends the executor, unless it is repeatable; a failure does not."""
+    return run_cast(workspace, workspaceSize, executor, stream, caller())
+
+
+def run_cast(
+    workspace: Pointer | None,
+    workspaceSize: int,
+    executor: aclOpExecutor | None,
+    stream: aclrtStream | None,
+    where: Location,
+) -> int:
+    """aclnnCast, called from a line in any language."""
     if failure := next(_run_failures(workspace, workspaceSize, executor, stream), None):
         return failed("aclnnCast", *failure)
     assert executor is not None
     if executor.lowering:
-        executor.results = executor.lowering.run(active_device() or executor.device, workspace, caller())
+        executor.results = executor.lowering.run(active_device() or executor.device, workspace, where)
     executor.destroyed = not executor.repeatable
     return ACLNN_SUCCESS
 
