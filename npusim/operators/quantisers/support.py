@@ -96,13 +96,14 @@ def scheme_refusal(chip: Chip, scheme: Scheme, src: DType) -> str | None:
     if (cause := missing_part(chip, scheme, src)) is None:
         return None
     others = offered_by(products_where(lambda other: not missing_part(other, scheme, src)))
+    way_out = ""
     if src is not float16 and not missing_part(chip, scheme, float16):
-        return f"{cause} {others} Or cast the input to float16 or float32 first."
-    if nearest := nearest_scheme(chip, scheme, src):
-        return f"{cause} {others} The nearest scheme on {chip.name} is {nearest}."
-    if nearest := nearest_scheme(chip, scheme, float16):
-        return f"{cause} {others} The nearest scheme on {chip.name} is {nearest}, from float16."
-    return f"{cause} {others}"
+        way_out = " Convert the input to float16 first."
+    elif nearest := nearest_scheme(chip, scheme, src):
+        way_out = f" The nearest scheme on {chip.name} is {nearest}."
+    elif nearest := nearest_scheme(chip, scheme, float16):
+        way_out = f" The nearest scheme on {chip.name} is {nearest}, from float16."
+    return f"{cause}{way_out} {others}"
 
 
 def _either(words: list[str]) -> str:

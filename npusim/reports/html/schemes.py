@@ -25,7 +25,7 @@ def write_schemes_page(model: str, outcomes: Sequence[QuantisedModel], path: Pat
     first, drawn = outcomes[0], [outcome for outcome in outcomes if outcome.results]
     body = [
         facts({"Quantised": scope_text(first), "Left alone": left_alone_text(first)}),
-        table([*RANKING_HEADERS, ""], ((*ranking_row(outcome), "") for outcome in outcomes)),
+        table(RANKING_HEADERS, map(ranking_row, outcomes)),
         *map(note, ranking_notes(outcomes)),
     ]
     if drawn:
@@ -52,8 +52,8 @@ def _by_layer(outcomes: Sequence[QuantisedModel], kinds: dict[str, Layers]) -> I
     rows = []
     for kind, layers in kinds.items():
         names = [name for each in layers.values() for name in each]
-        rows.append([kind, *(decibels(_snr(outcome, names)) for outcome in outcomes), ""])
-    yield table(["layer", *(f">{outcome.scheme}" for outcome in outcomes), ""], rows)
+        rows.append([kind, *(decibels(_snr(outcome, names)) for outcome in outcomes)])
+    yield table(["layer", *(f">{outcome.scheme}" for outcome in outcomes)], rows)
 
     curves = {
         kind: [{depth: _snr(outcome, names) for depth, names in layers.items()} for outcome in outcomes]
