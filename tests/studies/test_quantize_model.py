@@ -135,11 +135,26 @@ def test_gpt2s_transposed_layers_get_a_scale_for_each_output_channel(tmp_path):
     save_file(tensors, tmp_path / "gpt2.safetensors")
     for to in ("int8", "int4"):
         outcome = npusim.quantize_model(tmp_path / "gpt2.safetensors", to, output=tmp_path / to)
-        assert len(outcome.results) == 2 and "Conv1D" in outcome.findings[-1].message
+        assert len(outcome.results) == 2
+        assert any("Conv1D" in finding.message for finding in outcome.findings) == (to == "int4")
         npusim.cast_file(tmp_path / to, "float32", output=tmp_path / "back.safetensors")
         back = load_file(tmp_path / "back.safetensors")
         for name in outcome.results:
             assert np.array_equal(back[name], npusim.quantize(tensors[name].T, to).dequantize().T)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_transformers_loads_a_quantised_gpt2(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    original = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_embd=32, n_layer=1, n_head=2, vocab_size=64))
+    original.save_pretrained(tmp_path / "model")
+    names = npusim.quantize_model(tmp_path / "model", "int8", output=tmp_path / "small").results
+    how = transformers.CompressedTensorsConfig(dequantize=True)
+    loaded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "small", quantization_config=how)
+    assert len(names) == 4
+    for name in names:
+        expected = npusim.quantize(original.state_dict()[name].T, "int8").dequantize().T
+        assert np.array_equal(loaded.state_dict()[name].numpy(), expected)
 
 
 def test_processes_and_dask_write_the_same_folder(model, cli):

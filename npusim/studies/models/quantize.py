@@ -223,10 +223,12 @@ class _Work:
 
     def loader_warnings(self, layout: Format) -> list[str]:
         warnings = list(layout.warnings())
-        if self.flipped:
+        scheme = layout.scheme
+        is_square = scheme.kind == "block" and scheme.size[0] == scheme.size[1]
+        if self.flipped and (scheme.dst.bits < 8 or not (is_square or scheme.kind in ("row", "tensor"))):
             warnings.append(
-                f"{len(self.flipped):,} weights belong to Conv1D layers, which transformers does not dequantise. "
-                "`npusim cast` turns the folder into plain weights that it loads."
+                f"{len(self.flipped):,} weights belong to Conv1D layers, which transformers loads only in 8 bits, by "
+                "row, tensor or square block. `npusim cast` turns the folder into plain weights."
             )
         return warnings
 

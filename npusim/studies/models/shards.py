@@ -45,8 +45,8 @@ class ShardJob:
         entries = []
         for weight in self.weights:
             if chosen := self.chosen.get(weight.entry.name):
-                codes, *others = self.format.entries(chosen)
-                entries += [replace(codes, shape=codes.shape[::-1]) if self._flips_back(chosen) else codes, *others]
+                step = -1 if self._flips_back(chosen) else 1
+                entries += [replace(each, shape=each.shape[::step]) for each in self.format.entries(chosen)]
             else:
                 entries.append(replace(weight.entry, dtype=self.format.kept_type(weight.entry)))
         return entries
@@ -87,12 +87,10 @@ class ShardJob:
             assert result.scaled and result.statistics
             stored = self.format.tensors(entry, result.scaled) if self.format else []
             result.data = result.scaled = None
-        if stored and self._flips_back(entry):
-            stored[0] = transposed(stored[0])
-        return stored
+        return list(map(transposed, stored)) if stored and self._flips_back(entry) else stored
 
     def _flips_back(self, entry: Entry) -> bool:
-        """Codes that are not packed keep the model's own orientation."""
+        """Codes that are not packed keep the model's own orientation, and their scales follow them."""
         assert self.format
         return entry.name in self.flipped and self.format.entries(entry)[0].shape == entry.shape
 

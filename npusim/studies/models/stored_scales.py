@@ -32,9 +32,9 @@ class StoredScales:
     offset: str | None
     parts: tuple[str, ...]  # every stored tensor that belongs to it
     dtype: DType
-    shape: tuple[int, ...]  # with the output channels first
+    shape: tuple[int, ...]
     blocks: Blocks
-    is_transposed: bool  # the model holds it as [in, out]
+    is_transposed: bool  # it is packed as [out, in], but the model holds it as [in, out]
 
     @property
     def original_shape(self) -> tuple[int, ...]:
@@ -44,8 +44,6 @@ class StoredScales:
         codes, scale = stored[self.codes], stored[self.scale]
         if codes.dtype is not self.dtype:
             codes = unpacked(codes, self.dtype, self.shape)
-        elif self.is_transposed:
-            codes = transposed(codes)
         if scale.dtype is uint8:
             scale = TypedArray.from_codes(scale.flat_codes(), float8_e8m0fnu, scale.shape)
         offset = stored[self.offset] if self.offset else None
@@ -107,9 +105,10 @@ def _describe(
             raise _unreadable(codes.name, "is not packed in four or eight bits")
     elif (codes.dtype in (uint8, int8) and is_mx) or codes.name.endswith(_PACKED):
         dtype, shape = float4_e2m1, (*shape[:-1], 2 * shape[-1])
-    elif is_transposed:
-        shape = shape[::-1]
-    blocks = _blocks(shape, scale, [(1, _MX_BLOCK), *stated_sizes] if is_mx else stated_sizes)
+    sizes = [(1, _MX_BLOCK), *stated_sizes] if is_mx else stated_sizes
+    if is_transposed and dtype is codes.dtype:  # it lies as the model holds it, with its blocks turned
+        sizes, is_transposed = [size[::-1] for size in sizes], False
+    blocks = _blocks(shape, scale, sizes)
     if blocks is None or scale.foreign:
         raise _unreadable(codes.name, f"has the shape {shape}, which its scales of the shape {scale.shape} do not fit")
     if offset and entries[offset].size != scale.size:
