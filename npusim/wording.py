@@ -33,6 +33,8 @@ CALLS = {
     "adds": Spellings("adds", "Adds"),
     "set_deq_scale": Spellings("Call set_deq_scale(1.0)", "Call SetDeqScale(half(1))", "Add `set_deq_scale scale=1`"),
     "set_mask_norm": Spellings("Call set_mask_norm() first", "Call SetMaskNorm() first", "Leave out `counter=true`"),
+    "set_ctrl_spr": Spellings("set_ctrl_spr", "SetCtrlSpr"),
+    "set_saturation_flag": Spellings("set_saturation_flag", "SetSaturationFlag"),
     "init_buffer": Spellings("init_buffer", "InitBuffer"),
     "alloc_tensor": Spellings("alloc_tensor", "AllocTensor"),
     "free_tensor": Spellings("free_tensor", "FreeTensor"),

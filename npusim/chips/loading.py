@@ -14,6 +14,7 @@ import msgspec
 
 from npusim.chips import catalogue
 from npusim.chips.latencies import with_both_forms
+from npusim.chips.multiples import as_multiple, scaled
 from npusim.chips.record import REGISTER_CAPABILITIES, Chip
 from npusim.chips.validation import PARAMETERS, TABLES, check_keys, validated
 from npusim.errors import FileError, UsageError
@@ -32,6 +33,7 @@ def load_chip(name_or_path: ChipSpec, overrides: Mapping[str, Any] | None = None
     """A product, a SoC or a TOML file that extends one, with any parameters overridden.
 
     An override's key is a parameter's name, or a dotted path into a table, such as `casts.float32.int8`.
+    A value such as `2x` is a multiple of the chip's own figure.
     """
     if not isinstance(name_or_path, Chip | str | os.PathLike):
         raise UsageError(f'A chip is a name such as "atlas-a2", a path or a Chip, not {name_or_path!r}.')
@@ -125,7 +127,8 @@ def _extend(chip: Chip, changes: Mapping[str, Any], source: str) -> Chip:
         layer["repeat_cycles"] = {name: _in_full(cost, source) for name, cost in layer["repeat_cycles"].items()}
     _overlay(fields, layer)
     for key in layer.keys() & PARAMETERS.keys():
-        fields[key] = _plain_value(key, fields[key])
+        factor = as_multiple(fields[key])
+        fields[key] = _plain_value(key, fields[key]) if factor is None else scaled(chip, key, factor)
     chip = validated(fields, check_tables=not layer.keys().isdisjoint(TABLES))
     _merge(chip.overrides, {key: layer[key] if key in TABLES else getattr(chip, key) for key in layer})
     return with_both_forms(chip, layer)

@@ -9,7 +9,9 @@ from npusim.chips.quantisers import Operator, Quantiser
 from npusim.chips.routes import AclnnTables
 from npusim.numerics import DType, Saturation
 
-CastRoutine = Literal["dequantise", "through-float32", "software", "never-saturates", "always-saturates"]
+CastRoutine = Literal[
+    "dequantise", "through-float32", "software", "never-saturates", "always-saturates", "nan-gives-largest"
+]
 Basis = Literal["documented", "measured", "fitted", "assumed"]
 _Cycles = Annotated[float, Meta(ge=0, le=1e9)]
 
@@ -185,6 +187,7 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     cast_rates: dict[str, dict[str, Annotated[float, Meta(ge=0.001, le=1e9)]]] = {}  # elements per cycle
     scalar_casts: dict[str, dict[str, str]] = {}  # as `casts`, for the scalar unit
     arithmetic: dict[str, str]  # operation: types, starred if they have the count form only
+    atomics: dict[Literal["add", "max", "min"], str] = {}  # how a store can combine with GM: types
     repeat_cycles: dict[str, RepeatCycles]  # by operation
     quirks: dict[str, str] = {}  # operation: the ways in which this chip departs from its plain definition
     aclnn: AclnnTables = AclnnTables()
@@ -200,6 +203,12 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
 
     def cast_routine(self, src: DType, dst: DType) -> CastRoutine | None:
         return self.cast_routines.get(src.name, {}).get(dst.name)
+
+    def has_type(self, dtype: DType) -> bool:
+        """Types of 16 bits or more, and bytes, can be emulated anywhere. Narrower numbers need a Cast."""
+        if dtype.bits > 8 or (dtype.bits == 8 and not dtype.is_float):
+            return True
+        return dtype.name in self.casts or any(dtype.name in row for row in self.casts.values())
 
     def computes(self, operation: str, dtype: DType | str, count_form: bool = True) -> bool:
         """An operation that converts has its types as `SOURCE>DESTINATION`."""

@@ -30,6 +30,7 @@ class AclnnTables(Struct, frozen=True, eq=False, dict=True, forbid_unknown_field
     cpu_types: str = ""  # a pair of these without a rule falls back to the AI CPU
     cpu_copies: str = ""
     kernel_workspace_bytes: int = 0  # asked for by the kernel, and never touched
+    reports: dict[str, str] = {}  # by type that the API page refuses: what cards are reported to do with it
     routes: dict[str, str] = {}
     guarantees: dict[str, tuple[float, float]] = {}  # the inputs for which the vendor promises the right value
 

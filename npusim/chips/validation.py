@@ -37,6 +37,7 @@ TABLES = (
     "cast_rates",
     "scalar_casts",
     "arithmetic",
+    "atomics",
     "repeat_cycles",
     "quirks",
     "aclnn",
@@ -48,6 +49,7 @@ _FORMS = {
     "cast_routines": 'cast_routines.int32.float16 = "dequantise"',
     "cast_rates": "cast_rates.float32.float16 = 64",
     "arithmetic": 'arithmetic.add = "float16 float32"',
+    "atomics": 'atomics.add = "float16 float32"',
     "repeat_cycles": 'repeat_cycles.div = 2, or = { value = 2, basis = "measured", source = "my card" }',
     "quirks": 'quirks.compare = "ignores-mask"',
     "aclnn": 'aclnn.routes."float32 > int8" = "cvt:int32:trunc low:int8"',
@@ -107,6 +109,7 @@ def _check_tables(chip: Chip) -> None:
     for names in (
         *chip.arithmetic.values(),
         *(f"{each.sources} {each.targets}" for each in chip.quantisers.values()),
+        *chip.atomics.values(),
         aclnn.types,
         aclnn.output_only_types,
         aclnn.cpu_types,
@@ -121,6 +124,8 @@ def _check_cast(chip: Chip, src: str, dst: str, modes: list[str]) -> None:
     routine = chip.cast_routine(TYPES[src], TYPES[dst])
     if routine == "dequantise" and (src, dst) != ("int32", "float16"):
         raise UsageError(f"Only int32 to float16 can dequantise, not {src} to {dst}.")
+    if routine == "nan-gives-largest" and not (TYPES[src].is_float and TYPES[dst].is_float):
+        raise UsageError(f"nan-gives-largest is for a pair of floats, not {src} to {dst}.")
     if routine == "software" and (TYPES[src].bits != 64 or TYPES[src].part or TYPES[dst].part):
         raise UsageError(f"The software routines take a real source of 64 bits, not {src} to {dst}.")
     if src == dst and (TYPES[src].part or TYPES[src]).name != "float32":

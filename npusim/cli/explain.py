@@ -7,8 +7,8 @@ import click
 from npusim.chips import BLOCK_BYTES, load_chip, products
 from npusim.cli.options import chip_options, json_option
 from npusim.cli.output import show, show_json, tell
-from npusim.errors import UsageError
-from npusim.files import open_tensors
+from npusim.errors import UsageError, unknown_name
+from npusim.files import open_tensors, torch_dump
 from npusim.files.entries import TYPE_OPTION
 from npusim.numerics import TypedArray
 from npusim.reports.explain import explanation_report, value_report
@@ -52,6 +52,7 @@ def command(
     It lists the roundings, aclnnCast routes and Cast instructions that turn INPUT into OUTPUT bit for bit. If there
     are none it shows the closest, and the exit status is 1. With --value and --to, it shows one number under every
     mode and product. With --scale, it names the quantiser and the scheme that made OUTPUT and its scales.
+    Where torch is installed, the files may be .pt dumps.
     """
     chips = [load_chip(name, overrides) for name in ([chip] if chip else products())]
     if value is not None:
@@ -81,16 +82,24 @@ def command(
 def _read(path: str, dtype: str | None, option: str, name: str | None) -> TypedArray:
     token = TYPE_OPTION.set(option)
     try:
+        if Path(path).suffix.lower() in torch_dump.SUFFIXES:
+            tensors = torch_dump.read_torch_dump(path, dtype)
+            return tensors[_chosen(path, list(tensors), name if len(tensors) > 1 else None)]
         with open_tensors(path, dtype) as file:
-            names = [entry.name for entry in file.entries]
-            if len(names) == 1 and not (file.is_checkpoint and name):
-                return file.read(names[0])
-            if name is None:
-                example = f", such as --tensor {printable(names[0])}" if names else ""
-                raise UsageError(f"{path} holds {counted(len(names), 'tensor')}. Pick one{example}.")
-            return file.read(name)
+            return file.read(
+                _chosen(path, [entry.name for entry in file.entries], name if file.is_checkpoint else None)
+            )
     finally:
         TYPE_OPTION.reset(token)
+
+
+def _chosen(path: str, names: list[str], name: str | None) -> str:
+    if name is None and len(names) != 1:
+        example = f", such as --tensor {printable(names[0])}" if names else ""
+        raise UsageError(f"{path} holds {counted(len(names), 'tensor')}. Pick one{example}.")
+    if name is not None and name not in names:
+        raise unknown_name("tensor", name, names)
+    return names[0] if name is None else name
 
 
 def _unpadded(path: str, dump: TypedArray, x: TypedArray) -> TypedArray:

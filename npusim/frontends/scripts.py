@@ -4,6 +4,7 @@ import importlib
 import os
 import runpy
 import sys
+import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from importlib.abc import Loader, MetaPathFinder
@@ -69,17 +70,19 @@ class _Script(Host):
         self.results: dict[Result, None] = {}  # an ordered set
         self._device = stack.enter_context(Device(chip or DEFAULT_CHIP, **options))
         self._collected, self._redirects_torch = 0, False
+        self._thread = threading.current_thread()
 
     def choose(self, chip: Chip, on_card: bool) -> None:
         if on_card and not self._redirects_torch:
             self._redirects_torch = True
             self._stack.enter_context(npu_as_cpu())
-        if not self._is_fixed and active_device() is self._device and chip.name != self._device.chip.name:
+        is_on_its_device = threading.current_thread() is self._thread and active_device() is self._device
+        if not self._is_fixed and is_on_its_device and chip.name != self._device.chip.name:
             self.collect()
             self._device, self._collected = self._stack.enter_context(Device(chip, **self._options)), 0
 
     def new_device(self) -> Device:
-        """Only another thread gets here. It has the script's chip, but an L2 of its own."""
+        """Only a thread that cannot tell its device gets here. It has the script's chip, but an L2 of its own."""
         return Device(self._device.chip, **self._options)
 
     def launched(self, result: Result) -> None:

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -17,6 +18,7 @@ from npusim.files import read_tensor, write_text
 from npusim.files.disk import PathLike
 from npusim.isa import SetValue, Tensor
 from npusim.numerics import Array, DType, TypedArray, convert, typed
+from npusim.operators.advice import with_chain
 from npusim.program import Program, written_out
 from npusim.runtime import Device, Result
 from npusim.trace import Recording, read_trace, trace_text
@@ -60,6 +62,7 @@ def run_trace(
         device = Device(recording.chip, allow, strict=strict, cache=state, shortcuts=recording.shortcuts)
         for position, program in enumerate(recording.programs):
             ledger = device.ledger()
+            ledger.advise = partial(with_chain, device.chip)
             if position in recording.findings:
                 ledger.report(recording.findings[position])
             gm = memory.tensors_of(program) if memory else None

@@ -10,12 +10,28 @@ from npusim.chips import BLOCK_BYTES, REPEAT_BYTES, Chip, products_where
 from npusim.errors import Finding
 from npusim.isa.instruction import POISON, UNSET, Core, Cores, Instruction, Pipe, alignment_faults, offered_by
 from npusim.isa.operands import Access, Operand, round_up, spans_of
-from npusim.numerics import Array, ceil_div, encode_scalar, pack
+from npusim.numerics import Array, DType, ceil_div, encode_scalar, pack
 from npusim.numerics.arithmetic import calculate
 
 Atomic = Literal["add", "max", "min"] | None  # how a store combines with what GM holds
 MOST_BURSTS = 4095
 _MOST_BLOCKS = 65535
+
+
+def atomic_faults(chip: Chip, atomic: Atomic, dtype: DType | None) -> Iterator[Finding]:
+    """Without a type, it is enough that the chip has the operation. The findings have no location yet."""
+
+    def has_it(chip: Chip) -> bool:
+        types = chip.atomics.get(atomic, "").split() if atomic else []
+        return dtype.name in types if dtype else bool(types)
+
+    if atomic and not has_it(chip):
+        takes = ", ".join(chip.atomics.get(atomic, "").split())
+        problem = (
+            "Atomic {atomic} on {chip} takes {takes}, but not {dtype}." if takes else "{chip} has no atomic {atomic}."
+        )
+        advice = offered_by(products_where(has_it))
+        yield Finding.of("unsupported", problem, advice=advice, atomic=atomic, chip=chip.name, takes=takes, dtype=dtype)
 
 
 class Padding(NamedTuple):
@@ -119,7 +135,7 @@ class Copy(Instruction, frozen=True):
         return chip.vector_cycles("copy", self.dst.dtype, repeats)
 
     def faults(self, chip: Chip) -> Iterator[Finding]:
-        yield from self._operand_faults()
+        yield from self._operand_faults(chip)
         if self.pipe == "vector" and not chip.ub_to_ub_copy:
             problem = "{chip} cannot copy within UB."
             yield self.fault("unsupported", problem, advice="Add 0 with {adds} instead.", chip=chip.name)
@@ -149,14 +165,16 @@ class Copy(Instruction, frozen=True):
                 dropped=asked - moved,
             )
 
-    def _operand_faults(self) -> Iterator[Finding]:
+    def _operand_faults(self, chip: Chip) -> Iterator[Finding]:
         if self.src.in_gm and self.dst.in_gm:
             yield self.fault("unsupported", "{instruction} cannot go from GM to GM.", advice="Copy through UB.")
         if self.src.dtype is not self.dst.dtype:
             problem = "{instruction} never converts, but goes from {src} to {dst}."
             yield self.fault("unsupported", problem, advice="Use a Cast.", src=self.src.dtype, dst=self.dst.dtype)
         dtype = self.dst.dtype
-        if self.atomic and (dtype.part or dtype.bits == 4 or self.burst_bytes % dtype.sizeof()):
+        if refused := list(atomic_faults(chip, self.atomic, dtype)):
+            yield refused[0].at(self.where)
+        elif self.atomic and (dtype.part or dtype.bits == 4 or self.burst_bytes % dtype.sizeof()):
             problem = (
                 "An atomic {instruction} takes whole real elements of 8 bits or more, which these {dtype} are not."
             )
@@ -266,7 +284,7 @@ class CopyPad(Copy, frozen=True):
             yield self.fault("unsupported", "DataCopyPad goes between GM and UB.", advice="Use DataCopy within UB.")
         if self.compact and not chip.extended_copy_pad:
             yield self.fault("unsupported", "{chip} has no compact mode.", advice="Leave it out.", chip=chip.name)
-        yield from self._operand_faults()
+        yield from self._operand_faults(chip)
         yield from self._range_faults(("length", self.length, 0, 2**21 - 1))
         if self.length % dtype.sizeof():
             problem = "DataCopyPad's length is in bytes, and {length:,} is no whole number of {dtype} elements."

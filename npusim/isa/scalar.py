@@ -9,7 +9,7 @@ from npusim.errors import Finding
 from npusim.isa.instruction import Core, Instruction
 from npusim.isa.operands import Access, Operand, spans_of
 from npusim.numerics import Array, decode, encode_scalar
-from npusim.numerics.formats import float16
+from npusim.numerics.formats import float16, int32
 
 
 class _Scalar(Instruction, frozen=True):
@@ -39,6 +39,11 @@ class SetDeqScale(_Scalar, frozen=True):
     """Sets the float16 factor of the Cast from int32 to float16."""
 
     scale: float
+
+    def faults(self, chip: Chip) -> Iterator[Finding]:
+        if chip.cast_routine(int32, float16) != "dequantise":
+            advice = "Leave this out, and multiply after the Cast."
+            yield self.fault("unsupported", "{chip} has no deq scale to set.", advice=advice, chip=chip.name)
 
     def execute(self, core: Core) -> None:
         core.deq_scale = float(decode(encode_scalar(self.scale, float16), float16)[0])

@@ -169,7 +169,7 @@ class CopyView(Copy, frozen=True):
             shadow.view(self.dst)[: self.length] = 0
 
     def faults(self, chip: Chip) -> Iterator[Finding]:
-        yield from self._operand_faults()
+        yield from self._operand_faults(chip)
         if not self.is_tile or self.length > chip.ub_bytes:
             message = "CopyView needs a stride for each axis, no empty axis, and the tile's size in UB as its length."
             yield self.fault("unsupported", message)

@@ -13,6 +13,13 @@ _CONTROL_BITS = {
     59: ("integers", 0),
     60: ("per_instruction", 0),
 }
+# Each SaturationMode: its field, and the field's value that saturates.
+_SATURATION_MODES = {
+    "FLOAT": ("floats", True),
+    "FLOAT8": ("keep_nan", False),
+    "INT": ("arithmetic", True),
+    "CAST": ("integers", True),
+}
 
 
 def _fields(start_bit: int, end_bit: int) -> list[tuple[str, int]]:
@@ -23,8 +30,27 @@ def _fields(start_bit: int, end_bit: int) -> list[tuple[str, int]]:
 
 
 def set_control_bits(block: Block, start_bit: int, end_bit: int, value: int, where: Location) -> None:
-    for place, (field, on) in enumerate(_fields(start_bit, end_bit)):
-        block.issue(SetControl(field, value >> place & 1 == on, where=where))
+    if not block.chip.extended_control and (start_bit, end_bit) != (48, 48):
+        problem = "The vendor's header for {chip} lets {set_ctrl_spr} write no bit but 48."
+        advice = "Use {set_saturation_flag}." if block.chip.switchable_saturation else "This chip always saturates."
+        block.report("unsupported", problem, where, advice=advice, chip=block.chip.name)
+    elif start_bit <= 59 < end_bit:
+        problem = "The vendor's header refuses to write bits 59 and 60 in one {set_ctrl_spr}."
+        block.report("unsupported", problem, where, advice="Make a call for each.")
+    else:
+        for place, (field, on) in enumerate(_fields(start_bit, end_bit)):
+            block.issue(SetControl(field, value >> place & 1 == on, where=where))
+
+
+def set_saturation_flag(block: Block, mode: str, saturates: bool, where: Location) -> None:
+    """`mode` is the name of a SaturationMode."""
+    field, on = _SATURATION_MODES[mode]
+    block.issue(SetControl(field, saturates == on, where=where))
+
+
+def saturation_flag(block: Block, mode: str, where: Location) -> bool:
+    field, on = _SATURATION_MODES[mode]
+    return getattr(block.core.control, field) == on
 
 
 def control_bits(block: Block, start_bit: int, end_bit: int) -> int:

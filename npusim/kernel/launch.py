@@ -1,6 +1,7 @@
 """One launch of a user's kernel: its blocks run, then their instructions are checked and timed as a program."""
 
 from collections.abc import Callable
+from functools import partial
 
 from npusim.errors import Location, ProgramError
 from npusim.isa import Instruction
@@ -13,6 +14,7 @@ from npusim.kernel.signals import Signals
 from npusim.kernel.turns import Turns
 from npusim.machine import Machine
 from npusim.numerics import Array
+from npusim.operators.advice import with_chain
 from npusim.program import Group, Program
 from npusim.program.program import MOST_BLOCKS
 from npusim.program.rolling import rolled_groups
@@ -36,6 +38,7 @@ class Launch:
         device.check_fits(sum(tensor.nbytes for tensor in memory.tensors))
         self._name, self._blocks, self._device, self._memory, self._where = name, blocks, device, memory, where
         self._machine = Machine(device.chip, memory.bytes, device.ledger())
+        self._machine.ledger.advise = partial(with_chain, device.chip)
         self._shared = Shared(blocks, options, BufferNames(memory.bytes), FlagPlacer(device.chip), Signals())
         self._bodies: dict[int, tuple[Instruction, ...]] = {}
 

@@ -22,6 +22,8 @@ class Registers:
         self.mask_set_at: Location | None = None
         self.pad_value: complex | None = None
         self.atomic: Atomic = None
+        self.atomic_type: DType | None = None  # None stands for the tensor's
+        self.atomic_type_set_at: Location | None = None
 
     def set_counter_mode(self, where: Location) -> None:
         """From here on a mask counts all the elements, and the repeat count is ignored."""

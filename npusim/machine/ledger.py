@@ -1,6 +1,6 @@
 """Collects a launch's findings: one for each fault, however often it recurs."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from npusim.errors import ERROR_KINDS, WARNING_KINDS, Finding, ProgramError, unknown_name
@@ -16,6 +16,7 @@ class Ledger:
         for kind in self.allow.difference(ERROR_KINDS, WARNING_KINDS):
             raise unknown_name("kind of finding", kind, ERROR_KINDS + WARNING_KINDS)
         self.strict = strict
+        self.advise: Callable[[Finding], Finding] = lambda finding: finding  # adds what only a higher layer knows
         self.failed = False  # by an error in its own right, not by a warning under `strict`
         self._steps_left = _STEPS_PAST_AN_ERROR
         self._first: dict[object, Finding] = {}
@@ -28,7 +29,7 @@ class Ledger:
         self.failed |= is_error and finding.severity == "error"
         key = finding.identity
         if key not in self._first:
-            self._first[key] = replace(finding, severity="error" if is_error else "warning")
+            self._first[key] = replace(self.advise(finding), severity="error" if is_error else "warning")
         self._counts[key] = self._counts.get(key, 0) + finding.count
         return is_error
 

@@ -43,7 +43,7 @@ class Step(NamedTuple):
             case "cvt" | "emul":
                 return convert_codes(codes, src, dst, effective_mode(self.mode, src, dst), saturate)
             case "cpu":  # it knows nothing of the vector unit's flags
-                return convert_codes(codes, src, dst, effective_mode(self.mode, src, dst), dst.is_integer)
+                return routines.on_cpu(codes, src, dst, effective_mode(self.mode, src, dst))
             case "soft":
                 return routines.software(codes, src, dst, effective_mode(self.mode, src, dst))
             case "deq":

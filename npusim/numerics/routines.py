@@ -4,8 +4,9 @@ import numpy as np
 
 from npusim.numerics.arithmetic import round_to_integral
 from npusim.numerics.conversion import convert_codes
-from npusim.numerics.formats import Array, DType, float16, float32, float64, int32
+from npusim.numerics.formats import Array, DType, bfloat16, float16, float32, float64, int32
 from npusim.numerics.modes import effective_mode
+from npusim.numerics.rounding import decode
 
 _SOFTWARE_NAN = {32: 0x7F800001, 16: 0x7F81}
 
@@ -24,6 +25,9 @@ def cast_instruction(
             return software(codes, src, dst, mode)
         case "through-float32":
             return convert_codes(convert_codes(codes, src, float32, mode), float32, dst, mode, saturate)
+        case "nan-gives-largest":
+            result = convert_codes(codes, src, dst, mode, saturate)
+            return np.where(np.isnan(decode(codes, src)), dst.storage.type(dst.max_code), result)
         case "never-saturates" | "always-saturates":
             saturate = routine == "always-saturates"
     return convert_codes(codes, src, dst, mode, saturate)
@@ -35,6 +39,14 @@ def dequantise(codes: Array, scale: float, saturate: bool) -> Array:
     with np.errstate(all="ignore"):
         values = values * np.float32(2.0**-17) * np.float32(scale) * np.float32(2.0**17)
     return convert_codes(values.view(np.uint32), float32, float16, "rint", saturate)
+
+
+def on_cpu(codes: Array, src: DType, dst: DType, mode: str) -> Array:
+    """The AI CPU's conversion. Its bfloat16 NaN is the usual quiet one, with the input's sign."""
+    result = convert_codes(codes, src, dst, mode, dst.is_integer)
+    if (src, dst) == (float32, bfloat16):
+        return np.where(np.isnan(decode(codes, src)), (codes >> 16 & 0x8000 | 0x7FC0).astype(np.uint16), result)
+    return result
 
 
 def software(codes: Array, src: DType, dst: DType, mode: str) -> Array:

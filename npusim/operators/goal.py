@@ -16,15 +16,19 @@ _LEAST_HARM = 0.2  # of a wrong result, however near; one that is wholly wrong d
 class Goal:
     """What `convert` gives for a pair, mode and saturation setting."""
 
-    def __init__(self, src: DType, dst: DType, mode: str | None, saturate: bool | None) -> None:
+    def __init__(
+        self, src: DType, dst: DType, mode: str | None, saturate: bool | None, judges_nan: bool = True
+    ) -> None:
+        self._judges_nan = judges_nan
         self.src, self.dst, self.asked_mode = src, dst, mode
         self.mode = effective_mode(mode, src, dst)
         self.saturation = Saturation.of(saturate)
         self.saturate = self.saturation.governing(dst)
 
-    @property
+    @cached_property
     def inputs(self) -> Array:
-        return probes(self.src, self.dst)
+        inputs = probes(self.src, self.dst)
+        return inputs if self._judges_nan else np.where(np.isnan(decode(inputs, self.src)), 0, inputs)
 
     @cached_property
     def wanted(self) -> Array:

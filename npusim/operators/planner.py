@@ -20,7 +20,9 @@ def vector_plan(chip: Chip, src: DType, dst: DType, mode: str | None = None, sat
         effective_mode(mode, src, dst)
     except UsageError as error:  # hybrid, on a pair that no chip rounds so
         raise refusal("unsupported", str(error)) from None
-    goal = Goal(src, dst, mode, saturate)
+    # What such a chip makes of NaN is its own rule, which no chain could undo.
+    has_nan_rule = "nan-gives-largest" in chip.cast_routines.get(src.name, {}).values()
+    goal = Goal(src, dst, mode, saturate, judges_nan=not has_nan_rule)
     if src is dst and (mode in (None, "none") or not chip.cast_modes(src, dst)):
         return Plan("aicore", (Link((Step("copy", src, dst),), chip.default_saturation),))
     if dst not in reachable(chip, src):

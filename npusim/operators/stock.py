@@ -8,6 +8,7 @@ from npusim.chips import Chip, products_where
 from npusim.errors import Finding, refusal
 from npusim.isa.instruction import offered_by
 from npusim.numerics import DType, TypedArray, decode
+from npusim.numerics.chains import Step
 from npusim.numerics.formats import int4
 from npusim.operators.links import Link, Plan
 from npusim.operators.search import reachable
@@ -20,7 +21,13 @@ def stock_plan(chip: Chip, src: DType, dst: DType) -> Plan:
     if route is None:
         raise refusal("unsupported", stock_refusal(chip, src, dst))
     passes = route.passes if chip.vector_registers else tuple((step,) for step in route.steps)
-    return Plan(route.engine, tuple(Link(steps, chip.default_saturation) for steps in passes))
+    return Plan(route.engine, tuple(_link(chip, steps) for steps in passes))
+
+
+def _link(chip: Chip, steps: tuple[Step, ...]) -> Link:
+    is_one_cast = len(steps) == 1 and steps[0].op == "cvt"
+    routine = chip.cast_routine(steps[0].src, steps[0].dst) if is_one_cast else None
+    return Link(steps, chip.default_saturation, routine)
 
 
 def stock_refusal(chip: Chip, src: DType, dst: DType) -> str:
@@ -38,7 +45,8 @@ def stock_refusal(chip: Chip, src: DType, dst: DType) -> str:
         way_out = 'Use Cast instructions instead, with --api vector (api="vector").'
     else:
         way_out = "The host can convert instead (npusim.convert)."
-    return f"aclnnCast on {chip.name} {cause}, and returns 161002. {others} {way_out}"
+    reports = [chip.aclnn.reports[name] for name in dict.fromkeys([src.name, dst.name]) if name in chip.aclnn.reports]
+    return " ".join([f"aclnnCast on {chip.name} {cause}, and returns 161002.", *reports, others, way_out])
 
 
 def shape_findings(dst: DType, shape: tuple[int, ...]) -> Iterator[Finding]:

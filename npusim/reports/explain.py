@@ -13,7 +13,14 @@ from npusim.studies.explain.rules import Rule, modes_of, rounding
 from npusim.studies.explain.search import Comparison, Explanation, Fit
 from npusim.studies.explain.value import ValueTable
 
-_KINDS = {"convert": "one rounding", "aclnn": "aclnnCast", "vector": "Cast", "two steps": "two steps"}
+_KINDS = {
+    "convert": "one rounding",
+    "aclnn": "aclnnCast",
+    "vector": "Cast",
+    "two steps": "two steps",
+    "formula": "a hand-written formula",
+    "special values": "one rounding",
+}
 
 
 def _overflow(saturate: bool | None, dst: DType) -> str:
@@ -31,7 +38,7 @@ def explanation_report(explanation: Explanation) -> Group:
     answers = [(name.capitalize(), _answer(fit, explanation)) for name, fit in fits.items()]
     parts: list[RenderableType] = [
         Text(f"{src} to {dst}, {counted(explanation.elements, 'element')}", "bold"),
-        labelled([*answers, ("Clue", explanation.clue)]),
+        labelled([*answers, *_settings(explanation), ("Clue", explanation.clue)]),
     ]
     for comparison in explanation.comparisons:
         parts += ["", *_comparison(comparison, explanation)]
@@ -43,6 +50,15 @@ def explanation_report(explanation: Explanation) -> Group:
     return Group(*parts)
 
 
+def _settings(fit: Fit) -> Iterator[tuple[str, str]]:
+    if fit.exact and (chips := fit.needing_a_setting("aclnn")):
+        how = "only in the device's saturation mode (aclrtSetDeviceSatMode), not in its default overflow mode, INF_NAN"
+        yield "Setting", f"On {', '.join(chips)}, aclnnCast gives this {how}."
+    if fit.exact and (chips := fit.needing_a_setting("vector")):
+        how = "only in the other overflow mode than its default (SetSaturationFlag)"
+        yield "Setting", f"On {', '.join(chips)}, Cast gives this {how}."
+
+
 def _answer(fit: Fit, explanation: Explanation) -> str:
     """The simplest of the rules, in words."""
     if fit.mismatches == explanation.elements:
@@ -52,7 +68,7 @@ def _answer(fit: Fit, explanation: Explanation) -> str:
         rule = "any mode" if modes == "any" else f"the mode {' or '.join(modes.split())}"
     else:
         rule = f"{kind}, {chain}" if not chips else f"{kind} on {', '.join(chips.split())}"
-        if chips and modes not in ("", "any"):
+        if (chips or fit.rules[0].kind == "special values") and modes not in ("", "any"):
             rule += f", in the mode {' or '.join(modes.split())}"
     if overflow not in ("", "either"):
         rule += f", where overflow goes {overflow}" if overflow.startswith("to ") else f", where overflow {overflow}"

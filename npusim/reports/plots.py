@@ -6,6 +6,7 @@ from pathlib import Path
 from textwrap import fill, shorten
 from typing import TYPE_CHECKING, Any
 
+from npusim.chips.multiples import as_multiple
 from npusim.errors import UsageError
 from npusim.files import parse_shape, replacing
 from npusim.files.disk import PathLike
@@ -13,7 +14,7 @@ from npusim.reports.sweep import compares_sizes, full_scale, limit_text, point_t
 from npusim.reports.text import microseconds, printable
 from npusim.studies.sweep import Sweep
 from npusim.studies.sweep.points import Row
-from npusim.studies.sweep.values import as_multiple, size_label
+from npusim.studies.sweep.values import size_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,7 +12,7 @@ from npusim.runtime import Result, Scaling, Tiling
 from npusim.studies.overflow import OtherWay
 
 _BOTTLENECKS = {
-    "launch": "launch: starting the cores takes longer than the work",
+    "launch": "launch: starting the cores takes longer than any one pipe's work",
     "memory": "memory: the cores share the bandwidth of {limit}",
     "scalar": "scalar: issuing the instructions",
     "vector": "vector: the arithmetic",
@@ -78,6 +78,8 @@ def _other_way_text(other: OtherWay) -> str:
 def tiling_text(tiling: Tiling) -> str:
     tiles = f"{counted(tiling.tiles, 'tile')} of up to {counted(min(tiling.tile, tiling.core_elements), 'element')}"
     buffers = counted(tiling.buffers, "buffer")
+    if tiling.tile > tiling.core_elements:  # it is the buffers that take UB, however little they are given
+        buffers += f" sized for {tiling.tile:,}"
     return f"{counted(tiling.cores, 'core')} x {tiles}, {buffers}, {byte_size(tiling.ub_bytes)} of UB"
 
 

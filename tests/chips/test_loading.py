@@ -144,3 +144,10 @@ def test_register_based_sets_the_capabilities_that_it_stands_for(base, value, li
 def test_a_capability_of_its_own_wins_over_register_based():
     chip = load_chip("atlas-a2", {"mutex_queues": False, "register_based": True})
     assert chip.vector_registers and not chip.mutex_queues
+
+
+def test_a_multiple_of_the_chips_own_figure():
+    usual = load_chip("atlas-a2")
+    chip = load_chip("atlas-a2", {"memory_gbs": "2x", "cores": "x0.5"})
+    assert (chip.memory_gbs, chip.cores) == (2 * usual.memory_gbs, usual.cores // 2)
+    assert chip.overrides == {"memory_gbs": chip.memory_gbs, "cores": chip.cores}

@@ -39,7 +39,7 @@ HardEvent = Enum(
 )
 MaskMode = Enum("MaskMode", "NORMAL COUNTER", start=0)
 CacheMode = Enum("CacheMode", "CACHE_MODE_DISABLE CACHE_MODE_NORMAL CACHE_MODE_LAST CACHE_MODE_PERSISTENT", start=0)
-SaturationMode = Enum("SaturationMode", "FLOAT CAST", start=0)
+SaturationMode = Enum("SaturationMode", "FLOAT CAST FLOAT8 INT", start=0)
 PaddingMode = Enum("PaddingMode", "Normal Compact", start=0)
 
 MASK_PLACEHOLDER = 0  # the mask to pass with is_set_mask=False

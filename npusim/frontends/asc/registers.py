@@ -3,11 +3,13 @@
 from typing import Any
 
 from npusim.frontends.asc.enums import MaskMode, SaturationMode, expect
-from npusim.isa import SetControl, SetDeqScale
+from npusim.isa import SetDeqScale
+from npusim.isa.copies import Atomic
 from npusim.jit.block import current_block
 from npusim.jit.scalars import PlainValue, checked_number, converted, number_of, whole
 from npusim.jit.source import caller
-from npusim.kernel import control
+from npusim.jit.types import data_type
+from npusim.kernel import control, copies
 from npusim.kernel.errors import KernelTypeError
 from npusim.numerics import DType
 from npusim.numerics.formats import float16, int64
@@ -57,14 +59,13 @@ def set_deq_scale(scale: Any) -> None:
 
 
 def set_saturation_flag(mode: Any = None, enable: Any = None) -> None:
-    """`(SaturationMode.FLOAT or CAST, enable)`, in either order. Without a mode it sets both flags."""
+    """`(mode, enable)`, in either order. Without a mode it sets FLOAT and CAST."""
     if not isinstance(mode, SaturationMode) and mode is not None:
         mode, enable = enable, mode
     if number_of(enable) is None or not isinstance(mode, SaturationMode | None):
-        raise KernelTypeError("set_saturation_flag takes SaturationMode.FLOAT or CAST, and True or False.")
-    for kind, field in ((SaturationMode.FLOAT, "floats"), (SaturationMode.CAST, "integers")):
-        if mode in (kind, None):
-            current_block().issue(SetControl(field, bool(enable), where=caller()))
+        raise KernelTypeError("set_saturation_flag takes a SaturationMode, and True or False.")
+    for name in [mode.name] if mode else ["FLOAT", "CAST"]:
+        control.set_saturation_flag(current_block(), name, bool(enable), caller())
 
 
 def set_ctrl_spr(start_bit: Any, end_bit: Any, value: Any) -> None:
@@ -88,17 +89,26 @@ def set_pad_value(padding_value: Any, pos: Any = None) -> None:
 
 
 def set_atomic_add(dtype: DType | None = None) -> None:
-    """Later stores add to what GM holds."""
-    current_block().registers.atomic = "add"
+    """Later stores add to what GM holds, computing in `dtype`. Without one they compute in the tensor's type."""
+    _set_atomic("add", dtype)
 
 
 def set_atomic_max(dtype: DType | None = None) -> None:
-    current_block().registers.atomic = "max"
+    _set_atomic("max", dtype)
 
 
 def set_atomic_min(dtype: DType | None = None) -> None:
-    current_block().registers.atomic = "min"
+    _set_atomic("min", dtype)
 
 
 def set_atomic_none() -> None:
-    current_block().registers.atomic = None
+    _set_atomic(None, None)
+
+
+def set_atomic_type(dtype: DType) -> None:
+    """The type in which later atomic stores compute."""
+    copies.set_atomic_type(current_block(), data_type(dtype), caller())
+
+
+def _set_atomic(atomic: Atomic, dtype: DType | None) -> None:
+    copies.set_atomic(current_block(), atomic, None if dtype is None else data_type(dtype), caller())

@@ -7,7 +7,14 @@ import numpy as np
 
 from npusim.chips import Chip
 from npusim.errors import Finding
-from npusim.isa.casts import apply_steps, cast_refusal, conversion_cost, register_step_cycles, step_cycles
+from npusim.isa.casts import (
+    apply_steps,
+    cast_refusal,
+    conversion_cost,
+    missing_type_faults,
+    register_step_cycles,
+    step_cycles,
+)
 from npusim.isa.costs import streaming_cycles
 from npusim.isa.lanes import Repeats, per_repeat
 from npusim.isa.row import Choice, Context, Cost, Form, Option, Role, Row
@@ -96,7 +103,7 @@ ROWS = (
         roles=_CONVERTING,
         options=(Option("steps", tuple[Step, ...]),),
         function=_routine,
-        checks=(),
+        checks=(lambda form, chip: missing_type_faults(chip, form.options["steps"]),),
         cost=_routine_cost,
     ),
 )

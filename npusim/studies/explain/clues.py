@@ -22,6 +22,7 @@ def _clues(source: TypedArray, dump: TypedArray, expected: Array, wrong: Array) 
             "The output is all zeros, as if nothing wrote it. A Cast in a mode that its pair lacks does that without "
             f"an error: see `npusim check {source.dtype} {dump.dtype} --api vector`."
         )
+    yield from _unconverted(source, dump, wrong)
     if wrong.size >= 0.9 * span and span < 0.9 * outputs.size:
         yield (
             f"The wrong elements lie together, at flat indices {wrong[0]:,} to {wrong[-1]:,}. That points to a copy, "
@@ -38,6 +39,26 @@ def _clues(source: TypedArray, dump: TypedArray, expected: Array, wrong: Array) 
         yield from _scale(np.array([decode(_thinned(codes), dtype) for codes, dtype in columns], np.float64))
     if is_mostly_wrong:
         yield "Most elements are wrong. Check that the files belong together, and what arithmetic came before the cast."
+
+
+def _unconverted(source: TypedArray, dump: TypedArray, wrong: Array) -> Iterator[str]:
+    """A Cast that did not run leaves the input in the output's buffer, perhaps tile by tile or only in some tiles."""
+    size, src, dst = dump.dtype.sizeof(), source.dtype, dump.dtype
+    word = max(src.sizeof(), size, 4)
+    if word > 8 or src is dst:
+        return
+    given, got = (_words(each.to_bytes(), word) for each in (source, dump))
+    suspects = got[np.unique(_thinned(wrong) * dst.bits // 8 // word).clip(max=got.size - 1)] if got.size else got
+    # A wider output may run on past the input's bytes. Zeros agree by chance.
+    if suspects.any() and np.isin(suspects[suspects != 0], given).mean() >= 0.9 * min(1, src.bits / dst.bits):
+        yield (
+            f"The output holds the input's own bytes, unconverted and reinterpreted as {dst}. The Cast did not run, or "
+            f"wrote elsewhere: see `npusim check {src} {dst} --api vector`, and check its count, mask and flags."
+        )
+
+
+def _words(data: Array, size: int) -> Array:
+    return data[: data.size // size * size].view(f"u{size}")
 
 
 def _thinned(array: Array) -> Array:

@@ -1,6 +1,6 @@
 """The ways in which a device may have cast a pair, for `explain` to try."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
@@ -29,14 +29,17 @@ from npusim.operators.stock import stock_plan
 
 @dataclass(frozen=True)
 class Rule:
-    """`kind` is one rounding by `convert`, an api on some `chips`, or two conversions that a kernel might chain."""
+    """`kind` is one rounding by `convert`, an api on some `chips`, two conversions that a kernel might chain, a
+    hand-written formula, or one rounding with another result for NaN.
+    """
 
-    kind: Literal["convert", "aclnn", "vector", "two steps"]
+    kind: Literal["convert", "aclnn", "vector", "two steps", "formula", "special values"]
     mode: str | None
     saturate: bool | None
     chain: tuple[str, ...]
     apply: Callable[[Array], Array] = field(repr=False, compare=False)  # from codes to codes
     chips: tuple[str, ...] = ()
+    is_default: bool = True  # the chips overflow so unless they are set otherwise
 
     def to_dict(self) -> dict[str, Any]:
         names = {"chain": list(self.chain), "chips": list(self.chips)}
@@ -61,15 +64,17 @@ def stock(chip: Chip, src: DType, dst: DType, saturation_mode: bool = False) -> 
     if saturation_mode:
         plan = plan._replace(links=tuple(link._replace(saturation=Saturation.of(True)) for link in plan.links))
     narrow_float = dst.is_float and dst.bits in (8, 16) and plan.engine == "aicore"
-    return _of_plan("aclnn", plan, None, plan.links[0].saturation.floats if narrow_float else None, chip)
+    rule = _of_plan("aclnn", plan, None, plan.links[0].saturation.floats if narrow_float else None, chip)
+    return replace(rule, is_default=not saturation_mode or chip.default_saturation.floats)
 
 
 def vector(chip: Chip, src: DType, dst: DType, mode: str, saturate: bool | None = None) -> Rule | None:
     """The Cast instruction, or the chain that npusim plans in its place."""
     try:
-        return _of_plan("vector", vector_plan(chip, src, dst, mode, saturate), mode, saturate, chip)
+        rule = _of_plan("vector", vector_plan(chip, src, dst, mode, saturate), mode, saturate, chip)
     except NpusimError:
         return None
+    return replace(rule, is_default=saturate in (None, chip.default_saturation.governing(dst)))
 
 
 def _of_plan(kind: Literal["aclnn", "vector"], plan: Plan, mode: str | None, saturate: bool | None, chip: Chip) -> Rule:
@@ -86,13 +91,15 @@ def likely_rules(src: DType, dst: DType, chips: Sequence[Chip]) -> list[Rule]:
     return _merged(rules, src, dst)
 
 
-def unlikely_rules(src: DType, dst: DType, chips: Sequence[Chip], known: Sequence[Rule]) -> list[Rule]:
-    """Chains that behave like none of the `known` rules. Planning them takes time."""
+def unlikely_rules(
+    src: DType, dst: DType, chips: Sequence[Chip], known: Sequence[Rule], others: Iterable[Rule]
+) -> list[Rule]:
+    """Chains, and `others`, that behave like none of the `known` rules. Planning them takes time."""
     planned = [rule for chip in chips for rule in _vector_rules(chip, src, dst, modes_of(src, dst))]
     inputs, rules = probes(src, dst), []
     seen = {rule.apply(inputs).tobytes() for rule in known}
     detours = (rule for family in (_two_steps, _narrow_detours, _widened) for rule in family(src, dst))
-    for rule in (*_merged(planned, src, dst), *detours):
+    for rule in (*_merged(planned, src, dst), *others, *detours):
         if (behaviour := rule.apply(inputs).tobytes()) not in seen:
             seen.add(behaviour)
             rules.append(rule)

@@ -13,6 +13,7 @@ from npusim.numerics import Array, DType, TypedArray, ceil_div, typed
 from npusim.studies.explain.apis import ApiDifference, api_difference
 from npusim.studies.explain.clues import clue
 from npusim.studies.explain.elements import Element, unequal
+from npusim.studies.explain.formulas import hand_written, other_nan_rules
 from npusim.studies.explain.rules import Rule, likely_rules, rounding, unlikely_rules
 from npusim.studies.explain.scaled import ScaledExplanation, explain_scaled
 
@@ -57,6 +58,11 @@ class Fit:
     def exact(self) -> bool:
         return self.mismatches == 0
 
+    def needing_a_setting(self, kind: str) -> list[str]:
+        """The chips on which rules of this kind fit only with another overflow mode than the default."""
+        found = {(chip, rule.is_default): None for rule in self.rules if rule.kind == kind for chip in rule.chips}
+        return [chip for chip, _ in found if (chip, True) not in found]
+
     def to_dict(self) -> dict[str, Any]:
         return {"exact": self.exact, "mismatches": self.mismatches, "rules": [rule.to_dict() for rule in self.rules]}
 
@@ -80,6 +86,7 @@ class Explanation(Fit):
             "comparisons": [comparison.to_dict() for comparison in self.comparisons],
             "reference": self.reference and self.reference.to_dict(),
             "clue": self.clue,
+            "needs_overflow_mode": {kind: self.needing_a_setting(kind) for kind in ("aclnn", "vector")},
             "ways": self.ways and self.ways.to_dict(),
         }
 
@@ -123,6 +130,8 @@ def explain(
     else:
         expectations["the closest rule"] = closest = fit.rules[0].apply(inputs)
         hint = clue(source, dump, closest, unequal(closest, outputs, dst))
+        if others := search.other_products(outputs):
+            hint = f"{', '.join(others)} would give exactly this output. Check which chip made it."
     if wanted is not None:
         expectations["the reference"] = wanted.flat_codes()
     elif fit.exact:
@@ -160,7 +169,14 @@ class _Search:
 
     @cached_property
     def unlikely(self) -> list[Rule]:
-        return unlikely_rules(self.src, self.dst, self.chips, self.likely)
+        others = (*other_nan_rules(self.src, self.dst), *hand_written(self.src, self.dst))
+        return unlikely_rules(self.src, self.dst, self.chips, self.likely, others)
+
+    def other_products(self, outputs: Array) -> list[str]:
+        """Those that were not asked about, and give exactly this output."""
+        others = [chip for chip in chips_to_try(None) if chip.product not in {each.product for each in self.chips}]
+        fit = self._closest(likely_rules(self.src, self.dst, others), outputs, 0) if others else Fit([], 0)
+        return list(dict.fromkeys(chip for rule in fit.rules for chip in rule.chips))
 
     def fit(self, outputs: Array) -> Fit:
         """An unlikely rule counts only if it halves the errors, since one of so many is a little closer by chance."""

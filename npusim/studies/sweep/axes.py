@@ -6,13 +6,14 @@ from collections.abc import Callable, Collection
 from typing import Any, Literal, NamedTuple
 
 from npusim.chips import PARAMETERS, Chip, load_chip, products
+from npusim.chips.multiples import as_multiple, scaled
 from npusim.chips.validation import TABLES
 from npusim.errors import UsageError, unknown_name
 from npusim.files import parse_shape
 from npusim.numerics import parse_mode, parse_type
 from npusim.operators.launch import chosen_api
 from npusim.operators.quantisers.scheme import Scheme, names_a_scheme
-from npusim.studies.sweep.values import as_multiple, as_number, scaled, shape_label
+from npusim.studies.sweep.values import as_number, shape_label
 from npusim.timing import CACHE_STATES
 
 STOCK = "stock"  # leaves a choice to the operator

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from npusim.chips import DEFAULT_CHIP, Chip, load_chip
+from npusim.chips.multiples import as_multiple, scaled
 from npusim.errors import Finding, Location, NpusimError, ProgramError
 from npusim.operators import estimate
 from npusim.runtime import Result
 from npusim.studies.sweep.axes import MEASURES, Target
 from npusim.studies.sweep.traces import TraceFile
-from npusim.studies.sweep.values import as_multiple, scaled
 from npusim.trace import TraceError
 
 Row = dict[str, Any]

@@ -1,4 +1,4 @@
-"""An axis's values as people type them: lists, ranges, and multiples of a chip's own figure."""
+"""An axis's values as people type them: lists and ranges."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,15 +6,13 @@ from fractions import Fraction
 from itertools import count, islice, takewhile
 from typing import Any
 
-from npusim.chips import BLOCK_BYTES, Chip
+from npusim.chips.multiples import DECIMAL
 from npusim.errors import UsageError
 from npusim.files import parse_size
 
 MOST_POINTS = 100_000
 
-_DECIMAL = r"[+-]?(?:\d{1,20}\.?\d{0,20}|\.\d{1,20})(?:e[+-]?\d{1,2})?"
 _RANGE = re.compile(r"([+-]?\.?\d[^:]*?)\s*(?:\.\.|:)\s*([^:]+?)(?:\s*:\s*([x*])?\s*([^:]+?)(x)?)?", re.IGNORECASE)
-_MULTIPLE = re.compile(rf"({_DECIMAL})\s*x|x\s*({_DECIMAL})", re.IGNORECASE)
 _COMMA = re.compile(r",(?![^(\[]*[)\]])")  # but not one inside the brackets of a shape
 
 
@@ -51,7 +49,7 @@ def _expanded(item: str) -> Iterator[Any]:
 
 
 def _exact(text: str) -> Fraction | None:
-    if re.fullmatch(_DECIMAL, text, re.IGNORECASE):
+    if re.fullmatch(DECIMAL, text, re.IGNORECASE):
         return Fraction(text)
     try:
         return Fraction(parse_size(text))
@@ -79,20 +77,3 @@ def size_label(size: int) -> str:
 
 def shape_label(shape: Sequence[int]) -> str:
     return size_label(shape[0]) if len(shape) == 1 else "x".join(map(str, shape)) or "scalar"
-
-
-def as_multiple(value: object) -> float | None:
-    """2.0 for `2x`."""
-    match = _MULTIPLE.fullmatch(value.strip()) if isinstance(value, str) else None
-    return float(match[1] or match[2]) if match else None
-
-
-def scaled(chip: Chip, parameter: str, factor: float) -> int | float:
-    """A multiple of a chip's figure, rounded to what the parameter can hold."""
-    figure = getattr(chip, parameter, None)
-    if isinstance(figure, bool) or not isinstance(figure, int | float):
-        raise UsageError(f"{parameter} is not one of the chip's figures, so it has no multiples. Give its values.")
-    if isinstance(figure, float):
-        return float(f"{figure * factor:.15g}")  # 1.1 times 1800 is 1980, with no stray last digit
-    unit = BLOCK_BYTES if parameter.endswith("_bytes") else 1
-    return round(figure * factor / unit) * unit

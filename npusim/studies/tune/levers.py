@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from npusim.chips import PARAMETERS, Chip, load_chip
 from npusim.chips.latencies import LATENCIES
+from npusim.chips.multiples import scaled
 from npusim.errors import UsageError
-from npusim.studies.sweep.values import scaled
 
 BETTER_BY = 0.1
 _MORE_IS_BETTER = ("GB/s", "MHz", "bytes/cycle")
