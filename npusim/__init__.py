@@ -15,6 +15,7 @@ from npusim.runtime import Result
 if TYPE_CHECKING:
     from npusim.frontends.scripts import run_script, vendor_imports
     from npusim.frontends.trace import run_trace, write_trace
+    from npusim.studies.audit import record_casts
     from npusim.studies.calibrate import calibrate
     from npusim.studies.checkpoint import cast_file
     from npusim.studies.explain import explain
@@ -37,6 +38,7 @@ _LAZY = {
     "compare_schemes": "studies.models.quantize",
     "quantize_model": "studies.models.quantize",
     "explain": "studies.explain",
+    "record_casts": "studies.audit",
     "replay": "studies.replay",
     "run_script": "frontends.scripts",
     "run_trace": "frontends.trace",
@@ -71,6 +73,7 @@ __all__ = [
     "load_chip",
     "quantize",
     "quantize_model",
+    "record_casts",
     "replay",
     "run_script",
     "run_trace",

@@ -31,6 +31,9 @@ class AclnnTables(Struct, frozen=True, eq=False, dict=True, forbid_unknown_field
     cpu_copies: str = ""
     kernel_workspace_bytes: int = 0  # asked for by the kernel, and never touched
     reports: dict[str, str] = {}  # by type that the API page refuses: what cards are reported to do with it
+    # Where torch_npu's operators launch other Casts here than usual: mixed-type-div (it needs none among floats),
+    # scalar-add-widens (16 bits plus a scalar goes through float32) and host-converts-float8 (in any transfer).
+    torch_traits: str = ""
     routes: dict[str, str] = {}
     guarantees: dict[str, tuple[float, float]] = {}  # the inputs for which the vendor promises the right value
 

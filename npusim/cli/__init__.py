@@ -9,7 +9,20 @@ from npusim import __version__
 from npusim.cli.output import INTERRUPTED, report_error, show_json_error, tell
 from npusim.errors import NpusimError, ProgramError
 
-COMMANDS = ("cast", "quantize", "estimate", "run", "check", "chips", "explain", "sweep", "tune", "replay", "calibrate")
+COMMANDS = (
+    "cast",
+    "quantize",
+    "estimate",
+    "run",
+    "audit",
+    "check",
+    "chips",
+    "explain",
+    "sweep",
+    "tune",
+    "replay",
+    "calibrate",
+)
 
 
 class _Commands(click.Group):

@@ -1,6 +1,5 @@
-import os
+import shlex
 import sys
-import traceback
 from contextlib import ExitStack, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from npusim.chips import DEFAULT_CHIP
 from npusim.cli.artefacts import Artefacts, artefact_options, show_findings, tell_written
 from npusim.cli.options import cache_option, chip_options, finding_options, json_option, pairs_option
 from npusim.cli.output import show, show_json, tell
+from npusim.cli.scripts import failure_status
 from npusim.errors import NpusimError, ProgramError, UsageError, unknown_name
 from npusim.files import Entry, write_tensors
 from npusim.reports.launches import kernels_report, launches_dict, merged_findings
@@ -18,7 +18,6 @@ from npusim.runtime import Result
 
 _FOR_TRACES = {"inputs": "--input", "outputs": "--output", "parameters": "--param", "seed": "--seed"}
 _FOR_TRACES["timing_only"] = "--timing-only"
-_STARTERS = f"{Path(__file__).parents[1]}{os.sep}", "<frozen runpy>"
 
 
 @click.command()
@@ -56,6 +55,8 @@ def command(program: str, arguments: tuple[str, ...], as_json: bool, **options: 
         artefacts.write(results)
     elif not status:
         tell(f"{program} launched no kernel, so there is nothing to report.")
+        if Path(program).suffix.lower() == ".py" and sys.modules.get("torch"):
+            tell(f"To see the casts that its PyTorch code would launch, run: npusim audit {shlex.quote(program)}")
     if as_json:
         failure = {"error": f"{program} failed, with status {status}."} if status else {}
         show_json(launches_dict(results, options["chip"] or DEFAULT_CHIP) | failure)
@@ -98,18 +99,5 @@ def _run_script(path: str, arguments: tuple[str, ...], options: dict[str, Any]) 
         raise ProgramError([*error.findings, *merged_findings(finished)]) from None
     except NpusimError:
         raise
-    except SystemExit as stop:
-        if not isinstance(stop.code, int):
-            tell(str(stop.code))
-        return finished, stop.code if isinstance(stop.code, int) else 1
-    except Exception as error:
-        tell(_own_traceback(error))
-        return finished, 2 if isinstance(error, SyntaxError) else 1
-
-
-def _own_traceback(error: Exception) -> str:
-    """As Python would show a script's failure, without the frames that started it or its kernels."""
-    shown = traceback.TracebackException.from_exception(error)
-    own = [place for place, frame in enumerate(shown.stack) if not frame.filename.startswith(_STARTERS)]
-    shown.stack[:] = [shown.stack[place] for place in own] + (shown.stack[own[-1] + 1 :] if own else [])
-    return "".join(shown.format()).rstrip()
+    except (Exception, SystemExit) as error:
+        return finished, failure_status(error)

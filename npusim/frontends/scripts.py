@@ -16,6 +16,7 @@ from typing import Any
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec
 from npusim.files.disk import reading
 from npusim.jit.torch_devices import npu_as_cpu
+from npusim.pytorch.importing import torch_npu_importable
 from npusim.runtime import Device, Result, active_device
 from npusim.runtime.allocations import sharing_allocations
 from npusim.runtime.host import Host, hosts
@@ -45,7 +46,7 @@ class _OtherSubmodules(MetaPathFinder, Loader):
 
 
 def vendor_imports() -> AbstractContextManager[object]:
-    """From now on `import asc`, `asc2` and `asctile` give npusim's. In a `with` statement, only until its end."""
+    """From now on `import asc`, `asc2`, `asctile` and `torch_npu` give npusim's. In a `with`, only until its end."""
     ours = {name: importlib.import_module(f"npusim.frontends.{path}") for name, path in _ALIASES.items()}
     earlier = {name: sys.modules.pop(name) for name in list(sys.modules) if _is_vendors(name)}
     sys.modules.update(ours)
@@ -58,6 +59,7 @@ def vendor_imports() -> AbstractContextManager[object]:
         sys.modules.update(earlier)
 
     (stack := ExitStack()).callback(undo)
+    stack.enter_context(torch_npu_importable())
     return stack
 
 

@@ -5,17 +5,10 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 
-def _on_host(value: Any) -> Any:
-    return "cpu" if isinstance(value, str) and value.partition(":")[0] == "npu" else value
-
-
 def npu_as_cpu() -> AbstractContextManager[Any]:
-    """Within it, torch takes the device name `npu` for the CPU. It does nothing unless torch is imported."""
-    torch = sys.modules.get("torch")
-    if torch is None:
+    """Within it, tensors on the device `npu` live on the CPU. It does nothing unless torch is imported."""
+    if sys.modules.get("torch") is None:
         return nullcontext()
+    from npusim.pytorch.stand_in import npu_stand_in
 
-    def redirect(mode: Any, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
-        return function(*map(_on_host, args), **{name: _on_host(value) for name, value in (kwargs or {}).items()})
-
-    return type("NpuAsCpu", (torch.overrides.TorchFunctionMode,), {"__torch_function__": redirect})()
+    return npu_stand_in
