@@ -133,7 +133,7 @@ def _placed_call(function: Any, run: Any, args: Arguments, kwargs: dict[str, Any
     if named is None:
         target = source
     elif target and not isinstance(named, Tensor):
-        args, kwargs = _with_real_device(function, args, kwargs, inputs)
+        args, kwargs = _with_real_device(function, args, kwargs)
     on_host = [each for each, device in zip(inputs, devices, strict=True) if device is None]
     call.place = _place(source, target, any(each.is_cpu for each in on_host))
     if source and named is None:
@@ -166,11 +166,9 @@ def _place(source: CardDevice | None, target: CardDevice | None, has_host_input:
     return call.place  # within a backward pass, gradients carry no mark
 
 
-def _with_real_device(
-    function: Any, args: Arguments, kwargs: dict[str, Any], inputs: list[Tensor]
-) -> tuple[Arguments, dict[str, Any]]:
+def _with_real_device(function: Any, args: Arguments, kwargs: dict[str, Any]) -> tuple[Arguments, dict[str, Any]]:
     """A meta tensor stays one, since it has no data to move."""
-    real = "meta" if any(each.is_meta for each in inputs) else "cpu"
+    real = "meta" if function is Tensor.to and args[0].is_meta else "cpu"
     if function is Tensor.to and kwargs.get("device") is None:
         return (args[0], real, *args[2:]), kwargs
     return args, kwargs | {"device": real}

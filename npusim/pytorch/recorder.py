@@ -18,7 +18,7 @@ from npusim.pytorch.card import call, card, setting, tensors_in
 from npusim.pytorch.damage import damage_of, not_finite
 from npusim.pytorch.log import Cast, Cause, Condition, Log, Span, Step
 from npusim.pytorch.memory import WORKSPACE, Memory
-from npusim.pytorch.meta import read_as_zeros, run_on_meta
+from npusim.pytorch.meta import involves_meta, run_on_meta
 from npusim.pytorch.promotion import RULES, Inner, Operation, Rule, inner_casts
 from npusim.pytorch.sites import Origin, Sites, is_hidden
 from npusim.pytorch.stand_in import cuda_as_npu, in_every_thread, npu_stand_in
@@ -32,7 +32,7 @@ _PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "convolution"}
 _UNLESS_HOST_CONVERTS = Condition("host-converts-float8", present=False)
 
 NO_DOUBLE = "double() and to(torch.float64) give float32 on a card, and did so here."
-META_READ = "Values that were read from meta tensors were taken to be 0, so the script may have branched otherwise."
+META_READ = "Values that meta tensors do not have were read as 0, so the script may have branched otherwise."
 NO_META_DATA = "Meta tensors have no data to check."
 COMPILED = "torch.compile was skipped. A compiled graph may fuse some of these casts away."
 PRODUCT_OVERFLOW = "A float16 matrix product or convolution overflowed by itself, with no cast involved."
@@ -109,13 +109,12 @@ class Recorder:
         inputs = tensors_in(*args, *kwargs.values())
         if operator is aten._to_copy.default and self._loses_double(args[0], kwargs):
             kwargs = kwargs | {"dtype": torch.float32}
-        if not any(each.is_meta for each in inputs):
-            result = operator(*args, **kwargs)
-        elif (result := read_as_zeros(operator, args, kwargs)) is not None:
-            self.note(META_READ)
-            return result
+        if involves_meta(inputs, kwargs):
+            result, is_guess = run_on_meta(operator, args, kwargs, inputs)
+            if is_guess:
+                self.note(META_READ)
         else:
-            result = run_on_meta(operator, args, kwargs)
+            result = operator(*args, **kwargs)
 
         if operator is aten._to_copy.default:
             self._copy(args[0], result, kwargs.get("non_blocking", False))
@@ -148,8 +147,7 @@ class Recorder:
         is_dense = source.layout == target.layout == torch.strided and not source.is_nested
         if source.dtype != target.dtype and is_dense and target.numel():
             origin = self.sites.origin()
-            is_transfer = origin.place == "transfer" or source.is_cpu != (target.is_cpu or target.is_meta)
-            is_transfer = is_transfer and not source.is_meta
+            is_transfer = origin.place == "transfer" or (source.is_cpu != target.is_cpu and not target.is_meta)
             if not origin.hidden and (non_blocking or not is_transfer):
                 self._conversion(source, target, origin, is_transfer)
                 return

@@ -102,6 +102,15 @@ def test_a_meta_model_has_the_casts_of_a_real_one(casts_of):
     assert casts_of(lambda: step("meta")) == casts_of(lambda: step("cpu")) != []
 
 
+def test_small_integer_tensors_keep_their_values_on_the_meta_device():
+    with npusim.record_casts() as recording:
+        positions = torch.arange(6, device="meta")
+        positions[::2] += torch.tensor([10, 20, 30])
+        assert positions[positions > 4].tolist() == [10, 22, 34, 5] and not recording.notes
+        assert torch.ones(3, device="meta").sum().item() == 0
+    assert ["read as 0" in note for note in recording.notes] == [True]
+
+
 def test_data_is_checked_on_request():
     x = torch.tensor([1.0, 7e4, -7e4, 1e-9, 0.0, float("nan")])
     with npusim.record_casts(check_data=True) as recording:
