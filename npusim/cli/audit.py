@@ -73,7 +73,7 @@ def command(
     else:
         if failure:
             tell(failure)
-        show(audit_report(recording, audits, top))
+        show(audit_report(recording, audits, top, is_complete=not failure))
     is_refused = bool(names) and not all(audit.runs for audit in audits)
     click.get_current_context().exit(status or int(is_refused))
 

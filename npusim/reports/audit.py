@@ -78,20 +78,21 @@ def _modules(group: Group) -> str:
     return f"{first} and {len(others)} more" if others else first
 
 
-def verdict(audit: ChipAudit) -> str:
+def verdict(audit: ChipAudit, is_complete: bool) -> str:
     if not audit.runs:
         return "does not run"
-    return "runs, partly on the AI CPU" if audit.on_aicpu else "runs"
+    runs = "runs" if is_complete else "runs so far"
+    return f"{runs}, partly on the AI CPU" if audit.on_aicpu else runs
 
 
-def verdicts(audits: Sequence[ChipAudit]) -> Section:
+def verdicts(audits: Sequence[ChipAudit], is_complete: bool) -> Section:
     rows = []
     for audit in audits:
         counts = [f"{count:,}" for count in (audit.count, audit.on_aicpu, audit.unsupported)]
         time = microseconds(audit.time_us) if audit.count > audit.unsupported or audit.runs else "-"
         if not audit.runs and audit.time_us:
             time = f"the rest: {time}"
-        rows.append(Row([audit.chip.name, verdict(audit), *counts, time]))
+        rows.append(Row([audit.chip.name, verdict(audit, is_complete), *counts, time]))
     return Section("", ["<Chip", "Verdict", ">Casts", ">On AI CPU", ">Unsupported", ">Time"], rows)
 
 
@@ -177,8 +178,8 @@ def data_verdict(recording: Recording, audits: Sequence[ChipAudit]) -> str:
     return "No cast overflowed, made a NaN or flushed a value to zero."
 
 
-def audit_report(recording: Recording, audits: Sequence[ChipAudit], most_rows: int) -> Lines:
-    parts: list[RenderableType] = [_grid(verdicts(audits), len(audits))]
+def audit_report(recording: Recording, audits: Sequence[ChipAudit], most_rows: int, is_complete: bool) -> Lines:
+    parts: list[RenderableType] = [_grid(verdicts(audits, is_complete), len(audits))]
     if text := data_verdict(recording, audits):
         parts += ["", text]
     for section in sections(audits):

@@ -155,7 +155,7 @@ def test_json_is_all_that_goes_to_standard_output(audit):
 def test_a_script_that_fails_shows_its_traceback_and_its_casts_so_far(audit):
     done = audit("torch.ones(8).half()\ntorch.ones(2) @ torch.ones(3)", "--chip", "a2")
     assert done.exit_code == 1 and 'File "model.py", line 3' in done.stderr and "RuntimeError" in done.stderr
-    assert "npusim/" not in done.stderr and "float32 to float16" in done.stdout
+    assert "npusim/" not in done.stderr and "float32 to float16" in done.stdout and "runs so far" in done.stdout
     assert "error" in json.loads(audit("raise SystemExit(3)", "--json").stdout)
 
 

@@ -18,7 +18,7 @@ def write_audit_html(
 ) -> None:
     linecache.checkcache()
     body = [tag("p.error", failure)] if failure else []
-    body.append(_table(verdicts(audits)))
+    body.append(_table(verdicts(audits, is_complete=not failure)))
     if text := data_verdict(recording, audits):
         body.append(tag("p", text))
     body += map(note, footnotes(recording))
