@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import checkpoints, conversion, scaling, speed, sweeps, user_kernels
+from benchmarks import audits, checkpoints, conversion, scaling, speed, sweeps, user_kernels
 from benchmarks.markdown import DOCS, table, verdict
 from npusim.files import write_text
 
@@ -71,6 +71,7 @@ def _sweeps() -> list[str]:
 
 SECTIONS = {
     "checkpoints": ("Checkpoints", checkpoints.section),
+    "audits": ("Audits", audits.section),
     "kernels": ("Kernels", user_kernels.section),
     "conversion": ("Converting", _conversion),
     "speed": ("Casts and estimates", _speed),

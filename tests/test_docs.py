@@ -47,6 +47,8 @@ def run_command(cli, line):
 
 @each_page
 def test_the_examples_run_as_shown(page, cli, folder):
+    if re.search(r"^import torch$", page.read_text(encoding="utf-8"), re.MULTILINE):
+        pytest.importorskip("torch")
     namespace = {"__name__": "__main__"}
     for number, (file, language, text) in enumerate(BLOCK.findall(page.read_text(encoding="utf-8"))):
         if file:

@@ -13,7 +13,7 @@ from npusim.errors import NpusimError, ProgramError, UsageError, unknown_name
 from npusim.files import parse_shape
 from npusim.isa.casts import cast_refusal
 from npusim.numerics import MODES, TYPES, DType, parse_mode, parse_type
-from npusim.numerics.formats import int4
+from npusim.numerics.formats import float64, int4
 from npusim.operators.links import Plan
 from npusim.operators.planner import vector_plan
 from npusim.operators.quantisers.plan import plan_scaled
@@ -178,6 +178,11 @@ def _aclnn(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
     conditions = ["The input must be contiguous."] if needs_contiguous_input(src, dst) else []
     if dst is int4:
         conditions.append("So must the output, and the last axis must be even.")
+    if dst is float64 and src is not dst:
+        conditions.append(
+            "In PyTorch, tensor.double() and tensor.to(torch.float64) give float32 instead. "
+            "Only the forms that also name a device run this cast."
+        )
     return _stock("aclnnCast", chip, src, dst, call, conditions)
 
 

@@ -18,3 +18,8 @@ def test_the_extra_is_named(cli, monkeypatch):
 def test_a_missing_script_is_named(cli):
     done = cli("audit", "absent.py")
     assert done.exit_code == 2 and "absent.py" in done.stderr
+
+
+def test_check_says_that_pytorch_does_not_ask_for_float64():
+    assert "give float32 instead" in npusim.check("float32", "float64").reason
+    assert "PyTorch" not in npusim.check("float64", "float32").reason

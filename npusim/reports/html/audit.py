@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element
 
 from npusim.files.disk import PathLike
 from npusim.reports.audit import Row, Section, data_verdict, footnotes, sections, verdicts
+from npusim.reports.html.document import write_page
 from npusim.reports.html.markup import Child, note, table, tag
-from npusim.reports.html.page import write_page
 from npusim.studies.audit import ChipAudit, Recording
 
 _MOST_ROWS = 100
