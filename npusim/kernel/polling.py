@@ -14,6 +14,7 @@ are taken out again.
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -198,7 +199,9 @@ class Polling:
         chip, ledger = self._core.chip, self._core.ledger
         problem = "This loop has read the same value from {memory} {reads:,} times, and no other core can change it."
         advice = "Check that another block stores there, or wait with {sync_all}."
-        facts: dict[str, object] = {"memory": instruction.element.memory.name, "reads": load.unchanged}
+        copied = (each.src for each in self._loads if isinstance(each, Copy) and each.src.in_gm)
+        polled = instruction.element if instruction.element.in_gm else next(copied, instruction.element)
+        facts: dict[str, Any] = {"memory": polled.memory.name, "reads": load.unchanged}
         if self._turns.has_unstarted_blocks:
             advice = "{chip} runs only {cores} blocks at a time, so the later ones never start. Launch at most {cores}."
             facts |= {"chip": chip.name, "cores": chip.cores}
@@ -208,10 +211,14 @@ class Polling:
 
     def _leave_out_repeats(self, positions: list[int]) -> None:
         """How often a poll failed is an accident of the turns, so iterations that only repeat one are not kept."""
-        iterations = [(range(start, stop), self._instructions[start:stop]) for start, stop in pairwise(positions)]
-        for (_, earlier), (span, later) in pairwise(iterations):
-            if later == earlier and not any(map(_stores_to_gm, later)):
-                self.left_out.update(span)
+        waits = set(self._waits)
+        iterations = [
+            {position: self._instructions[position] for position in range(start, stop) if position not in waits}
+            for start, stop in pairwise(positions)
+        ]
+        for earlier, later in pairwise(iterations):
+            if [*later.values()] == [*earlier.values()] and not any(map(_stores_to_gm, later.values())):
+                self.left_out.update(later)
 
 
 def _stores_to_gm(instruction: Instruction) -> bool:
