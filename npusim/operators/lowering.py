@@ -48,9 +48,9 @@ class Lowering:
         self._gathers = not _is_flat(source)
         self._scatters = not self._can_write_directly(out, out_storage)
         count = out.layout.size
-        self._gathered_bytes = _slot(source.dtype.nbytes(count) * self._gathers)
-        self._converted_bytes = _slot(out.dtype.nbytes(count) * (self._scatters and self._converts))
-        kernel_bytes = chip.aclnn.kernel_workspace_bytes * (self._converts and self.plan.engine == "aicore")
+        self._gathered_bytes = _slot(source.dtype.nbytes(count)) if self._gathers else 0
+        self._converted_bytes = _slot(out.dtype.nbytes(count)) if self._scatters and self._converts else 0
+        kernel_bytes = chip.aclnn.kernel_workspace_bytes if self._converts and self.plan.engine == "aicore" else 0
         self.workspace_size = self._gathered_bytes + self._converted_bytes + _slot(kernel_bytes)
 
     def _can_write_directly(self, out: View, storage: int) -> bool:

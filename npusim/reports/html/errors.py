@@ -33,7 +33,7 @@ def errors_panel(histogram: ErrorHistogram) -> Element:
     for index, (name, meaning, colour, count) in enumerate(bins):
         has_room = (len(bins) - 1 - index) % math.ceil(48 / step) == 0
         x = PANEL_WIDTH / 2 + step * (index - (len(bins) - 1) / 2)
-        parts += column(x, step - 2, colour, meaning, count, name * has_room)
+        parts += column(x, step - 2, colour, meaning, count, name if has_room else "")
     parts += column(PANEL_WIDTH - 28, 24, "memory", "changed to or from inf or NaN", histogram.not_finite, "inf, NaN")
     text = f"Relative errors of {counted(total, 'element')}. A bar runs from its label to twice that."
     return panel("Error histogram", svg(PANEL_WIDTH, _BOTTOM + 20, "Elements by relative error", *parts), note(text))
