@@ -39,6 +39,11 @@ class Core(Protocol):
     chip: Chip
     control: Control
     deq_scale: float | None
+    special: dict[str, Any]  # the special registers that rows set, by name; in a shadow, whether each is initialised
+
+    @property
+    def real(self) -> "Core":
+        """The core that a shadow stands for."""
 
     def view(self, operand: Operand) -> Array:
         """The bytes from the operand's address on."""

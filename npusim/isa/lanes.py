@@ -160,24 +160,24 @@ def enabled_in_repeat(mask: int | tuple[int, int], width: int) -> Array:
 def repeat_count(extent: Extent, width: int) -> int:
     if isinstance(extent, int):
         return ceil_div(max(extent, 0), width)
-    return ceil_div(_counter(extent), width) if extent.counter else max(extent.times, 0)
+    return ceil_div(counter_of(extent), width) if extent.counter else max(extent.times, 0)
 
 
-def _counter(repeats: Repeats) -> int:
+def counter_of(repeats: Repeats) -> int:
     return repeats.mask if isinstance(repeats.mask, int) else repeats.mask[0] & 0xFFFFFFFF
 
 
-def wrapped(extent: Extent) -> Extent:
-    """The repeat count is an 8-bit field, and wraps."""
-    if isinstance(extent, Repeats) and not 0 <= extent.times <= MOST_REPEATS:
-        return structs.replace(extent, times=extent.times & MOST_REPEATS)
+def wrapped(extent: Extent, most: int = MOST_REPEATS) -> Extent:
+    """The repeat count is a field of 8 bits, or seldom 16, and wraps."""
+    if isinstance(extent, Repeats) and not 0 <= extent.times <= most:
+        return structs.replace(extent, times=extent.times & most)
     return extent
 
 
 def enabled_lanes(extent: Extent, width: int) -> tuple[Array, Array]:
     """The repeat of each enabled lane, and its place in that repeat, in order of execution."""
     if isinstance(extent, int) or extent.counter:
-        count = extent if isinstance(extent, int) else _counter(extent)
+        count = extent if isinstance(extent, int) else counter_of(extent)
         return np.divmod(np.arange(min(count, MOST_FOLLOWED * width)), width)
     enabled, times = enabled_in_repeat(extent.mask, width), min(max(extent.times, 0), MOST_FOLLOWED)
     return np.repeat(np.arange(times), enabled.size), np.tile(enabled, times)

@@ -1,15 +1,16 @@
 """What makes a form illegal: its types, its alignment, the limits of its fields, and operands that overlap."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import permutations
 
 import numpy as np
 
 from npusim.chips import REPEAT_BYTES, Chip, products_where
 from npusim.errors import Finding
 from npusim.isa.instruction import alignment_faults, elements_per_block, offered_by
-from npusim.isa.lanes import MOST_REPEATS, Extent, Repeats, StridedLanes, enabled_in_repeat
+from npusim.isa.lanes import Extent, Repeats, Stride, StridedLanes, enabled_in_repeat
 from npusim.isa.operands import Operand, round_up
-from npusim.isa.row import Form, Part, each_lane
+from npusim.isa.row import Check, Form, Part, Role, each_lane
 
 
 def listed_types(form: Form, chip: Chip) -> Iterator[Finding]:
@@ -32,6 +33,65 @@ def listed_types(form: Form, chip: Chip) -> Iterator[Finding]:
     elif not chip.computes(key, types, count_form=isinstance(form.extent, int)):
         problem = "{instruction} of {types} has only the count form."
         yield form.fault("unsupported", problem, advice="Pass a count.", types=types)
+
+
+def only_with(quirk: str, what: str) -> Check:
+    """For a form of an instruction that only the chips with this quirk have. `what` names it in the message."""
+
+    def check(form: Form, chip: Chip) -> Iterator[Finding]:
+        if quirk not in form.quirks:
+            advice = offered_by(products_where(lambda other: quirk in other.quirks_of(form.row.key)))
+            problem = "{instruction} on {chip} cannot take {what}."
+            yield form.fault("unsupported", problem, advice=advice, chip=chip.name, what=what)
+
+    return check
+
+
+def type_among(role: Role, *names: str) -> Check:
+    """For an operand that holds bits or offsets rather than numbers."""
+
+    def check(form: Form, chip: Chip) -> Iterator[Finding]:
+        if role in form.given and (dtype := form.given[role].dtype).name not in names:
+            yield form.fault(
+                "unsupported",
+                "{instruction} takes {takes} for its {operand}, not {dtype}.",
+                advice="Reinterpret the tensor.",
+                takes=" or ".join(names),
+                operand=role.name,
+                dtype=dtype,
+            )
+
+    return check
+
+
+def dst_aligned_to(nbytes: Callable[[Form], int]) -> Check:
+    """For a destination that need not start on a block."""
+
+    def check(form: Form, chip: Chip) -> Iterator[Finding]:
+        if (address := form.parts[0].operand.address()) % nbytes(form):
+            problem = "{instruction} starts at UB address {address:,}, which is not a multiple of {nbytes} bytes."
+            yield form.fault("misaligned", problem, address=address, nbytes=nbytes(form))
+
+    return check
+
+
+def no_overlap(form: Form, chip: Chip) -> Iterator[Finding]:
+    """For a row that cannot work in place."""
+    parts = [part for part in form.parts if part.lanes.size and not part.operand.in_gm]
+    for dst, src in permutations(parts, 2):
+        if dst.role.access != "read" and src.role.access == "read" and share_bytes(dst, src):
+            problem = "{instruction} cannot work in place, but its {written} in {dst} overlaps its {read} in {src}."
+            names = {"dst": dst.operand.memory.name, "src": src.operand.memory.name}
+            advice = "Give each a buffer of its own."
+            yield form.fault("overlap", problem, advice=advice, written=dst.role.name, read=src.role.name, **names)
+            return
+
+
+def share_bytes(one: Part, other: Part) -> bool:
+    spans, others = (part.lanes.spans + part.operand.address() for part in (one, other))
+    first_not_below = np.searchsorted(others[:, 1], spans[:, 0], side="right")
+    has_one = first_not_below < len(others)
+    return bool((others[first_not_below[has_one], 0] < spans[has_one, 1]).any())
 
 
 def form_faults(form: Form, chip: Chip) -> Iterator[Finding]:
@@ -67,20 +127,23 @@ def _takes_pairs(extent: Extent) -> bool:
 
 
 def _repeat_faults(form: Form, repeats: Repeats) -> Iterator[Finding]:
-    if not repeats.counter and not 0 <= repeats.times <= MOST_REPEATS:
+    limit = form.row.most_repeats
+    if (form.row.counts_each_repeat or not repeats.counter) and not 0 <= repeats.times <= limit:
+        split = "Split it into {full} x {limit} and {rest} repeats"
         yield form.fault(
             "repeat-limit",
-            "{instruction} asks for {asked:,} repeats, but the field holds 0 to 255, so the device runs {run}.",
-            advice="Split it into {full} x 255 and {rest} repeats, or use the count form.",
+            "{instruction} asks for {asked:,} repeats, but the field holds 0 to {limit}, so the device runs {run}.",
+            advice=f"{split}, or use the count form." if form.row.has_count else f"{split}.",
             asked=repeats.times,
-            run=repeats.times & MOST_REPEATS,
-            full=repeats.times // MOST_REPEATS,
-            rest=repeats.times % MOST_REPEATS,
+            limit=limit,
+            run=repeats.times & limit,
+            full=repeats.times // limit,
+            rest=repeats.times % limit,
         )
-    most_block_stride = 255 if len(repeats.strides) > 2 else 65535
-    if not all(0 <= block <= most_block_stride and 0 <= repeat <= 255 for block, repeat in repeats.strides):
-        problem = "{instruction} takes block strides from 0 to {most:,} and repeat strides from 0 to 255."
-        yield form.fault("unsupported", problem, most=most_block_stride)
+    most = form.row.most_stride or Stride(255 if len(repeats.strides) > 2 else 65535, 255)
+    if not all(0 <= block <= most.block and 0 <= repeat <= most.repeat for block, repeat in repeats.strides):
+        problem = "{instruction} takes block strides from 0 to {most:,} and repeat strides from 0 to {most_repeat:,}."
+        yield form.fault("unsupported", problem, most=most.block, most_repeat=most.repeat)
     elif _writes_one_block_twice(form, repeats):
         problem = "{instruction} has a destination block stride of 0, which is undefined."
         yield form.fault("overlap", problem, advice="Use 1.")
@@ -90,9 +153,11 @@ def _repeat_faults(form: Form, repeats: Repeats) -> Iterator[Finding]:
 
 
 def _writes_one_block_twice(form: Form, repeats: Repeats) -> bool:
-    if form.row.roles[0].shape is not each_lane or repeats.strides[0].block != 0:
+    dst = form.row.roles[0]
+    if dst.shape is not each_lane or dst.access == "read" or repeats.strides[0].block != 0:
         return False
-    blocks = enabled_in_repeat(repeats.mask, form.width) // elements_per_block(form.types[0])
+    assert isinstance(form.issued_extent, Repeats)
+    blocks = enabled_in_repeat(form.issued_extent.mask, form.width) // elements_per_block(form.types[0])
     return np.unique(blocks).size > 1
 
 

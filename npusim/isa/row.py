@@ -15,11 +15,13 @@ from npusim.chips import Chip
 from npusim.errors import Finding, Location
 from npusim.isa.instruction import Core, elements_per_block
 from npusim.isa.lanes import (
+    MOST_REPEATS,
     Extent,
     Lanes,
     Repeats,
     Stride,
     StridedLanes,
+    counter_of,
     element_lanes,
     per_repeat,
     repeat_count,
@@ -30,6 +32,7 @@ from npusim.numerics import Array, DType
 
 REQUIRED: Any = object()  # the default of an option that has none
 USUAL_MASK_FORM = ("mask", "repeat_times", "repeat_params")
+_LONGEST_REPEAT = 1 << 17  # elements; more than any UB holds of 16 bits
 
 Shape = Callable[["Form", "Role", DType], Lanes]  # which elements of an operand a form covers
 Check = Callable[["Form", Chip], Iterator[Finding]]
@@ -53,6 +56,9 @@ class Role:
     aligned: bool = True  # it starts on a block
     optional: bool = False  # it may be None, and goes by its name in a trace
     parameter: str = ""  # its name in a kernel's call, if that differs
+    implicit: bool = False  # a call does not name it, because the running block supplies it
+    steers: bool = False  # its values decide which elements move, so the row's `unset` gets them too
+    dense_stride: Stride | None = None  # for a trace that gives none, if its strides do not count blocks
 
 
 class Choice(NamedTuple):
@@ -70,6 +76,8 @@ class Option(NamedTuple):
     kind: Any
     default: Any = REQUIRED
     parameter: str = ""  # its name in a kernel's call, if that differs
+    template: bool = False  # C++ takes it as a template argument, and Python by keyword
+    implicit: bool = False  # a call does not name it, because the running block supplies it
 
 
 class Cost(NamedTuple):
@@ -85,7 +93,7 @@ class Context(NamedTuple):
     where: Location | None
 
 
-def _in_any_input(form: "Form", first: Array, *others: Array) -> Array:
+def in_any_input(form: "Form", first: Array, *others: Array) -> Array:
     for other in others:
         first = first | other
     return first
@@ -97,6 +105,9 @@ class Row:
 
     `function` takes a `Context`, the codes of each operand that is read, and the scalar's code if there is one. It
     returns the codes of the operand that is written, or a tuple of them for several.
+
+    `unset` takes the form, which elements of each operand that is read are uninitialised, and then the codes of those
+    that steer. It returns the same for the results.
     """
 
     name: str
@@ -106,7 +117,8 @@ class Row:
     cost: Callable[["Form", Chip], Cost]
 
     asc: str = ""  # the call in Python kernels, if there is one
-    cpp: str = ""  # the same in C++
+    cpp: str = ""  # the same in C++; rows with one name are its overloads
+    cpp_aliases: tuple[str, ...] = ()  # older names with the same parameters
     mnemonic: str = ""  # in traces; the name if left out
     title: str = ""  # in messages; the mnemonic if left out
     key: str = ""  # in the tables of chip files; the name if left out
@@ -114,18 +126,33 @@ class Row:
 
     has_scalar: bool = False
     options: tuple[Option, ...] = ()
+    leading: tuple[str, ...] = ()  # a call's first parameters, if they are not in the usual order
+    signatures: tuple[str, ...] = ()  # all the parameters of each overload, if they follow no pattern
+    repeat_params: str = ""  # the record of strides, if it is not the unary or binary one that the roles imply
     has_count: bool = True
     mask_forms: tuple[tuple[str, ...], ...] = (USUAL_MASK_FORM,)  # the parameters of each, in order
+    uses_mask: bool = True  # if not, it runs whole repeats; if so, a form without a mask takes the register's
+    counts_each_repeat: bool = False  # in counter mode the mask is the length of a repeat, and the repeats still count
+    counts_source_lanes: bool = False  # a repeat is eight blocks of the source, even if the result is wider
+    most_repeats: int = MOST_REPEATS  # the field wraps beyond it
+    most_stride: Stride | None = None  # if its fields are wider than usual
+    is_positional: bool = False  # a result depends on where its lane is, or on a register
+    sets: str = ""  # the special register that its function sets
+    uses: str = ""  # the special register that its function reads
     is_sequence: bool = False  # it stands for several instructions, so the limits of one's fields do not bind it
     takes_several_cores: bool = False  # its operands are dense, and its function takes several cores' end to end
     accumulates: bool = False  # a repeat may read, as its second source, what an earlier one wrote
     issued_extent: Callable[["Form"], Extent] | None = None  # where a chip runs other lanes than were asked for
-    unset: Callable[..., Array] = _in_any_input  # which results are uninitialised, given the form and which inputs are
+    unset: Callable[..., Any] = in_any_input
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "mnemonic", self.mnemonic or self.name)
         object.__setattr__(self, "title", self.title or self.mnemonic)
         object.__setattr__(self, "key", self.key or self.name)
+
+    @cached_property
+    def defaults(self) -> tuple[Any, ...]:
+        return tuple(option.default for option in self.options)
 
     def __repr__(self) -> str:
         return f"<Row {self.name}>"
@@ -187,14 +214,22 @@ class Form(Struct, frozen=True, dict=True, cache_hash=True):
     @cached_property
     def width(self) -> int:
         """The lanes of one repeat."""
-        return per_repeat(*self.types)
+        if self.row.counts_each_repeat and isinstance(self.extent, Repeats) and self.extent.counter:
+            return min(max(counter_of(self.extent), 1), _LONGEST_REPEAT)
+        return repeat_width(self.row, self.types)
 
     @cached_property
     def issued_extent(self) -> Extent:
         """The lanes that the device runs."""
         if self.row.issued_extent:
             return self.row.issued_extent(self)
-        return self.extent if self.row.is_sequence else wrapped(self.extent)
+        most = self.row.most_repeats
+        if isinstance(self.extent, Repeats):
+            if self.row.counts_each_repeat and self.extent.counter:
+                return wrapped(Repeats(counter_of(self.extent), self.extent.times, self.extent.strides), most)
+            if not self.row.uses_mask:
+                return wrapped(Repeats(self.width, self.extent.times, self.extent.strides))
+        return self.extent if self.row.is_sequence else wrapped(self.extent, most)
 
     @cached_property
     def repeats(self) -> int:
@@ -229,10 +264,14 @@ class Form(Struct, frozen=True, dict=True, cache_hash=True):
         return *reads, *(Access(part.operand, True, part.lanes.spans) for part in written)
 
     @cached_property
+    def scratch(self) -> list[Part]:
+        return [part for part in self.parts if part.role.access == "scratch"]
+
+    @cached_property
     def sources_near_dst(self) -> list[int]:
         """The positions in `parts` of the element-wise sources whose range meets an element-wise destination's."""
         dst = self.parts[0]
-        if dst.role.shape is not each_lane or not dst.lanes.size:
+        if dst.role.shape is not each_lane or dst.role.access == "read" or not dst.lanes.size:
             return []
         start, stop = dst.range
         return [
@@ -244,7 +283,7 @@ class Form(Struct, frozen=True, dict=True, cache_hash=True):
     @cached_property
     def runs_in_lockstep(self) -> bool:
         """Whether its function can take the elements of several cores at once, as it can if it treats each alone."""
-        is_element_wise = all(role.shape is each_lane for role in self.given)
+        is_element_wise = not self.row.is_positional and all(role.shape is each_lane for role in self.given)
         has_one_result = sum(role.access != "read" for role in self.given) == 1
         in_pairs = isinstance(self.extent, int) and self.extent % 2 == 0
         whole_bytes = in_pairs or all(dtype.bits >= 8 for dtype in self.types)
@@ -253,7 +292,7 @@ class Form(Struct, frozen=True, dict=True, cache_hash=True):
     @cached_property
     def passes(self) -> list[Pass]:
         """All the lanes at once, unless one repeat may read what another wrote."""
-        if not self.parts[0].lanes.size:
+        if not self.parts[0].lanes.size and not self.row.sets:
             return []
         strided = [part.lanes for part in self.parts if isinstance(part.lanes, StridedLanes)]
         if len(strided) < len(self.parts) or all(map(self._is_in_place, self.sources_near_dst)):
@@ -276,3 +315,7 @@ form_of = lru_cache(maxsize=4096)(Form)
 def numeric_types(row: Row, operands: tuple[Operand | None, ...]) -> tuple[DType, ...]:
     pairs = zip(row.roles, operands, strict=True)
     return tuple([operand.dtype for role, operand in pairs if operand and role.dtype != "any"])
+
+
+def repeat_width(row: Row, types: tuple[DType, ...]) -> int:
+    return per_repeat(types[-1]) if row.counts_source_lanes else per_repeat(*types)

@@ -2,9 +2,14 @@
 
 from collections.abc import Callable
 
-from npusim.isa.lanes import MOST_FOLLOWED, BitLanes, Lanes, dense_lanes, enabled_lanes
+import numpy as np
+
+from npusim.isa.lanes import MOST_FOLLOWED, BitLanes, Lanes, StridedLanes, dense_lanes, enabled_lanes
+from npusim.isa.operands import spans_at
 from npusim.isa.row import Form, Role, Shape
-from npusim.numerics import DType
+from npusim.numerics import Array, DType
+
+MOST_ELEMENTS = 1 << 24  # more than any UB holds, so that their places need not be listed
 
 
 def dense(count: Callable[[Form], int]) -> Shape:
@@ -17,3 +22,20 @@ def bit_mask(form: Form, role: Role, dtype: DType) -> Lanes:
     repeat, lane = enabled_lanes(form.issued_extent, form.width)
     count = lane.size if form.row.is_sequence else min(form.repeats, MOST_FOLLOWED) * form.width
     return BitLanes(count, repeat * form.width + lane)
+
+
+def one_element(form: Form, role: Role, dtype: DType) -> Lanes:
+    return dense_lanes(dtype, 1)
+
+
+def elements_at(dtype: DType, indices: Array) -> Lanes:
+    """For a shape that works out its own places."""
+    indices = indices.ravel()
+    return StridedLanes(dtype, indices, np.zeros(indices.size, np.int64), spans_at(indices, dtype))
+
+
+def padded_rows(dtype: DType, rows: int, length: int, pitch: int) -> Lanes:
+    """The first `length` elements of rows that start `pitch` elements apart."""
+    if rows <= 1 or length == pitch or not 0 < rows * length <= MOST_ELEMENTS:
+        return dense_lanes(dtype, max(rows, 0) * length)
+    return elements_at(dtype, np.arange(rows)[:, None] * pitch + np.arange(length))

@@ -12,7 +12,7 @@ from npusim.isa.instruction import Core, Cores, Instruction, Pipe
 from npusim.isa.lanes import Extent
 from npusim.isa.legality import form_faults
 from npusim.isa.operands import Access, Operand
-from npusim.isa.row import Context, Cost, Form, Row, form_of
+from npusim.isa.row import Context, Cost, Form, Part, Row, form_of
 from npusim.numerics import Array, DType, encode_scalar
 
 
@@ -38,8 +38,8 @@ class VectorInstruction(Instruction, frozen=True):
         scalar: complex = 0,
         where: Location | None = None,
     ) -> "VectorInstruction":
-        """With an operand for each of the row's roles, and an argument for each of its options."""
-        form = form_of(row, operands, extent, arguments, chip.quirks_of(row.key))
+        """With an operand for each of the row's roles, and an argument for each of its options or for none."""
+        form = form_of(row, operands, extent, arguments or row.defaults, chip.quirks_of(row.key))
         return cls(form, Scalar(scalar, repr(scalar)) if row.has_scalar else None, where=where)
 
     @property
@@ -91,15 +91,24 @@ class VectorInstruction(Instruction, frozen=True):
                 lanes.write_each(cores.views(operand), result[position] if len(outputs) > 1 else result)
 
     def taint(self, shadow: Core) -> None:
-        form = self.form
+        form, row = self.form, self.form.row
         for inputs, outputs in form.passes:
+            unset = None
             if any(lanes.any_set(shadow.view(operand)) for _, operand, lanes in inputs):
-                unset = form.row.unset(form, *[lanes.read(shadow.view(operand)) != 0 for _, operand, lanes in inputs])
-                for _, operand, lanes in outputs:
-                    lanes.write(shadow.view(operand), _marks(unset, lanes.dtype))
-            else:
-                for _, operand, lanes in outputs:
+                flags = [lanes.read(shadow.view(operand)) != 0 for _, operand, lanes in inputs]
+                unset = row.unset(form, *flags, *[_steering(shadow.real, part) for part in inputs if part.role.steers])
+            if row.sets:
+                shadow.special[row.sets] = unset is None
+            if row.uses and not shadow.special.get(row.uses):
+                unset = np.ones(1, bool)
+            for _, operand, lanes in form.scratch:
+                lanes.write(shadow.view(operand), _marks(np.ones(1, bool), lanes.dtype))
+            for position, (_, operand, lanes) in enumerate(outputs):
+                if unset is None:
                     lanes.clear(shadow.view(operand))
+                else:
+                    flagged = unset[position] if isinstance(unset, tuple) else unset
+                    lanes.write(shadow.view(operand), _marks(flagged, lanes.dtype))
 
     def cycles(self, chip: Chip) -> float:
         return _cost(self.form, chip).cycles
@@ -122,6 +131,12 @@ def _cost(form: Form, chip: Chip) -> Cost:
 @lru_cache(maxsize=256)
 def _encoded(scalar: Scalar, dtype: DType) -> Array:
     return encode_scalar(scalar.value, dtype)
+
+
+def _steering(core: Core, part: Part) -> Array:
+    """An operand's codes, or zeros if it runs off the end of UB."""
+    memory = core.view(part.operand)
+    return part.lanes.read(memory if memory.size >= part.lanes.reach else np.zeros(part.lanes.reach, np.uint8))
 
 
 def _marks(unset: Array, dtype: DType) -> Array:

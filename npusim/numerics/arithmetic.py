@@ -112,3 +112,54 @@ def largest_index(codes: Array, dtype: DType) -> int:
     if dtype.is_float and values[index] == 0 and (codes == 0).any():
         return int(np.argmax(codes == 0))
     return index
+
+
+def smallest_index(codes: Array, dtype: DType) -> int:
+    """As `largest_index`, of the minimum."""
+    if dtype.is_float:
+        return largest_index(codes ^ dtype.storage.type(1 << dtype.bits - 1), dtype)
+    return int(np.argmin(decode(codes, dtype)))
+
+
+def tree_reduce(operation: str, dtype: DType, codes: Array, saturate: bool = False) -> Array:
+    """Reduces the middle of three axes as a balanced tree of neighbours, which rounds at every node."""
+    outer, _, inner = codes.shape
+    while pairs := codes.shape[1] // 2:
+        left, right = (codes[:, start : 2 * pairs : 2].flatten() for start in (0, 1))
+        level = calculate(operation, dtype, left, right, saturate=saturate).reshape(outer, pairs, inner)
+        codes = np.concatenate([level, codes[:, 2 * pairs :]], axis=1)
+    return codes.ravel()
+
+
+def fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
+    """a * b + c of values from 32 bits or fewer, such that rounding it to their type rounds only once.
+
+    The product is exact in float64. The sum is rounded to odd: where it is inexact, its last bit is set.
+    """
+    product = a * b
+    total = product + c
+    if total.dtype.kind != "f":
+        return total
+    part_of_c = total - product
+    error = (product - (total - part_of_c)) + (c - part_of_c)
+    is_even = total.view(np.uint64) & 1 == 0
+    return np.where(is_even & (np.abs(error) > 0), np.nextafter(total, np.copysign(np.inf, error)), total)
+
+
+def reciprocal_estimate(values: Array) -> Array:
+    """The table look-up of Arm's FRECPE, which has 9 significant bits."""
+    mantissa, exponent = np.frexp(np.abs(values))
+    midpoint = (np.floor(512 * mantissa) + 0.5) / 512
+    estimate = np.copysign(np.ldexp(np.rint(256 / midpoint) / 256, -exponent), values)
+    return np.where(np.isfinite(values) & (values != 0), estimate, 1 / values)
+
+
+def rsqrt_estimate(values: Array) -> Array:
+    """The table look-up of Arm's FRSQRTE, which has 9 significant bits."""
+    mantissa, exponent = np.frexp(values)
+    is_odd = exponent & 1
+    mantissa, exponent = np.ldexp(mantissa, -is_odd), exponent + is_odd
+    intervals = np.where(is_odd, 512, 256)
+    midpoint = (np.floor(intervals * mantissa) + 0.5) / intervals
+    estimate = np.ldexp(np.rint(256 / np.sqrt(midpoint)) / 256, -exponent // 2)
+    return np.where(np.isfinite(values) & (values > 0), estimate, 1 / np.sqrt(values))

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from npusim.isa.copies import Padding
 from npusim.isa.instruction import VENDOR_PIPE_NAMES, Pipe
-from npusim.isa.lanes import Extent, Repeats, Stride, dense_stride
+from npusim.isa.lanes import Extent, Repeats, Stride
 from npusim.isa.operands import Operand
 from npusim.isa.ordering import Flag
 from npusim.isa.row import Choice
@@ -136,8 +136,8 @@ def read_pipe(expression: Expression) -> Pipe | None:
     return _PIPES.get(short)
 
 
-def read_extent(arguments: Arguments, types: list[DType], width: int, variables: Variables) -> Extent:
-    """`types` are those of the operands that have a stride, and `width` is the lanes of a repeat."""
+def read_extent(arguments: Arguments, strides: list[Stride], variables: Variables) -> Extent:
+    """`strides` are the dense ones of the operands that have any."""
     named = arguments.named
     given = [key for key in EXTENT_KEYS if key in named]
     if given == ["count"]:
@@ -150,9 +150,8 @@ def read_extent(arguments: Arguments, types: list[DType], width: int, variables:
         mask = low, high
     else:
         mask = named["mask"].integer(variables, 0, 2**64 - 1)
-    strides = [dense_stride(dtype, width) for dtype in types]
     if "strides" in named:
-        pairs = named["strides"].items(f"{len(types)} strides, the destination's first", len(types))
+        pairs = named["strides"].items(f"{len(strides)} strides, the destination's first", len(strides))
         strides = [
             Stride(*(part.integer(variables, 0, 2**20) for part in pair.items("[block, repeat]", 2))) for pair in pairs
         ]

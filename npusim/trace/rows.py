@@ -6,8 +6,8 @@ from collections.abc import Callable
 from npusim.chips import Chip
 from npusim.errors import Location
 from npusim.isa import TABLE, Extent, Operand, VectorInstruction
-from npusim.isa.lanes import per_repeat
-from npusim.isa.row import REQUIRED, Option, Row, numeric_types
+from npusim.isa.lanes import dense_stride
+from npusim.isa.row import REQUIRED, Option, Row, numeric_types, repeat_width
 from npusim.numerics import DType
 from npusim.trace import fields
 from npusim.trace.fields import EXTENT_KEYS, Codec
@@ -70,8 +70,9 @@ def read_row(mnemonic: str, arguments: Arguments, scope: Scope, chip: Chip, wher
 
     extent: Extent = 0
     if row.mask_forms:
-        strided = [given[role.name].dtype for role in row.roles if role.strided]
-        extent = fields.read_extent(arguments, strided, per_repeat(*types), variables)
+        width, strided = repeat_width(row, types), [role for role in row.roles if role.strided]
+        strides = [role.dense_stride or dense_stride(given[role.name].dtype, width) for role in strided]
+        extent = fields.read_extent(arguments, strides, variables)
     elif row.has_count:
         extent = arguments.require("count").integer(variables)
     values = tuple(

@@ -82,6 +82,34 @@ class BinaryRepeatParams:
 
 
 @dataclass
+class BrcbRepeatParams:
+    dst_blk_stride: Any = 1
+    dst_rep_stride: Any = 8
+
+    @property
+    def strides(self) -> tuple[Stride, ...]:
+        return strides((self.dst_blk_stride, self.dst_rep_stride))
+
+
+class GatherRepeatParams(BrcbRepeatParams):
+    pass
+
+
+@dataclass
+class CopyRepeatParams:
+    """Block strides, then repeat strides. All are 0 by default."""
+
+    dst_stride: Any = 0
+    src_stride: Any = 0
+    dst_repeat_size: Any = 0
+    src_repeat_size: Any = 0
+
+    @property
+    def strides(self) -> tuple[Stride, ...]:
+        return strides((self.dst_stride, self.dst_repeat_size), (self.src_stride, self.src_repeat_size))
+
+
+@dataclass
 class DataCopyParams:
     """`block_count` bursts. Their length and the gaps between them count 32-byte blocks."""
 

@@ -1,23 +1,34 @@
 """The vector calls, made from the rows of the instruction table. `NAMES` has them and their enumerations."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable
 from enum import IntEnum
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from npusim.frontends.asc import enums
-from npusim.frontends.asc.enums import BinaryRepeatParams, UnaryRepeatParams, expect
-from npusim.frontends.asc.tensors import operand_of
+from npusim.frontends.asc.enums import expect
+from npusim.frontends.asc.tensors import LocalTensor, operand_of
 from npusim.isa import TABLE, Operand, Stride
 from npusim.isa.calls import STRIDE_PARAMETERS, Call
-from npusim.isa.row import Choice, Row
+from npusim.isa.row import Choice
 from npusim.jit.block import current_block
-from npusim.jit.scalars import converted, whole
+from npusim.jit.scalars import checked_number, converted, whole
 from npusim.jit.source import caller
+from npusim.kernel.calls import call_of, issue_call
 from npusim.kernel.errors import KernelTypeError
 
-_SPELLINGS = {"repeat_time": "repeat_times"}
+# The vendor's keywords, where an overload has the parameter under another name.
+_SPELLINGS = {
+    "repeat_time": "repeat_times",
+    "repeat": "repeat_times",
+    "src1_scalar": "scalar",
+    "src1": "scalar",
+    "first_value": "scalar",
+    "src": "src0",
+}
+_DEFAULTS = {"cast_deq": {"is_vec_deq": False, "half_block": False}}  # where Python's differ from those of C++
 
 
 @cache
@@ -38,66 +49,98 @@ def _mask(mask: object) -> int | list[int]:
     return [whole(word, "A mask word") for word in mask] if isinstance(mask, list | tuple) else whole(mask, "mask")
 
 
-def _strides(kind: type[UnaryRepeatParams | BinaryRepeatParams], params: Any) -> tuple[Stride, ...]:
+def _strides(kind: type, params: Any) -> tuple[Stride, ...]:
     expect(params, kind, "repeat_params")
     return tuple(params.strides)
 
 
+@cache
 def _converters(call: Call) -> dict[str, Callable[[Any], Any]]:
     """How to turn each of the user's arguments into what `Call.instruction` takes."""
     row = call.row
-    is_binary = sum(role.strided for role in row.roles) == 3
     numbers = "count", "repeat_times", *STRIDE_PARAMETERS
     converters: dict[str, Callable[[Any], Any]] = {name: partial(whole, what=name) for name in numbers}
-    converters["repeat_params"] = partial(_strides, BinaryRepeatParams if is_binary else UnaryRepeatParams)
+    converters["repeat_params"] = partial(_strides, getattr(enums, call.repeat_params))
     converters["is_set_mask"] = bool
     for name, role in zip(call.operands, row.roles, strict=True):
-        what = f"Each operand of {row.asc}"
+        what = f"Each operand of {row.asc or row.title}"
         converters[name] = partial(_optional_operand, what) if role.optional else partial(operand_of, what=what)
     for name, option in call.options.items():
         if isinstance(option.kind, Choice):
-            converters[name] = partial(_word, option.kind, name)
+            converters[name] = partial(_word, option.kind, name) if option.kind.enum else str
+        elif option.kind is int:
+            converters[name] = partial(whole, what=name)
         else:
-            converters[name] = bool if option.kind is bool else partial(whole, what=name)
+            converters[name] = {bool: bool, float: checked_number, complex: checked_number}.get(option.kind, tuple)
     return converters
 
 
-def _function(row: Row) -> Callable[..., None]:
-    call = Call(row)
+def issue(call: Call, arguments: dict[str, Any]) -> int | None:
+    """Issues a call from the user's own arguments, by the names of its parameters."""
     converters = _converters(call)
-    endings = ", or ".join(", ".join(ending) for ending in call.endings)
-    typed_operand = next(name for name, role in zip(call.operands, row.roles, strict=True) if role.dtype == "shared")
+    given = {name: converters[name](value) if name in converters else value for name, value in arguments.items()}
+    if "mask" in given and given.get("is_set_mask", True):
+        given["mask"] = _mask(given["mask"])
+    if call.row.has_scalar:
+        given["scalar"] = converted(given["scalar"], given[_typed_operand(call)].dtype)
+    return issue_call(current_block(), call, given, caller())
 
-    @cache
-    def fitting(positional: int, keywords: tuple[str, ...]) -> list[tuple[tuple[str, ...], int]]:
-        """For each overload that such arguments fit: their names, and where its optional parameters start."""
-        found = []
+
+@cache
+def _typed_operand(call: Call) -> str:
+    """The one whose type the scalar takes."""
+    return next(name for name, role in zip(call.operands, call.row.roles, strict=True) if role.dtype == "shared")
+
+
+class _Fit(NamedTuple):
+    """An overload that has a parameter for each argument."""
+
+    call: Call
+    names: tuple[str, ...]
+    first_optional: int
+
+    def takes_switches(self, args: tuple[Any, ...]) -> bool:
+        """A number in a switch's place belongs to another overload."""
+        first = self.first_optional
+        return len(args) <= first or all(isinstance(each, bool | IntEnum) for each in args[first:])
+
+    def takes(self, values: tuple[Any, ...]) -> bool:
+        """Whether there is a tensor just where it wants one."""
+        pairs = zip(self.names, values, strict=True)
+        return all(x is None or isinstance(x, LocalTensor) == (name in self.call.operands) for name, x in pairs)
+
+
+def _fits(calls: list[Call], positional: int, keywords: tuple[str, ...]) -> list[_Fit]:
+    found = []
+    for call in calls:
         for required, optional in call.overloads:
-            names = (*required, *optional)[:positional] + tuple(_SPELLINGS.get(key, key) for key in keywords)
-            are_distinct = len(set(names)) == positional + len(keywords)
-            if are_distinct and set(required) <= set(names) <= {*required, *optional}:
-                found.append((names, len(required)))
-        return found
+            known = *required, *optional
+            names = known[:positional] + tuple(key if key in known else _SPELLINGS.get(key, key) for key in keywords)
+            if len(set(names)) == positional + len(keywords) and set(required) <= set(names) <= set(known):
+                found.append(_Fit(call, names, len(required)))
+    return found
+
+
+def _usage(call: Call) -> str:
+    endings = ", or ".join(", ".join(ending) for ending in call.endings)
+    leading = ", ".join(call.leading)
+    return f"After {leading}, {call.row.asc} takes either {endings}." if endings else f"{call.row.asc} takes {leading}."
+
+
+def _function(name: str, calls: list[Call]) -> Callable[..., None]:
+    fits, defaults = cache(partial(_fits, calls)), _DEFAULTS.get(name, {})
 
     def function(*args: Any, **named: Any) -> None:
-        for names, first_optional in fitting(len(args), tuple(named)):
-            # A number in a switch's place belongs to another overload.
-            if len(args) <= first_optional or all(isinstance(each, bool | IntEnum) for each in args[first_optional:]):
-                pairs = zip(names, (*args, *named.values()), strict=True)
-                given = {name: converters[name](value) if name in converters else value for name, value in pairs}
-                break
-        else:
-            raise KernelTypeError(f"After {', '.join(call.leading)}, {row.asc} takes either {endings}.")
-        if "mask" in given and given.get("is_set_mask", True):
-            given["mask"] = _mask(given["mask"])
-        if row.has_scalar:
-            given["scalar"] = converted(given["scalar"], given[typed_operand].dtype)
-        block = current_block()
-        block.issue(call.instruction(block.chip, block.registers, given, caller()))
+        values, candidates = (*args, *named.values()), fits(len(args), tuple(named))
+        fitting = [fit for fit in candidates if fit.takes_switches(args)]
+        if not fitting:
+            raise KernelTypeError(_usage(calls[0]))
+        fit = fitting[0] if len(fitting) == 1 else next((fit for fit in fitting if fit.takes(values)), fitting[0])
+        issue(fit.call, defaults | dict(zip(fit.names, values, strict=True)))
 
-    function.__name__ = function.__qualname__ = row.asc
-    function.__doc__ = f"After {', '.join(call.leading)} comes {endings}."
-    function.__signature__ = _signature(call)  # type: ignore[attr-defined]
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = "\n".join(dict.fromkeys(map(_usage, calls)))
+    function.__signature__ = _signature(calls[0])  # type: ignore[attr-defined]
     return function
 
 
@@ -108,8 +151,12 @@ def _signature(call: Call) -> inspect.Signature:
     return inspect.Signature([*leading, *rest])
 
 
-_ROWS = [row for row in TABLE.values() if row.asc]
-_CHOICES = [option.kind for row in _ROWS for option in row.options if isinstance(option.kind, Choice)]
-NAMES: dict[str, Any] = {row.asc: _function(row) for row in _ROWS}
-NAMES |= {choice.enum: _enumeration(choice) for choice in _CHOICES}
+_CALLS: dict[str, list[Call]] = defaultdict(list)
+for _row in TABLE.values():
+    if _row.asc:
+        _CALLS[_row.asc].append(call_of(_row.name))
+_OPTIONS = [option for row in TABLE.values() if row.asc for option in row.options]
+NAMES: dict[str, Any] = {name: _function(name, calls) for name, calls in _CALLS.items()}
+NAMES |= {option.kind.enum: _enumeration(option.kind) for option in _OPTIONS if isinstance(option.kind, Choice)}
+NAMES["SelMode"] = NAMES["SELMODE"]
 globals().update(NAMES)

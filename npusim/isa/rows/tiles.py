@@ -19,7 +19,7 @@ from npusim.isa.rows import elementwise
 from npusim.isa.rows.elementwise import BINARY, UNARY, of_values
 from npusim.isa.shapes import bit_mask, dense
 from npusim.numerics import Array, ceil_div
-from npusim.numerics.arithmetic import RELATIONS, calculate, compare
+from npusim.numerics.arithmetic import RELATIONS, compare, tree_reduce
 from npusim.numerics.formats import float16
 
 
@@ -95,14 +95,8 @@ def _compare(context: Context, left: Array, right: Array, *unused_scalar: Array)
 def _reduce(context: Context, codes: Array) -> Array:
     """Reduces the middle axis as a tree that rounds at each level."""
     form, dtype = context.form, context.form.dtype
-    outer, length, inner = _sizes(form)
-    codes = codes.reshape(outer, length, inner)
     saturate = context.core.control.floats and dtype is float16
-    while pairs := codes.shape[1] // 2:
-        left, right = (codes[:, start : 2 * pairs : 2].flatten() for start in (0, 1))
-        level = calculate(form.options["op"], dtype, left, right, saturate=saturate).reshape(outer, pairs, inner)
-        codes = np.concatenate([level, codes[:, 2 * pairs :]], axis=1)
-    return codes.ravel()
+    return tree_reduce(form.options["op"], dtype, codes.reshape(_sizes(form)), saturate)
 
 
 def _stretched(form: Form, values: Array) -> Array:
@@ -152,7 +146,7 @@ ROWS = (
         Role("dst", "write", _WITHOUT_AXIS),
         Role("src", shape=_WHOLE),
         has_count=False,
-        options=(Option("op", Choice(("add", "max", "min"))), *_AXIS),
+        options=(Option("op", Choice(("add", "max", "min", "mul"))), *_AXIS),
         function=_reduce,
         unset=lambda form, source: source.reshape(_sizes(form)).any(axis=1).ravel(),
     ),
