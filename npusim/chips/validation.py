@@ -10,6 +10,7 @@ from npusim.chips.record import Chip
 from npusim.chips.routes import AclnnTables
 from npusim.errors import UsageError, unknown_name
 from npusim.numerics import MODES, TYPES, effective_mode
+from npusim.numerics.formats import STORED_TYPES
 
 
 class Parameter(NamedTuple):
@@ -115,7 +116,7 @@ def _check_tables(chip: Chip) -> None:
         aclnn.cpu_types,
         aclnn.cpu_copies,
     ):
-        _check_names("type", names.replace("*", "").replace(">", " ").split(), TYPES)
+        _check_names("type", names.replace("*", "").replace(">", " ").split(), STORED_TYPES)
     for pair in [*aclnn.chains, *aclnn.exact_ranges]:
         aclnn.route(*pair)
 

@@ -12,7 +12,7 @@ _MOST_SAMPLED = 1024  # repeats; all of UB at dense strides
 
 def conflict_cycles(form: Form, chip: Chip) -> float:
     """Cycles beyond one a repeat. Only element-wise operands move enough blocks in a repeat to count."""
-    if not form.repeats:
+    if not form.repeats or all(role.shape is not each_lane for role in form.given):
         return 0.0
     repeat = np.arange(min(form.repeats, _MOST_SAMPLED))[:, None]
     reads, writes = [], []

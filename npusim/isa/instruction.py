@@ -39,10 +39,11 @@ class Core(Protocol):
     chip: Chip
     control: Control
     deq_scale: float | None
-    special: dict[str, Any]  # the special registers that rows set, by name; in a shadow, whether each is initialised
+    special: dict[str, Any]  # the special registers that rows set, by name; in a shadow, whether each is marked
+    fill: int  # what a byte holds before anything writes it
 
     @property
-    def real(self) -> "Core":
+    def real(self) -> "Core | None":
         """The core that a shadow stands for."""
 
     def view(self, operand: Operand) -> Array:

@@ -96,13 +96,13 @@ class VectorInstruction(Instruction, frozen=True):
             unset = None
             if any(lanes.any_set(shadow.view(operand)) for _, operand, lanes in inputs):
                 flags = [lanes.read(shadow.view(operand)) != 0 for _, operand, lanes in inputs]
-                unset = row.unset(form, *flags, *[_steering(shadow.real, part) for part in inputs if part.role.steers])
+                unset = row.unset(form, *flags, *[_steering(shadow, part) for part in inputs if part.role.steers])
             if row.sets:
-                shadow.special[row.sets] = unset is None
-            if row.uses and not shadow.special.get(row.uses):
+                shadow.special[row.sets] = unset is not None
+            if row.uses and shadow.special.get(row.uses, shadow.fill):
                 unset = np.ones(1, bool)
             for _, operand, lanes in form.scratch:
-                lanes.write(shadow.view(operand), _marks(np.ones(1, bool), lanes.dtype))
+                lanes.write(shadow.view(operand), _marks(np.array([shadow.fill], bool), lanes.dtype))
             for position, (_, operand, lanes) in enumerate(outputs):
                 if unset is None:
                     lanes.clear(shadow.view(operand))
@@ -133,9 +133,10 @@ def _encoded(scalar: Scalar, dtype: DType) -> Array:
     return encode_scalar(scalar.value, dtype)
 
 
-def _steering(core: Core, part: Part) -> Array:
-    """An operand's codes, or zeros if it runs off the end of UB."""
-    memory = core.view(part.operand)
+def _steering(shadow: Core, part: Part) -> Array:
+    """An operand's real codes, or zeros if it runs off the end of UB."""
+    assert shadow.real
+    memory = shadow.real.view(part.operand)
     return part.lanes.read(memory if memory.size >= part.lanes.reach else np.zeros(part.lanes.reach, np.uint8))
 
 

@@ -87,9 +87,8 @@ def read_row(mnemonic: str, arguments: Arguments, scope: Scope, chip: Chip, wher
 
 def write_row(instruction: VectorInstruction, spell: Callable[[Operand], str]) -> str:
     form, row = instruction.form, instruction.form.row
-    words = [
-        f"{role.name}={spell(operand)}" if role.optional else spell(operand) for role, operand in form.given.items()
-    ]
+    words = [spell(operand) for role, operand in form.given.items() if not role.optional]
+    words += [f"{role.name}={spell(operand)}" for role, operand in form.given.items() if role.optional]
     if row.has_count or row.mask_forms:
         words.append(fields.write_extent(form.extent))
     for option, value in zip(row.options, form.arguments, strict=True):

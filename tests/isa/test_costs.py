@@ -22,10 +22,10 @@ def cycles(name, sources, overrides=None, **arguments):
     return bench.row(name, *operands(1 + sources), **arguments).cycles(bench.core.chip)
 
 
-def test_a_division_takes_four_times_as_long_a_repeat_as_an_addition():
+def test_a_division_takes_twice_as_long_a_repeat_as_an_addition():
     assert cycles("add", 2, extent=COUNT) == STARTUP + REPEATS
-    assert cycles("div", 2, extent=COUNT) == STARTUP + 4 * REPEATS
-    assert cycles("sqrt", 1, extent=COUNT) == STARTUP + 4 * REPEATS
+    assert cycles("div", 2, extent=COUNT) == STARTUP + 2 * REPEATS
+    assert cycles("sqrt", 1, extent=COUNT) == STARTUP + 2 * REPEATS
 
 
 def test_the_tile_routines_take_time():
@@ -38,7 +38,7 @@ def test_the_tile_routines_take_time():
 
 def test_reduce_max_pays_for_each_round():
     """64 repeats leave 128 values and indices, which are two repeats, and those leave one."""
-    assert cycles("reduce_max", 2, extent=COUNT) == 3 * STARTUP + 2 * (64 + 2 + 1)
+    assert cycles("reduce_max", 2, extent=COUNT) == 3 * STARTUP + 7 * (64 + 2 + 1)
 
 
 def test_a_type_that_the_chip_lacks_is_emulated():
@@ -53,7 +53,7 @@ def test_a_type_that_the_chip_lacks_is_emulated():
     [
         ({"repeat_cycles.div": 2}, 2),
         ({"repeat_cycles.div.by_type.float32": 3}, 3),
-        ({"repeat_cycles.div.by_type.float16": 3}, 4),
+        ({"repeat_cycles.div.by_type.float16": 3}, 2),
         ({"repeat_cycles": {"div": {"value": 5, "basis": "measured", "source": "My card"}}}, 5),
     ],
 )

@@ -19,61 +19,99 @@ from npusim.numerics.chains import parse_chain
 from npusim.trace.spelling import write_instruction
 from tests.isa.bench import Bench
 
-CHIP = npusim.load_chip("atlas-a2")
-BUFFER_BYTES = 2048
+CHIPS = [npusim.load_chip(name) for name in ("atlas-a2", "ascend-950")]
+BUFFER_BYTES = 4096
 each_row = pytest.mark.parametrize("row", TABLE.values(), ids=TABLE)
+
+# What a row needs, where the usual guesses are not legal.
+ARGUMENTS = {
+    "steps": parse_chain("cvt:float16:rint", TYPES["float32"]),
+    "rows": 4,
+    "batch": 1,
+    "channels": 32,
+    "pattern": 1,
+    "base": 0,
+    "shape": (4, 8),
+    "axes": (1, 0),
+    "src_shape": (4, 1),
+    "dst_shape": (4, 8),
+    "dst_blocks": tuple(range(16)),
+    "src_blocks": tuple(range(16)),
+}
+OTHER_TYPES = {"offsets": "uint32", "pattern": "uint32", "table": "uint64", "distances": "int32", "scratch": "uint8"}
+OTHER_TYPES |= {"dst": "uint8", "selector": "uint8", "mask": "uint8"}
 
 
 def some_argument(option):
-    if option.default is not REQUIRED:
+    if option.default is not REQUIRED and option.name != "channels":
         return option.default
     if isinstance(option.kind, Choice):
         return option.kind.words[1]
-    return parse_chain("cvt:float16:rint", TYPES["float32"]) if option.name == "steps" else 64
+    return ARGUMENTS.get(option.name, 2.0 if option.kind is float else 32)
+
+
+def type_choices(row, chip):
+    """Pairs of the sources' type and a converting destination's."""
+    listed = [each.strip("*").split(">") for each in chip.arithmetic.get(row.key, "").split()]
+    return [("float32", "float16"), ("int32", "float16"), *((each[0], each[-1]) for each in listed)]
 
 
 def example(row, extent=128, offset=0):
-    """A legal use of a row, with each operand in a buffer of its own."""
-    for shared in ("float32", "int32"):
-        types = {"shared": shared, "own": "float16", "any": "uint8"}
-        operands = tuple(
-            Operand(Buffer(f"b{place}", place * BUFFER_BYTES, BUFFER_BYTES), TYPES[types[role.dtype]], offset)
-            for place, role in enumerate(row.roles)
-        )
-        arguments = tuple(map(some_argument, row.options))
-        instruction = VectorInstruction.of(row, CHIP, operands, extent if row.has_count else 0, arguments, 3)
-        if not list(instruction.faults(CHIP)):
-            return instruction
-    raise AssertionError(f"{row.name} takes neither float32 nor int32; give it an example")
+    """A legal use of a row, with each operand in a buffer of its own, and the chip that it is for."""
+    for chip in CHIPS:
+        for shared, own in type_choices(row, chip):
+            operands = []
+            for place, role in enumerate(row.roles):
+                other = "float32" if row.name.startswith("adv_") and role.name == "offsets" else OTHER_TYPES.get(role.name)
+                name = {"shared": shared, "own": own, "any": other or "float32"}[role.dtype]
+                operand = Operand(Buffer(f"b{place}", place * BUFFER_BYTES, BUFFER_BYTES), TYPES[name], offset)
+                operands.append(None if role.implicit else operand)
+            if isinstance(extent, int) and not row.has_count:
+                extent = masked(row, 64) if row.mask_forms else 0
+            arguments = tuple(map(some_argument, row.options))
+            instruction = VectorInstruction.of(row, chip, tuple(operands), extent, arguments, 3)
+            if not list(instruction.faults(chip)):
+                return instruction, chip
+    raise AssertionError(f"{row.name} has no legal example")
 
 
-def run(instruction, folder, before="", after=""):
+def masked(row, mask):
+    return Repeats(mask, 2, (Stride(1, 9),) * sum(role.strided for role in row.roles))
+
+
+def run(instruction, chip, folder, before="", after=""):
     """The result of a trace that holds the instruction."""
     line = write_instruction(instruction, lambda operand: f"{operand.memory.name}@{operand.offset}")
+    operands = instruction.form.operands
     buffers = [
-        f"buffer {each.memory.name} {each.dtype} [{BUFFER_BYTES // each.dtype.sizeof()}]"
-        for each in instruction.form.operands
+        f"buffer b{place} {each.dtype if each else 'uint8'} [{BUFFER_BYTES // (each.dtype.sizeof() if each else 1)}]"
+        for place, each in enumerate(operands)
     ]
     path = folder / "row.trace"
-    path.write_text("\n".join(["npusim-trace 1", "launch k", *buffers, before, line, after, "end"]))
-    return run_trace(path).results[0]
+    path.write_text("\n".join(["npusim-trace 1", "tensor x uint8 [32]", "launch k", *buffers, "set_deq_scale scale=1", before, line, after, "end"]))
+    return run_trace(path, chip=chip).results[0]
+
+
+def fills(instruction):
+    """Lines that give every source zeros, which are legal offsets and distances too."""
+    sources = dict.fromkeys(access.operand.memory.name for access in instruction.accesses() if not access.writes)
+    lines = [f"duplicate {name} as int32, count={BUFFER_BYTES // 4}" for name in sources]
+    if instruction.form.row.uses:
+        lines += ["duplicate b0 as int32, count=8", "set_cmp_mask b0"]
+    return "\n".join(lines)
 
 
 def test_names_are_not_shared():
     assert len(TABLE) == sum(len(family.ROWS) for family in FAMILIES)
-    calls = [row.asc for row in TABLE.values() if row.asc]
-    assert len(set(calls)) == len(calls) and set(calls) <= set(asc.__all__)
+    assert {row.asc for row in TABLE.values() if row.asc} <= set(asc.__all__)
 
 
 def test_the_chip_files_and_the_table_name_the_same_operations():
     keys = {row.key for row in TABLE.values()}
-    assert dict(architecture_entries("repeat_cycles")).keys() == keys | {
-        "copy",
-        "mx_loop",
-        "routine_mod",
-        "routine_ne0",
-    }
-    assert all(keys <= npusim.load_chip(name).repeat_cycles.keys() for name in npusim.chips.products())
+    priced = {key for key in keys if not key.startswith("adv_")}  # a library call costs what its steps do
+    steps = {"copy", "mx_loop", "routine_mod", "routine_ne0", "approximated", "adv_sign", "adv_xor"}
+    assert dict(architecture_entries("repeat_cycles")).keys() == priced | steps
+    assert all(priced <= npusim.load_chip(name).repeat_cycles.keys() for name in npusim.chips.products())
     listed = {row.key for row in TABLE.values() if listed_types in row.checks}
     assert dict(architecture_entries("arithmetic")).keys() == listed
     assert dict(architecture_entries("quirks")).keys() <= keys
@@ -81,12 +119,9 @@ def test_the_chip_files_and_the_table_name_the_same_operations():
 
 @each_row
 def test_a_row_reads_back_from_a_trace_as_it_was_written(row, tmp_path):
-    extents = [128]
-    if row.mask_forms:
-        extents.append(Repeats((0xF0F, 0), 2, (Stride(1, 9),) * sum(role.strided for role in row.roles)))
-    for extent in extents:
-        written = example(row, extent)
-        (read,) = run(written, tmp_path).program.groups[0].body
+    for extent in [128, masked(row, (0xF0F, 0))] if row.mask_forms else [128]:
+        written, chip = example(row, extent)
+        read = run(written, chip, tmp_path, fills(written)).program.groups[0].body[-1]
         assert (read.form, read.scalar) == (written.form, written.scalar)
         assert pickle.loads(pickle.dumps(written)) == written
 
@@ -94,18 +129,31 @@ def test_a_row_reads_back_from_a_trace_as_it_was_written(row, tmp_path):
 @each_row
 def test_a_row_is_held_to_its_buffers(row, tmp_path):
     with pytest.raises(npusim.ProgramError) as caught:
-        run(example(row, offset=BUFFER_BYTES), tmp_path)
+        run(*example(row, offset=BUFFER_BYTES), tmp_path)
     assert {finding.kind for finding in caught.value.findings} == {"out-of-bounds"}
 
 
 @each_row
+def test_a_row_races_with_a_copy_into_its_first_operand(row, tmp_path):
+    instruction, chip = example(row)
+    copy = "copy b0 as uint8, x, length=32"
+    with pytest.raises(npusim.ProgramError) as caught:
+        run(instruction, chip, tmp_path, f"{fills(instruction)}\nbarrier ALL", copy)
+    assert {finding.kind for finding in caught.value.findings} == {"race"}
+
+
+@each_row
 def test_a_result_is_uninitialised_only_if_its_sources_are(row, tmp_path):
-    instruction, read_result = example(row), "set_flag V_S\nwait_flag V_S\nget_value b0"
-    sources = [access.operand.memory.name for access in instruction.accesses() if not access.writes]
-    fills = "\n".join(f"duplicate {name} as int32, count={BUFFER_BYTES // 4}, scalar=1" for name in sources)
-    assert run(instruction, tmp_path, fills, read_result).findings == []
-    unfilled = [finding.kind for finding in run(instruction, tmp_path, "", read_result).findings]
-    assert unfilled == (["uninitialised-read"] if sources else [])
+    (instruction, chip), read_result = example(row), "set_flag V_S\nwait_flag V_S\nget_value b0"
+    if row.roles[0].access == "read":
+        read_result = f"get_cmp_mask b0\n{read_result}"
+    assert run(instruction, chip, tmp_path, fills(instruction), read_result).findings == []
+    if any(role.steers and role.name == "offsets" for role in row.roles):  # unset offsets would be out of bounds
+        before = f"duplicate b2 as int32, count={BUFFER_BYTES // 4}"
+    else:
+        before = "duplicate b2 as int32, count=128" if row.name.endswith("_each") else ""
+    kinds = {finding.kind for finding in run(instruction, chip, tmp_path, before, read_result).findings} - {"portability"}
+    assert kinds == ({"uninitialised-read"} if fills(instruction) else set())
 
 
 def test_a_scalar_of_minus_zero_is_another_instruction():

@@ -44,7 +44,8 @@ def _comparison_faults(form: Form, chip: Chip) -> Iterator[Finding]:
     if result_type.name not in ("int8", "uint8"):
         problem = "{instruction} writes its bits to int8 or uint8, not to {dtype}."
         yield form.fault("unsupported", problem, advice="Reinterpret the tensor.", dtype=result_type)
-    if form.dtype.is_integer and "integers-equal-only" in form.quirks and form.options["mode"] != "eq":
+    kind = "integers" if form.dtype.is_integer else form.dtype.name
+    if f"{kind}-equal-only" in form.quirks and form.options["mode"] != "eq":
         problem = "{instruction} on {chip} takes {dtype} with the mode EQ only."
         yield form.fault("unsupported", problem, advice="Cast to float32 first.", chip=chip.name, dtype=form.dtype)
     if isinstance(asked, int) and isinstance(compared, int) and 0 <= compared < asked:
