@@ -77,7 +77,9 @@ class Value:
         def function(*codes: Array) -> Array:
             assert self.run.context
             _, core, where = self.run.context
-            result: Array = _ROWS[name].function(Context(_form_of_step(name, self.dtype, core.chip), core, where), *codes)
+            result: Array = _ROWS[name].function(
+                Context(_form_of_step(name, self.dtype, core.chip), core, where), *codes
+            )
             return result
 
         return self.step(name, function, *(x if isinstance(x, Value) else self.constant(x) for x in others))
@@ -94,7 +96,9 @@ class Value:
         def cast(codes: Array) -> Array:
             assert self.run.context
             control = self.run.context.core.control
-            return convert_codes(codes, self.dtype, dtype, mode, control.per_instruction or control.saturation.governing(dtype))
+            return convert_codes(
+                codes, self.dtype, dtype, mode, control.per_instruction or control.saturation.governing(dtype)
+            )
 
         return self if dtype is self.dtype else self.step("cast", cast, dtype=dtype)
 
@@ -110,7 +114,7 @@ class Value:
             self.run.steps.append(Work(operation, self.dtype, self.dtype, self.data.size))
         self.run.steps.append(Work(key, self.dtype, self.dtype, rows * width))
         if self.run.context is None:
-            return self.holding(self.data.any(axis=1, keepdims=True))
+            return self.holding(np.logical_or.reduce(self.data, axis=1, keepdims=True))
         codes = tree_reduce(operation, self.dtype, self.data[:, :, None], self.run.saturates(self.dtype))
         return self.holding(codes[:, None])
 
@@ -159,7 +163,9 @@ def _results(routine: Routine, run: Run, form: Form, *inputs: Array) -> Any:
     if form.row.has_scalar:
         named.append(("scalar", form.dtype))
         inputs = inputs if run.context else (*inputs, np.zeros(1, bool))
-    results = routine(form, **{name: Value(run, dtype, data) for (name, dtype), data in zip(named, inputs, strict=True)})
+    results = routine(
+        form, **{name: Value(run, dtype, data) for (name, dtype), data in zip(named, inputs, strict=True)}
+    )
     if isinstance(results, Value):
         return results.data.ravel()
     wanted = tuple(results[part.role.name].data.ravel() for part in written)
@@ -217,7 +223,9 @@ def _usable(form: Form, chip: Chip) -> Iterator[Finding]:
             if part is not scratch and share_bytes(scratch, part):
                 problem = "{instruction} overwrites its scratch buffer in {memory}, which overlaps its {operand}."
                 advice = "Give it a buffer of its own, or none."
-                yield form.fault("overlap", problem, advice=advice, memory=scratch.operand.memory.name, operand=part.role.name)
+                yield form.fault(
+                    "overlap", problem, advice=advice, memory=scratch.operand.memory.name, operand=part.role.name
+                )
 
 
 def not_in_place(form: Form, chip: Chip) -> Iterator[Finding]:

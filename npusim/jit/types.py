@@ -5,6 +5,8 @@ from typing import Any
 from npusim.kernel.errors import KernelTypeError
 from npusim.numerics import DType, parse_type
 
+int1 = DType("int1", "bool", 1)  # what a comparison gives
+
 
 class _DataTypeClass(type):
     def __instancecheck__(cls, instance: object) -> bool:

@@ -60,7 +60,9 @@ def _logic(block: Block, call: Call, given: Given, where: Location) -> None:
 def _check_top_of_ub(block: Block, call: Call, where: Location) -> None:
     free = block.chip.ub_bytes - block.layout.top
     if "uses-top-of-ub" in block.chip.quirks_of(call.row.key) and 0 <= free < _TOP_SCRATCH_BYTES:
-        problem = "{instruction} on {chip} uses the top 8 KiB of UB as scratch, but the buffers leave only {free:,} bytes."
+        problem = (
+            "{instruction} on {chip} uses the top 8 KiB of UB as scratch, but the buffers leave only {free:,} bytes."
+        )
         facts = {"instruction": call.row.title, "chip": block.chip.name, "free": free}
         block.report("portability", problem, where, advice="Shrink them.", **facts)
 
@@ -80,6 +82,9 @@ def _select(block: Block, call: Call, given: Given, where: Location) -> None:
 
 def _preset_select(block: Block, call: Call, given: Given, where: Location) -> None:
     """In the mode for two tensors, CMPMASK holds the address of the bits."""
+    if given["src0"].dtype is not given["dst"].dtype:  # only its type tells the form with bits from this one
+        bits_and_source = {"sel_mask": given["src0"], "src0": given["src1"]}
+        return _issue(block, call_of("select_register_scalar"), given | bits_and_source, where)
     if given.get("sel_mode", selection.BY_REGISTER) == selection.BY_REGISTER:
         return _issue(block, call, given, where)
     address = int(register_bytes(block.core).view(np.uint32)[0])

@@ -77,7 +77,9 @@ class StoreLog:
 
 
 def _new_shadow(core: FencedCore, fill: int) -> FencedCore:
-    return FencedCore(core.chip, {}, core.ledger, core.block, fill=fill)
+    shadow = FencedCore(core.chip, {}, core.ledger, core.block, fill=fill)
+    shadow.real = core
+    return shadow
 
 
 class CheckedCore(FencedCore):
@@ -93,8 +95,8 @@ class CheckedCore(FencedCore):
     ) -> None:
         super().__init__(chip, gm, ledger, block, ub=ub)
         self._facts_of, self._stores = facts_of, stores
-        self._shadow = _new_shadow(self, UNSET)
         core = weakref.proxy(self)  # a cycle would keep each block's UB until the next collection
+        self._shadow = _new_shadow(core, UNSET)
         self._suspects = Suspects(core, self._shadow, partial(_new_shadow, core), stores.non_finite)
         self._legal_flags: set[Flag] = set()  # most of a kernel's instructions set or wait for one of these
 

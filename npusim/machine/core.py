@@ -28,7 +28,9 @@ class Core:
         self.control = Control(*chip.default_saturation)
         self.deq_scale = 1.0 if chip.deq_scale_preset else None
         self.stores_made = 0  # to GM; only a checked core counts them
-        self._fill = fill
+        self.special: dict[str, Any] = {}
+        self.real: Core | None = None
+        self.fill = fill
         self._padded_copies: dict[Operand, Array] = {}  # what a FencedCore shows in place of some operands
         self._iterations: Iterations = ()
 
@@ -50,7 +52,7 @@ class Core:
         if not isinstance(memory, Buffer):
             return self.gm[memory.name]
         if (missing := memory.address + memory.nbytes - self.ub.size) > 0:  # an overflow that the user allowed
-            self.ub = np.pad(self.ub, (0, missing), constant_values=self._fill)
+            self.ub = np.pad(self.ub, (0, missing), constant_values=self.fill)
         return self.ub
 
     def saved(self, buffer: Buffer) -> list[Any]:

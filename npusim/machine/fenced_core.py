@@ -22,7 +22,7 @@ class FencedCore(Core):
         for operand, writes, _ in outside:
             offset = self.offset_of(operand)
             reach = max(each.reach for each in outside if each.operand == operand)
-            copy = self._padded_copies.setdefault(operand, np.full(reach, self._fill, np.uint8))
+            copy = self._padded_copies.setdefault(operand, np.full(reach, self.fill, np.uint8))
             first, last = max(0, -offset), min(reach, operand.limit - offset)
             if first < last and (not operand.in_gm or operand.memory.name in self.gm):
                 start = operand.address(self.block, self._iterations)

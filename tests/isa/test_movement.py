@@ -24,7 +24,13 @@ def test_select_in_each_mode_and_form(mode):
         y, mask, a, b = numbers(F32), RNG.integers(0, 256, 32, np.uint8), numbers(F32), numbers(F32)
         expected, takes_a = y.copy(), bits_of(mask)[bit % 64 if mode is BY_REGISTER else bit]
         expected[written] = np.where(takes_a, a[left], 7 if mode is WITH_SCALAR else b[right])
-        run(lambda y, m, a, b, end=ending: asc.select(y, m, a, 7 if mode is WITH_SCALAR else b, mode, *end), y, mask, a, b)
+        run(
+            lambda y, m, a, b, end=ending: asc.select(y, m, a, 7 if mode is WITH_SCALAR else b, mode, *end),
+            y,
+            mask,
+            a,
+            b,
+        )
         assert y.tolist() == expected.tolist()
 
 
@@ -53,7 +59,12 @@ def test_the_forms_that_use_the_mask_register(tmp_path):
         asc.set_cmp_mask(address)
         asc.select(third, b, a, 1, DENSE, WITH_TENSOR)
 
-    *_, a, b, mask = arrays = *np.zeros((3, 128), F32), numbers(F32, size=128), numbers(F32, size=128), np.zeros(32, np.uint8)
+    *_, a, b, mask = arrays = (
+        *np.zeros((3, 128), F32),
+        numbers(F32, size=128),
+        numbers(F32, size=128),
+        np.zeros(32, np.uint8),
+    )
     arrays = [each.copy() for each in arrays]
     result, less = run(action, *arrays), (a < b)[:64]
     assert bits_of(arrays[5])[:64].tolist() == less.tolist() and not result.findings
@@ -61,7 +72,9 @@ def test_the_forms_that_use_the_mask_register(tmp_path):
     assert arrays[1][:64].tolist() == np.where(less, a[:64], b[0]).tolist()
     assert arrays[2][:64].tolist() == np.maximum(a, b)[:64].tolist()
     names = [tensor.name for tensor in result.program.tensors]
-    assert_replays(result, {names[3]: a, names[4]: b, names[5]: mask}, {names[0]: arrays[0], names[1]: arrays[1]}, tmp_path)
+    assert_replays(
+        result, {names[3]: a, names[4]: b, names[5]: mask}, {names[0]: arrays[0], names[1]: arrays[1]}, tmp_path
+    )
 
 
 def test_brcb_fills_a_block_with_each_element():
@@ -99,11 +112,21 @@ def test_an_index_vector_drifts_in_float16_before_950():
     assert indices("atlas-a2", F16, SIZE)[16] == F16(2047) + F16(16)
 
 
-@pytest.mark.parametrize(("ending", "lanes", "dense"), [((100,), *[np.arange(100)] * 2), ((5, 2, 9), [*range(5), *range(72, 77)], [*range(5), *range(64, 69)])])
+@pytest.mark.parametrize(
+    ("ending", "lanes", "dense"),
+    [((100,), *[np.arange(100)] * 2), ((5, 2, 9), [*range(5), *range(72, 77)], [*range(5), *range(64, 69)])],
+)
 def test_gather_and_scatter_take_byte_offsets(ending, lanes, dense):
     order = RNG.permutation(512)
     y, z, x, offsets = np.zeros(SIZE, F32), np.zeros(SIZE, F32), numbers(F32), (4 * order).astype(U32)
-    run(lambda y, z, x, o: (asc.gather(y, x, o, 40, *ending), asc.scatter(z, x, o, 40, *ending)), y, z, x, offsets, chip="ascend-950")
+    run(
+        lambda y, z, x, o: (asc.gather(y, x, o, 40, *ending), asc.scatter(z, x, o, 40, *ending)),
+        y,
+        z,
+        x,
+        offsets,
+        chip="ascend-950",
+    )
     assert y[lanes].tolist() == x[10 + order[dense]].tolist() and np.count_nonzero(y) == len(lanes)
     assert z[10 + order[dense]].tolist() == x[lanes].tolist() and np.count_nonzero(z) == len(lanes)
 
@@ -151,7 +174,9 @@ def test_interleaving_and_back():
 
     *_, a, b = arrays = [numbers(F16, size=128) for _ in range(6)]
     run(action, *arrays, chip="ascend-950")
-    assert [*arrays[0][:100], *arrays[1][:100]] == [value for pair in zip(a[:100], b[:100], strict=True) for value in pair]
+    assert [*arrays[0][:100], *arrays[1][:100]] == [
+        value for pair in zip(a[:100], b[:100], strict=True) for value in pair
+    ]
     assert (arrays[2] == a)[:100].all() and (arrays[3] == b)[:100].all()
 
 

@@ -13,7 +13,11 @@ from tests.kernels.helpers import kinds
 BITS = 0x8000_0000_00FF_F031  # the middle blocks have no enabled lane
 EACH_FORM = pytest.mark.parametrize(
     ("mask", "lanes", "strides"),
-    [(64, range(64), (1, 1, 8)), (21, range(21), (2, 1, 3)), ([BITS, 0], [n for n in range(64) if BITS >> n & 1], (3, 2, 16))],
+    [
+        (64, range(64), (1, 1, 8)),
+        (21, range(21), (2, 1, 3)),
+        ([BITS, 0], [n for n in range(64) if BITS >> n & 1], (3, 2, 16)),
+    ],
 )
 ORACLES = {"sum": (tree_sum, 0), "max": (lambda x: x.max(axis=-1), -np.inf), "min": (lambda x: x.min(axis=-1), np.inf)}
 
@@ -81,12 +85,14 @@ def total(x, *ending, chip="atlas-a2"):
 
 def test_each_chip_sums_a_tensor_in_its_own_order():
     differing = set()
-    for _ in range(4):
-        x = numbers(np.float16, 0, 9)
+    for seed in range(4):
+        x = np.random.default_rng(seed).uniform(-9, 9, SIZE).astype(np.float16)
         repeats = x.reshape(8, 128)
         in_turn, trees = reduce(np.add, tree_sum(repeats)), tree_sum(x)
         assert total(x, SIZE) == in_turn
-        assert total(x, 128, 8, 8) == total(x, SIZE, chip="atlas-inference") == total(x, SIZE, chip="ascend-950") == trees
+        assert (
+            total(x, 128, 8, 8) == total(x, SIZE, chip="atlas-inference") == total(x, SIZE, chip="ascend-950") == trees
+        )
         assert total(x, 384, chip="ascend-950") == tree_sum(repeats[0] + repeats[1] + repeats[2])
         differing.add(in_turn != trees)
     assert True in differing

@@ -193,11 +193,15 @@ def chips_for(entry):
     types = entry["dtype"].replace("->", ">").replace(">uint8", "" if "Compare" in entry["instruction"] else ">uint8")
     listed = [code for code in PRODUCT_OF if named == "any" or (code in named) != named.startswith("not")]
     chips = [PRODUCT_OF[code] for code in listed if npusim.load_chip(PRODUCT_OF[code]).computes(key, types)]
-    return [chip for chip in chips if not (key == "select" and chip == "atlas-training" and "TENSOR" in entry["parameters"])]
+    return [
+        chip for chip in chips if not (key == "select" and chip == "atlas-training" and "TENSOR" in entry["parameters"])
+    ]
 
 
 def test_every_worked_example_is_reproduced(shared_table):
-    entries = [entry for entry in shared_table("reference/instruction_vectors.csv") if "Reg::" not in entry["instruction"]]
+    entries = [
+        entry for entry in shared_table("reference/instruction_vectors.csv") if "Reg::" not in entry["instruction"]
+    ]
     assert len(entries) > 90
     for entry in entries:
         assert chips_for(entry), entry["instruction"]

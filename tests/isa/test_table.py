@@ -62,7 +62,9 @@ def example(row, extent=128, offset=0):
         for shared, own in type_choices(row, chip):
             operands = []
             for place, role in enumerate(row.roles):
-                other = "float32" if row.name.startswith("adv_") and role.name == "offsets" else OTHER_TYPES.get(role.name)
+                other = (
+                    "float32" if row.name.startswith("adv_") and role.name == "offsets" else OTHER_TYPES.get(role.name)
+                )
                 name = {"shared": shared, "own": own, "any": other or "float32"}[role.dtype]
                 operand = Operand(Buffer(f"b{place}", place * BUFFER_BYTES, BUFFER_BYTES), TYPES[name], offset)
                 operands.append(None if role.implicit else operand)
@@ -88,7 +90,21 @@ def run(instruction, chip, folder, before="", after=""):
         for place, each in enumerate(operands)
     ]
     path = folder / "row.trace"
-    path.write_text("\n".join(["npusim-trace 1", "tensor x uint8 [32]", "launch k", *buffers, "set_deq_scale scale=1", before, line, after, "end"]))
+    path.write_text(
+        "\n".join(
+            [
+                "npusim-trace 1",
+                "tensor x uint8 [32]",
+                "launch k",
+                *buffers,
+                "set_deq_scale scale=1",
+                before,
+                line,
+                after,
+                "end",
+            ]
+        )
+    )
     return run_trace(path, chip=chip).results[0]
 
 
@@ -152,7 +168,9 @@ def test_a_result_is_uninitialised_only_if_its_sources_are(row, tmp_path):
         before = f"duplicate b2 as int32, count={BUFFER_BYTES // 4}"
     else:
         before = "duplicate b2 as int32, count=128" if row.name.endswith("_each") else ""
-    kinds = {finding.kind for finding in run(instruction, chip, tmp_path, before, read_result).findings} - {"portability"}
+    kinds = {finding.kind for finding in run(instruction, chip, tmp_path, before, read_result).findings} - {
+        "portability"
+    }
     assert kinds == ({"uninitialised-read"} if fills(instruction) else set())
 
 

@@ -1,15 +1,18 @@
 """Ascend C in Python, as PyAsc spells it, for the vector unit."""
 
-from npusim.frontends.asc import codegen, experimental, lib, runtime, vector
+from npusim.frontends.asc import adv, codegen, experimental, lib, runtime, vector, vector_records
 from npusim.frontends.asc.copies import data_copy, data_copy_pad
 from npusim.frontends.asc.enums import (
     MASK_PLACEHOLDER,
     BinaryRepeatParams,
+    BrcbRepeatParams,
     CacheMode,
+    CopyRepeatParams,
     DataCopyExtParams,
     DataCopyPadExtParams,
     DataCopyPadParams,
     DataCopyParams,
+    GatherRepeatParams,
     HardEvent,
     Hardware,
     MaskMode,
@@ -31,7 +34,6 @@ from npusim.frontends.asc.registers import (
     set_atomic_min,
     set_atomic_none,
     set_ctrl_spr,
-    set_deq_scale,
     set_mask_count,
     set_mask_norm,
     set_pad_value,
@@ -39,6 +41,7 @@ from npusim.frontends.asc.registers import (
     set_vector_mask,
 )
 from npusim.frontends.asc.scalar import number, printf, scalar_cast
+from npusim.frontends.asc.shape_info import DataFormat, ShapeInfo, get_shape_size
 from npusim.frontends.asc.tensors import GlobalTensor, LocalMemAllocator, LocalTensor, LocalTensorAuto
 from npusim.jit.arguments import GlobalAddress
 from npusim.jit.intrinsics import block_idx as get_block_idx
@@ -48,6 +51,7 @@ from npusim.jit.loops import Range as range
 from npusim.jit.loops import StaticRange as static_range
 from npusim.jit.platform import Backend, KernelType, Platform, set_platform
 from npusim.jit.scalars import PlainValue, ceildiv
+from npusim.jit.structs import ScalarArray as array
 from npusim.jit.types import ConstExpr, DataType
 from npusim.jit.unmodelled import stand_ins
 from npusim.kernel.errors import CodegenError
@@ -82,14 +86,18 @@ __all__ = [
     "MASK_PLACEHOLDER",
     "Backend",
     "BinaryRepeatParams",
+    "BrcbRepeatParams",
     "CacheMode",
     "CodegenError",
     "ConstExpr",
+    "CopyRepeatParams",
     "DataCopyExtParams",
     "DataCopyPadExtParams",
     "DataCopyPadParams",
     "DataCopyParams",
+    "DataFormat",
     "DataType",
+    "GatherRepeatParams",
     "GlobalAddress",
     "GlobalTensor",
     "HardEvent",
@@ -105,12 +113,15 @@ __all__ = [
     "Platform",
     "RoundMode",
     "SaturationMode",
+    "ShapeInfo",
     "TBuf",
     "TPipe",
     "TPosition",
     "TQue",
     "TQueBind",
     "UnaryRepeatParams",
+    "adv",
+    "array",
     "bfloat16",
     "bool_",
     "ceildiv",
@@ -132,6 +143,7 @@ __all__ = [
     "get_block_idx",
     "get_block_num",
     "get_ctrl_spr",
+    "get_shape_size",
     "get_tpipe_ptr",
     "half",
     "hifloat8",
@@ -156,7 +168,6 @@ __all__ = [
     "set_atomic_min",
     "set_atomic_none",
     "set_ctrl_spr",
-    "set_deq_scale",
     "set_flag",
     "set_mask_count",
     "set_mask_norm",
@@ -172,6 +183,7 @@ __all__ = [
     "uint64",
     "wait_flag",
 ]
-__all__ += vector.NAMES
-globals().update(vector.NAMES)
+_GATHERED = vector.NAMES | {name: getattr(vector_records, name) for name in vector_records.__all__}
+__all__ += _GATHERED
+globals().update(_GATHERED)
 __getattr__ = stand_ins("asc", __all__)

@@ -49,8 +49,12 @@ def strides(*pairs: tuple[Any, Any]) -> tuple[Stride, ...]:
     return tuple(Stride(whole(block, "A block stride"), whole(repeat, "A repeat stride")) for block, repeat in pairs)
 
 
+class RepeatParams:
+    """A record of strides."""
+
+
 @dataclass
-class UnaryRepeatParams:
+class UnaryRepeatParams(RepeatParams):
     """Start-to-start distances in 32-byte blocks. The defaults are dense only where both types are equally wide."""
 
     dst_blk_stride: Any = 1
@@ -64,7 +68,7 @@ class UnaryRepeatParams:
 
 
 @dataclass
-class BinaryRepeatParams:
+class BinaryRepeatParams(RepeatParams):
     dst_blk_stride: Any = 1
     src0_blk_stride: Any = 1
     src1_blk_stride: Any = 1
@@ -82,7 +86,7 @@ class BinaryRepeatParams:
 
 
 @dataclass
-class BrcbRepeatParams:
+class BrcbRepeatParams(RepeatParams):
     dst_blk_stride: Any = 1
     dst_rep_stride: Any = 8
 
@@ -96,7 +100,7 @@ class GatherRepeatParams(BrcbRepeatParams):
 
 
 @dataclass
-class CopyRepeatParams:
+class CopyRepeatParams(RepeatParams):
     """Block strides, then repeat strides. All are 0 by default."""
 
     dst_stride: Any = 0

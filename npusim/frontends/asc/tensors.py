@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from npusim.frontends.asc.enums import CacheMode, Hardware, TPosition, expect
+from npusim.frontends.asc.shape_info import ShapeInfo
 from npusim.isa import Buffer, Operand
 from npusim.jit import intrinsics
 from npusim.jit.arguments import GlobalAddress, whole_bytes
@@ -42,6 +43,7 @@ class _View(PartlyModelled):
     """`size` elements from `operand` on."""
 
     size: int = 0
+    _shape_info = ShapeInfo()
 
     @property
     def operand(self) -> Operand:
@@ -66,6 +68,12 @@ class _View(PartlyModelled):
 
     def __iter__(self) -> Any:
         raise KernelTypeError("A tensor cannot be iterated, since t[i] is a view. Use get_value(i).")
+
+    def set_shape_info(self, shape_info: ShapeInfo) -> None:
+        self._shape_info = expect(shape_info, ShapeInfo, "shape_info")
+
+    def get_shape_info(self) -> ShapeInfo:
+        return self._shape_info
 
     def get_size(self) -> PlainValue:
         return PlainValue(max(self.size, 0), int64)

@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from npusim.frontends.asc import enums
-from npusim.frontends.asc.enums import expect
+from npusim.frontends.asc.enums import RepeatParams, expect
 from npusim.frontends.asc.tensors import LocalTensor, operand_of
 from npusim.isa import TABLE, Operand, Stride
 from npusim.isa.calls import STRIDE_PARAMETERS, Call
@@ -105,9 +105,14 @@ class _Fit(NamedTuple):
         return len(args) <= first or all(isinstance(each, bool | IntEnum) for each in args[first:])
 
     def takes(self, values: tuple[Any, ...]) -> bool:
-        """Whether there is a tensor just where it wants one."""
-        pairs = zip(self.names, values, strict=True)
-        return all(x is None or isinstance(x, LocalTensor) == (name in self.call.operands) for name, x in pairs)
+        """Whether there is a tensor, or a record of strides, just where it wants one."""
+        for name, value in zip(self.names, values, strict=True):
+            if name in self.call.operands:
+                if not (isinstance(value, LocalTensor) or value is None):
+                    return False
+            elif isinstance(value, LocalTensor) or (name == "repeat_params") != isinstance(value, RepeatParams):
+                return False
+        return True
 
 
 def _fits(calls: list[Call], positional: int, keywords: tuple[str, ...]) -> list[_Fit]:

@@ -14,6 +14,7 @@ from npusim.frontends.asc2.casting import RoundMode
 from npusim.isa import Operand
 from npusim.jit.buffers import buffer_of, claim
 from npusim.jit.scalars import PlainValue, whole
+from npusim.jit.types import int1 as int1
 from npusim.jit.types import unwrapped
 from npusim.jit.unmodelled import PartlyModelled
 from npusim.kernel.buffers import Claim
@@ -22,7 +23,6 @@ from npusim.kernel.tile_copies import Shape as Shape
 from npusim.numerics import DType, TypedArray
 from npusim.numerics.formats import uint8
 
-int1 = DType("int1", "bool", 1)  # what a comparison gives
 TensorLocation = Enum("TensorLocation", "Auto UB L1 L0A L0B L0C BT FIX")
 
 

@@ -53,7 +53,9 @@ def _signed_distances(form: Form, chip: Chip) -> Iterator[Finding]:
 def _by_tensor(name: str, cpp: str, function: Function) -> Row:
     checks = listed_types, only_with("any-distance", "a tensor of distances"), _signed_distances
     roles = *UNARY, _DISTANCES
-    return elementwise(f"{name}_each", cpp, roles, function, asc=name, title=name, key=name, mask_forms=(), checks=checks)
+    return elementwise(
+        f"{name}_each", cpp, roles, function, asc=name, title=name, key=name, mask_forms=(), checks=checks
+    )
 
 
 def _and(context: Context, left: Array, right: Array) -> Array:

@@ -62,7 +62,7 @@ def saturable(function: Function) -> Function:
     return of_codes
 
 
-def elementwise(name: str, cpp: str, roles: tuple[Role, ...], function: Function, **others: Any) -> Row:
+def elementwise(name: str, cpp: str, roles: tuple[Role, ...], function: Callable[..., Any], **others: Any) -> Row:
     """A row that has its name in asc too, and the types and the cost that the chip files list under it."""
     usual: dict[str, Any] = {"asc": name, "checks": (listed_types,), "cost": streaming_cost}
     return Row(name=name, cpp=cpp, roles=roles, function=function, **usual | others)

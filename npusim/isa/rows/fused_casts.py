@@ -1,7 +1,6 @@
 """Arithmetic that ends in a cast, and rounding to a whole number."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from npusim.isa.rows.elementwise import (
     then_relu,
 )
 from npusim.isa.shapes import dense, elements_at
-from npusim.numerics import MODES, Array, DType, convert_codes, decode, parse_mode
+from npusim.numerics import MODES, Array, DType, convert_codes, parse_mode
 from npusim.numerics.arithmetic import compute, round_to_integral
 from npusim.numerics.formats import float16, float32
 from npusim.numerics.routines import dequantise

@@ -52,7 +52,11 @@ def _swiglu(form: Form, src0: Value, src1: Value) -> Value:
 
 
 def _quotient(form: Form, above: Value, below: Value) -> Value:
-    return above * below.row("reciprocal") if form.options["high_performance"] and "divides" not in form.quirks else above / below
+    return (
+        above * below.row("reciprocal")
+        if form.options["high_performance"] and "divides" not in form.quirks
+        else above / below
+    )
 
 
 def _gelu(form: Form, x: Value) -> Value:
@@ -106,7 +110,9 @@ def _digamma(values: Array) -> Array:
     """Reflected to a positive argument, moved up by 10, and then summed as its asymptotic series."""
     x = np.where(values < 0.5, 1 - values, values)
     far = x + 10
-    series = np.log(far) - 1 / (2 * far) - 1 / (12 * far**2) + 1 / (120 * far**4) - 1 / (252 * far**6) + 1 / (240 * far**8)
+    series = (
+        np.log(far) - 1 / (2 * far) - 1 / (12 * far**2) + 1 / (120 * far**4) - 1 / (252 * far**6) + 1 / (240 * far**8)
+    )
     positive = series - sum(1 / (x + step) for step in range(10))
     reflected = np.where((values < 0) & (values == np.floor(values)), np.nan, positive - np.pi / np.tan(np.pi * values))
     return np.where(values < 0.5, reflected, positive)
@@ -173,7 +179,9 @@ APPROXIMATE = (
     *(_unary(name, name.capitalize(), partial(_approximated, exact), name != "erfc") for name, exact in _EXACT.items()),
     _unary("exp", "", partial(_approximated, np.exp), in_place=True),
     _binary("power", "Power", partial(_approximated, _power), BINARY, "dst src0 src1", **_POWER),
-    _binary("power_scalar", "Power", partial(_approximated, _power), UNARY, "dst src scalar", has_scalar=True, **_POWER),
+    _binary(
+        "power_scalar", "Power", partial(_approximated, _power), UNARY, "dst src scalar", has_scalar=True, **_POWER
+    ),
     _binary(
         "power_reversed",
         "Power",
@@ -242,7 +250,9 @@ ROWS = (
         options=(Option("beta", float),),
         signatures=("dst src count beta",),
     ),
-    _binary("swiglu", "SwiGLU", _swiglu, BINARY, "dst src0 src1 beta", options=(Option("beta", float),), key="adv_math"),
+    _binary(
+        "swiglu", "SwiGLU", _swiglu, BINARY, "dst src0 src1 beta", options=(Option("beta", float),), key="adv_math"
+    ),
     _gelu_row("gelu", "Gelu", _gelu),
     _gelu_row("faster_gelu", "FasterGelu", _faster_gelu),
     _gelu_row("faster_gelu_v2", "FasterGeluV2", _faster_gelu_v2),

@@ -125,7 +125,9 @@ def _rows_in_blocks(form: Form, role: Role, dtype: DType) -> Lanes:
     """AscendDequant takes the first `columns` of rows that are `pitch` long, and pads its own to whole blocks."""
     rows, columns = _size(form)
     pitch = form.options["pitch"] or columns
-    return padded_rows(dtype, rows, columns, round_up(pitch, elements_per_block(dtype)) if role.name == "dst" else pitch)
+    return padded_rows(
+        dtype, rows, columns, round_up(pitch, elements_per_block(dtype)) if role.name == "dst" else pitch
+    )
 
 
 def _parameters(name: str) -> Role:
@@ -198,6 +200,11 @@ ROWS = (
     ),
     # AscendAntiQuant and AntiQuantize.
     routine_row(
-        "anti_quant", "", (*_MATRICES, _parameters("offsets")), _anti_quant, (not_in_place,), options=(*_GROUPED, _OFFSET)
+        "anti_quant",
+        "",
+        (*_MATRICES, _parameters("offsets")),
+        _anti_quant,
+        (not_in_place,),
+        options=(*_GROUPED, _OFFSET),
     ),
 )

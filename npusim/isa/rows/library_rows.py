@@ -50,15 +50,15 @@ def _broadcast(form: Form, src: Value) -> Value:
 
 def _stretches(form: Form, chip: Chip) -> Iterator[Finding]:
     source, wanted = form.options["src_shape"], form.options["dst_shape"]
-    most_axes = 9 if chip.vector_registers else 2
+    by_blocks = not chip.vector_registers
+    most_axes = 2 if by_blocks else 9
     fits = len(source) == len(wanted) and all(size in (1, goal) for size, goal in zip(source, wanted, strict=True))
     if not (fits and 1 <= len(wanted) <= most_axes and min(wanted) > 0):
         problem = "{instruction} stretches sizes of 1 in at most {most} axes, so not {source} to {wanted}."
         yield form.fault("unsupported", problem, most=most_axes, source=list(source), wanted=list(wanted))
-    elif source[0] < wanted[0] and source[1:] > (1,) and not chip.vector_registers:
-        if form.dtype.nbytes(source[1]) % BLOCK_BYTES:
-            problem = "{instruction} on {chip} repeats a row only if it fills whole 32-byte blocks."
-            yield form.fault("misaligned", problem, advice="Pad the row.", chip=chip.name)
+    elif source[0] < wanted[0] and source[-1] > 1 and form.dtype.nbytes(source[-1]) % BLOCK_BYTES and by_blocks:
+        problem = "{instruction} on {chip} repeats a row only if it fills whole 32-byte blocks."
+        yield form.fault("misaligned", problem, advice="Pad the row.", chip=chip.name)
 
 
 def _folded(x: Value, operation: str, length: int) -> Value:

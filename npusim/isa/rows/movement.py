@@ -7,9 +7,19 @@ import numpy as np
 
 from npusim.chips import BLOCK_BYTES, REPEAT_BYTES, Chip
 from npusim.errors import Finding
-from npusim.isa.costs import sequence_cost, streaming_cost, streaming_cycles
+from npusim.isa.costs import streaming_cost, streaming_cycles
 from npusim.isa.instruction import elements_per_block
-from npusim.isa.lanes import Extent, Lanes, Repeats, Stride, dense_lanes, element_lanes, enabled_lanes, per_repeat, wrapped
+from npusim.isa.lanes import (
+    Extent,
+    Lanes,
+    Repeats,
+    Stride,
+    dense_lanes,
+    element_lanes,
+    enabled_lanes,
+    per_repeat,
+    wrapped,
+)
 from npusim.isa.legality import listed_types, no_overlap, only_with, type_among
 from npusim.isa.row import Context, Cost, Form, Option, Role, Row
 from npusim.isa.rows.elementwise import DST, UNARY

@@ -106,7 +106,7 @@ def _extremes(operation: str, context: Context, codes: Array) -> Array:
 
 
 def _unset(size: GroupSize, form: Form, source: Array) -> Array:
-    groups = in_groups(form, source, size(form), False).any(axis=1)
+    groups = np.logical_or.reduce(in_groups(form, source, size(form), False), axis=1)
     return np.repeat(groups[_written_groups(form, size(form))], _elements_per_result(form))
 
 

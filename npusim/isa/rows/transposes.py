@@ -25,7 +25,11 @@ def _cost(form: Form, chip: Chip) -> Cost:
 
 
 def _listed_blocks(form: Form, role: Role, dtype: DType) -> Lanes:
-    blocks, stride, times = form.options[f"{role.name}_blocks"], form.options[f"{role.name}_stride"], form.options["times"]
+    blocks, stride, times = (
+        form.options[f"{role.name}_blocks"],
+        form.options[f"{role.name}_stride"],
+        form.options["times"],
+    )
     if len(blocks) != SIDE or min(*blocks, stride) < 0 or not 0 <= times <= MOST_REPEATS:
         return dense_lanes(dtype, 0)
     repeats = np.arange(times) if times > 1 else np.ones(times, int)  # a single repeat adds the stride once anyway
@@ -90,7 +94,6 @@ ROWS = (
         "transpose",
         dense(lambda form: SIDE * SIDE),
         lambda form, source: source.reshape(SIDE, SIDE).T.flatten(),
-        asc="transpose",
         cpp="Transpose",
     ),
     _transposing(
