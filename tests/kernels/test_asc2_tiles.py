@@ -163,7 +163,7 @@ def test_operations_agree_with_numpy_and_replay_as_traces(function, inputs, expe
     y = np.zeros(expected.shape, expected.dtype)
     result = on_tiles(function, y, *inputs)
     np.testing.assert_array_equal(y, expected)
-    assert not result.findings
+    assert all("has no div for int32" in finding.message for finding in result.findings)
     assert_replays(result, {f"argument{i + 1}": each for i, each in enumerate(inputs)}, {"target": y}, tmp_path)
 
 

@@ -171,7 +171,7 @@ def test_the_deq_scale_multiplies():
         (lambda dst: asc.add(dst, dst, dst, 64, 1, asc.UnaryRepeatParams()), "must be an asc.BinaryRepeatParams"),
         (lambda dst: asc.cast(dst, dst, "rint", 64), "round_mode must be an asc.RoundMode"),
         (lambda dst: asc.abs(dst, dst, 64.0), "count must be an integer"),
-        (lambda dst: asc.adds(dst, dst, dst, 64), "Expected a number, not LocalTensorAuto"),
+        (lambda dst: asc.adds(dst, dst, "1", 64), "Expected a number, not str"),
         (lambda dst: asc.add(dst, dst, 1.0, 64), "must be a LocalTensor or a GlobalTensor"),
     ],
 )
