@@ -1,8 +1,8 @@
 """A per-token int8 quantiser that never leaves the vector pipe, and its usual first draft, which does for each row.
 
-    npusim run examples/dynamic_quant.py --by-line
-    npusim run examples/dynamic_quant.py --by-line -- scalar
-    npusim sweep examples/dynamic_quant.py --vary way=scalar,vector --vary rows=8,16,32 -- {way} {rows}
+npusim run examples/dynamic_quant.py --by-line
+npusim run examples/dynamic_quant.py --by-line -- scalar
+npusim sweep examples/dynamic_quant.py --vary way=scalar,vector --vary rows=8,16,32 -- {way} {rows}
 """
 
 import argparse

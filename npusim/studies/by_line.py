@@ -32,7 +32,9 @@ class LineTime:
     where: Location
     issued: Counter[type[Instruction]] = field(default_factory=Counter)
     busy: defaultdict[Pipe, float] = field(default_factory=lambda: defaultdict(float))  # the scalar's includes issuing
-    stalled: defaultdict[Pipe, float] = field(default_factory=lambda: defaultdict(float))  # by the pipe that stood still
+    stalled: defaultdict[Pipe, float] = field(
+        default_factory=lambda: defaultdict(float)
+    )  # by the pipe that stood still
 
     @property
     def count(self) -> int:

@@ -80,7 +80,8 @@ class Example:
 
     def outputs(self):
         bench, parameters, row = self.bench, self.parameters, row_of(self.call)
-        bench.run(SetDeqScale(float(parameters.get("scale", 1))))
+        if row.name == "add_deq_relu":
+            bench.run(SetDeqScale(float(parameters.get("scale", 1))))
         if "saturate" in parameters:
             bench.run(SetControl("floats", parameters["saturate"] == "on"))
         first = next(iter(self.inputs.values()), "0")

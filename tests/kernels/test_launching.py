@@ -110,7 +110,7 @@ def test_asc_and_asc2_hand_out_the_same_objects():
             r"launching.py:\d+: npusim does not model asc.matmul",
         ),
         (lambda: asc.adv.Matmul(), NotImplementedError, "does not model asc.adv.Matmul"),
-        (lambda: asc.GlobalTensor().set_shape_info, AttributeError, "does not model GlobalTensor.set_shape_info"),
+        (lambda: asc.GlobalTensor().set_sparse_info, AttributeError, "does not model GlobalTensor.set_sparse_info"),
         (lambda: asc.data_cpy(), NotImplementedError, "Did you mean data_copy"),
     ],
 )

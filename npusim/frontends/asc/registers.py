@@ -3,16 +3,15 @@
 from typing import Any
 
 from npusim.frontends.asc.enums import MaskMode, SaturationMode, expect
-from npusim.isa import SetDeqScale
 from npusim.isa.copies import Atomic
 from npusim.jit.block import current_block
-from npusim.jit.scalars import PlainValue, checked_number, converted, number_of, whole
+from npusim.jit.scalars import PlainValue, checked_number, number_of, whole
 from npusim.jit.source import caller
 from npusim.jit.types import data_type
 from npusim.kernel import control, copies
 from npusim.kernel.errors import KernelTypeError
 from npusim.numerics import DType
-from npusim.numerics.formats import float16, int64
+from npusim.numerics.formats import int64
 
 
 def set_mask_count() -> None:
@@ -51,11 +50,6 @@ def _set_one_length(length: Any, dtype: DType, mode: MaskMode = MaskMode.NORMAL)
         registers.set_mask_words(count, 0, caller())
     else:
         registers.set_mask_length(count, expect(dtype, DType, "dtype"), caller())
-
-
-def set_deq_scale(scale: Any) -> None:
-    """The float16 factor that the Cast from int32 to float16 applies."""
-    current_block().issue(SetDeqScale(converted(scale, float16), where=caller()))
 
 
 def set_saturation_flag(mode: Any = None, enable: Any = None) -> None:
