@@ -55,7 +55,7 @@ class Call:
         options = {name: option for name, option in self.options.items() if not option.implicit}
         required = [name for name, option in options.items() if option.default is REQUIRED and not option.template]
         optional = [name for name, option in options.items() if name not in required and not option.template]
-        if not row.is_sequence and row.uses_mask:
+        if not row.is_sequence and all("mask" in form for form in row.mask_forms):
             optional.append("is_set_mask")
         optional += [name for name, option in options.items() if option.template]
         usual_leading = (*operands, "scalar", *required) if row.has_scalar else (*operands, *required)

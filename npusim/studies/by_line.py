@@ -34,7 +34,7 @@ class LineTime:
     busy: defaultdict[Pipe, float] = field(default_factory=lambda: defaultdict(float))  # the scalar's includes issuing
     stalled: defaultdict[Pipe, float] = field(
         default_factory=lambda: defaultdict(float)
-    )  # by the pipe that stood still
+    )  # by the waiting pipe
 
     @property
     def count(self) -> int:
