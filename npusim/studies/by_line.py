@@ -32,9 +32,7 @@ class LineTime:
     where: Location
     issued: Counter[type[Instruction]] = field(default_factory=Counter)
     busy: defaultdict[Pipe, float] = field(default_factory=lambda: defaultdict(float))  # the scalar's includes issuing
-    stalled: defaultdict[Pipe, float] = field(
-        default_factory=lambda: defaultdict(float)
-    )  # by the waiting pipe
+    stalled: defaultdict[Pipe, float] = field(default_factory=lambda: defaultdict(float))  # by the waiting pipe
 
     @property
     def count(self) -> int:

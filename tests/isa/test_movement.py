@@ -73,7 +73,10 @@ def test_the_forms_that_use_the_mask_register(tmp_path):
     assert arrays[2][:64].tolist() == np.maximum(a, b)[:64].tolist()
     names = [tensor.name for tensor in result.program.tensors]
     assert_replays(
-        result, {names[3]: a, names[4]: b, names[5]: mask}, {names[0]: arrays[0], names[1]: arrays[1]}, tmp_path
+        result,
+        dict(zip(names[1:], [np.zeros(128, F32)] * 2 + [a, b, mask], strict=True)),
+        {names[0]: arrays[0], names[1]: arrays[1]},
+        tmp_path,
     )
 
 
