@@ -25,7 +25,8 @@ def screenshot(page: Path, picture: Path, width: int, height: int) -> None:
     if browser is None:
         sys.exit("Install Chromium, and put it on PATH.")
     options = ["--headless", "--disable-gpu", "--hide-scrollbars", *OFFLINE.split()]
-    options += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)  # it will not start as root otherwise
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.append("--no-sandbox")  # it will not start as root otherwise
     options += [f"--user-data-dir={page.parent / 'profile'}", f"--window-size={width},{height}"]
     subprocess.run([browser, *options, f"--screenshot={picture}", page.as_uri()], check=True, capture_output=True)
 
