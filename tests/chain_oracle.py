@@ -18,6 +18,13 @@ def converted(codes, src, dst, mode=None, saturate=None):
     return codes_of(npusim.convert(as_input(codes, src), dst, mode=mode, saturate=saturate), dst)
 
 
+def as_the_chip_reads(product, codes, src, chain):
+    """310P's Cast from float32 to float16 takes NaN for infinity, and so saturates it."""
+    if product == "atlas-inference" and src == "float32" and any(step.startswith("cvt:float16") for step in chain[:1]):
+        return np.where(np.isnan(codes.view(np.float32)), np.uint32(0x7F800000), codes)
+    return codes
+
+
 def software(code, dst, mode):
     """The float64 routine to float32 or bfloat16, for one code."""
     x = oracle.decode(code, "float64")

@@ -41,7 +41,9 @@ class SetDeqScale(_Scalar, frozen=True):
     scale: float
 
     def faults(self, chip: Chip) -> Iterator[Finding]:
-        if chip.cast_routine(int32, float16) != "dequantise":
+        # The stock operator's own programs, and so their traces, state the scale of 1 on every chip.
+        is_stock = self.scale == 1 and (self.where is None or self.where.language == "trace")
+        if chip.cast_routine(int32, float16) != "dequantise" and not is_stock:
             advice = "Leave this out, and multiply after the Cast."
             yield self.fault("unsupported", "{chip} has no deq scale to set.", advice=advice, chip=chip.name)
 

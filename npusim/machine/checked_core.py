@@ -79,6 +79,7 @@ class StoreLog:
 def _new_shadow(core: FencedCore, fill: int) -> FencedCore:
     shadow = FencedCore(core.chip, {}, core.ledger, core.block, fill=fill)
     shadow.real = core
+    shadow.special = dict.fromkeys(core.special, fill == 0)  # a trail starts with nothing marked
     return shadow
 
 

@@ -6,7 +6,7 @@ import pytest
 import npusim
 from npusim.isa import SetControl, SetDeqScale
 from npusim.numerics import TYPES
-from tests.chain_oracle import ALWAYS_SATURATING, ARCHITECTURES, converted, software
+from tests.chain_oracle import ALWAYS_SATURATING, ARCHITECTURES, as_the_chip_reads, converted, software
 from tests.isa.bench import Bench
 from tests.oracle import INTEGERS
 from tests.samples import as_input, mismatches, sample_codes
@@ -25,6 +25,7 @@ def flags(product, saturate):
 
 def by_the_manual(product, codes, src, dst, mode, saturate):
     """One rounding, but for the departures that the vendor describes."""
+    codes = as_the_chip_reads(product, codes, src, [f"cvt:{dst}:{mode}"])
     if src == dst:
         x = codes.view(np.float32)
         with np.errstate(invalid="ignore"):
@@ -103,7 +104,8 @@ SPECIALS = [1e6, -np.inf, np.nan, 1]
         ("atlas-a2", [SetControl("integers", False)], [0x7C00, 0xFC00, 0x7FFF, 0x3C00]),
         ("atlas-a2", [SetControl("floats", True)], [0x7BFF, 0xFBFF, 0, 0x3C00]),
         ("ascend-950", [SetControl("per_instruction", True)], [0x7BFF, 0xFBFF, 0, 0x3C00]),
-        ("atlas-inference", [], [0x7BFF, 0xFBFF, 0, 0x3C00]),
+        ("atlas-training", [], [0x7BFF, 0xFBFF, 0, 0x3C00]),
+        ("atlas-inference", [], [0x7BFF, 0xFBFF, 0x7BFF, 0x3C00]),
     ],
 )
 def test_the_flag_for_floats(product, set_up, expected):
@@ -154,7 +156,7 @@ def test_the_deq_scale_starts_at_one_only_on_950():
 
 
 def test_200i_has_no_deq_scale():
-    got = cast_values("atlas-200i-a2", [2049, 6], "int32", "float16", "ceil", SetDeqScale(2.0))
+    got = cast_values("atlas-200i-a2", [2049, 6], "int32", "float16", "ceil")
     assert got.view(np.float16).tolist() == [2050, 6]
 
 

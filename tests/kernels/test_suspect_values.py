@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import npusim
 from npusim.frontends import asc, asc2
 from npusim.frontends.trace import run_trace, write_trace
 from tests.kernels.helpers import gm, in_ub, kinds, launch, lines, loaded, on_tiles
@@ -167,3 +168,14 @@ def test_overflowing_float16_on_the_way_matters_only_to_a_wider_integer(dtype, e
         asc.cast(dst, half, RINT, 64)
 
     assert kinds(in_ub(chain, np.zeros(64, dtype), np.full(64, 1e5, np.float32))) == expected
+
+
+@pytest.mark.parametrize("chip", ["atlas-a2", "ascend-950", "atlas-inference"])
+def test_the_quantisers_and_their_traces_get_neither_warning(chip, tmp_path):
+    """tests/operator holds every cast operator to having no such finding."""
+    x = np.outer([0, 1e-7, 1, 6e4], np.linspace(-1, 1, 128)).astype(np.float16)
+    scales = ["row", "group:32"] + (["tensor", "column", "block:1x128", np.float32([1e-7])] if "950" in chip else [])
+    for scale in scales:
+        result = npusim.quantize(x, "int8", scale=scale, chip=chip, checked=True)
+        write_trace(result, tmp_path / "quantiser.trace")
+        assert not result.findings and not run_trace(tmp_path / "quantiser.trace", inputs={"x": x}).results[0].findings

@@ -7,7 +7,7 @@ import pytest
 
 import npusim
 from npusim.numerics import TYPES
-from tests.chain_oracle import ALWAYS_SATURATING, ARCHITECTURES, converted, evaluate
+from tests.chain_oracle import ALWAYS_SATURATING, ARCHITECTURES, as_the_chip_reads, converted, evaluate
 from tests.operator.rules import assert_overflow_rule_holds
 from tests.oracle import BITS, INTEGERS, PARTS
 from tests.samples import as_input, codes_of, mismatches, sample_codes
@@ -35,7 +35,8 @@ def check_plan(product, src, dst, mode=None, saturate=None):
     case, got = (product, src, dst, mode, saturate, result.chain), codes_of(result.output, dst)
     assert_overflow_rule_holds(result.overflow, codes, got, src, dst)
     if not result.findings:
-        assert not mismatches(got, converted(codes, src, dst, mode, saturate), dst).size, case
+        read = as_the_chip_reads(product, codes, src, result.chain)
+        assert not mismatches(got, converted(read, src, dst, mode, saturate), dst).size, case
     else:
         (finding,) = result.findings
         value, changed, wanted = map(code_of, CHANGE.search(finding.message).groups(), (src, dst, dst))
@@ -108,9 +109,8 @@ def test_exact_chains_and_their_spelling(product, src, dst, options, chain):
     assert " ".join(result.chain) == chain and not result.findings
     saturate = options.get("saturate")
     flags = (True, True) if product in ALWAYS_SATURATING else (False, True) if saturate is None else (saturate,) * 2
-    assert not mismatches(
-        codes_of(result.output, dst), evaluate(result.chain, sample_codes(src), src, *flags), dst
-    ).size
+    read = as_the_chip_reads(product, sample_codes(src), src, result.chain)
+    assert not mismatches(codes_of(result.output, dst), evaluate(result.chain, read, src, *flags), dst).size
 
 
 @pytest.mark.parametrize(

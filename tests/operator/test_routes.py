@@ -6,7 +6,7 @@ import pytest
 
 import npusim
 from npusim.numerics import TYPES
-from tests.chain_oracle import ALWAYS_SATURATING, ARCHITECTURES, evaluate
+from tests.chain_oracle import ALWAYS_SATURATING, ARCHITECTURES, as_the_chip_reads, evaluate
 from tests.operator.rules import assert_overflow_rule_holds
 from tests.samples import as_input, codes_of, mismatches, sample_codes
 
@@ -42,7 +42,8 @@ def test_every_route_gives_its_chains_value_and_is_a_clean_program(src):
     for product, dst in distinct_routes(src):
         result = npusim.cast(as_input(codes, src), dst, chip=product, cores=1, checked=True)
         floats = product in ALWAYS_SATURATING and result.engine == "aicore"
-        wrong = mismatches(codes_of(result.output, dst), evaluate(result.chain, codes, src, floats), dst)
+        read = as_the_chip_reads(product, codes, src, result.chain)
+        wrong = mismatches(codes_of(result.output, dst), evaluate(result.chain, read, src, floats), dst)
         assert not wrong.size, (product, dst, result.chain, codes[wrong[:3]])
         assert_overflow_rule_holds(result.overflow, codes, codes_of(result.output, dst), src, dst)
         assert all("aclnnCast" in finding.message for finding in result.findings), (product, dst)
