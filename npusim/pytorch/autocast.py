@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 import torch
 
-from npusim.pytorch.card import call, card, map_tensors, setting, tensors_in
+from npusim.pytorch.card import call, card, device_of, map_tensors, setting, tensors_in
 
 BORROWED, _KEY = "ipu", torch._C.DispatchKey.AutocastIPU
 
@@ -44,7 +44,7 @@ _state = _State()
 
 
 def _is_eligible(tensor: torch.Tensor) -> bool:
-    is_on_card = call.place == "card" or not card.in_use or not tensor.is_cpu
+    is_on_card = call.place == "card" or not card.in_use or not tensor.is_cpu or device_of(tensor) is not None
     return is_on_card and tensor.is_floating_point() and tensor.dtype != torch.float64
 
 
@@ -164,6 +164,7 @@ def _translated(function: Any) -> Any:
 def autocast_settings() -> Iterator[None]:
     """Makes `torch.autocast` and its settings take the card's names."""
     construct, clear = torch.autocast.__init__, torch.clear_autocast_cache
+    cast_inputs = torch.amp.autocast_mode._cast
 
     def construct_for_card(self: Any, device_type: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
         if not isinstance(device_type, str) or device_type.partition(":")[0] not in card.autocast_names:
@@ -173,6 +174,12 @@ def autocast_settings() -> Iterator[None]:
             dtype = torch._C.get_autocast_dtype("cpu")  # the script's type is kept; only the lists change
         construct(self, BORROWED, dtype, *args, **kwargs)
         self.device = device_type
+
+    def cast_inputs_on_card(value: Any, device_type: str, dtype: torch.dtype) -> Any:
+        """For `custom_fwd`, which compares the tensors' device type with its own."""
+        if not isinstance(value, torch.Tensor) or device_type not in card.autocast_names:
+            return cast_inputs(value, device_type, dtype)
+        return cast_inputs(value, value.device.type, dtype)
 
     def clear_weights() -> None:
         _state.weights.clear()
@@ -185,6 +192,7 @@ def autocast_settings() -> Iterator[None]:
         stack.enter_context(patch.object(torch._C, "_is_autocast_available", is_available))
         stack.enter_context(patch.object(torch.autocast, "__init__", construct_for_card))
         stack.enter_context(patch.object(torch, "clear_autocast_cache", clear_weights))
+        stack.enter_context(patch.object(torch.amp.autocast_mode, "_cast", cast_inputs_on_card))
         stack.callback(_state.weights.clear)
         yield
 

@@ -88,10 +88,21 @@ def _seed(seed: int) -> None:
     torch.default_generator.manual_seed(seed)
 
 
-def _legacy_tensor(dtype: torch.dtype, *args: Any) -> torch.Tensor:
-    if all(isinstance(each, int) for each in args):
-        return torch.empty(args or 0, dtype=dtype, device=CardDevice("npu"))
-    return torch.tensor(*args, dtype=dtype, device=CardDevice("npu"))
+class _LegacyType(str):
+    """Such as `torch.npu.FloatTensor`, which makes tensors and is an argument of `Tensor.type`."""
+
+    def __call__(self, *args: Any) -> torch.Tensor:
+        if all(isinstance(each, int) for each in args):
+            return torch.empty(args or 0, dtype=legacy_dtype(self), device=CardDevice("npu"))
+        return torch.tensor(*args, dtype=legacy_dtype(self), device=CardDevice("npu"))
+
+
+def legacy_dtype(argument: object) -> torch.dtype | None:
+    """The element type, if the argument names one of the card's tensor types."""
+    if not isinstance(argument, str):
+        return None
+    device, _, name = argument.removeprefix("torch.").partition(".")
+    return _TENSOR_TYPES.get(name) if device in card.names else None
 
 
 def device_functions() -> dict[str, Any]:
@@ -100,7 +111,7 @@ def device_functions() -> dict[str, Any]:
     return {
         **dict.fromkeys(_NO_EFFECT.split(), _nothing),
         **dict.fromkeys(_ZERO.split(), _answer(0)),
-        **{name: partial(_legacy_tensor, dtype) for name, dtype in _TENSOR_TYPES.items()},
+        **{name: _LegacyType(f"torch.npu.{name}") for name in _TENSOR_TYPES},
         "is_available": _is_available,
         "is_initialized": _answer(True),
         "is_current_stream_capturing": _answer(False),
@@ -124,6 +135,17 @@ def device_functions() -> dict[str, Any]:
         "stream": Stream,
         "current_stream": _answer(stream),
         "default_stream": _answer(stream),
+    }
+
+
+def accelerator_functions() -> dict[str, Any]:
+    """Those of `torch.accelerator`, which names no device."""
+    return device_functions() | {
+        "current_accelerator": lambda check_available=False: CardDevice("npu"),
+        "current_device_index": _answer(0),
+        "set_device_index": _nothing,
+        "device_index": Stream,
+        "random": module_of("torch.accelerator.random", device_functions()),
     }
 
 
@@ -161,6 +183,7 @@ def npu_modules() -> tuple[ModuleType, ModuleType]:
     amp = module_of("torch.npu.amp", {"autocast": autocast, "GradScaler": GradScaler, **decorators})
     members = {
         "amp": amp,
+        "random": module_of("torch.npu.random", device_functions()),
         "config": SimpleNamespace(allow_internal_format=False),
         "matmul": SimpleNamespace(allow_hf32=False),
         "conv": SimpleNamespace(allow_hf32=True),

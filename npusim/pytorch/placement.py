@@ -27,6 +27,7 @@ from npusim.pytorch.card import (
     storage_of,
     tensors_in,
 )
+from npusim.pytorch.npu_module import legacy_dtype
 
 Arguments = tuple[Any, ...]
 
@@ -51,6 +52,7 @@ _QUERIES |= {Tensor.untyped_storage}
 _TRANSPARENT = {Tensor.backward, torch.autograd.backward, torch.autograd.grad}
 _TRANSPARENT |= {torch.nn.functional.multi_head_attention_forward}
 _TAKE_OTHERS_DEVICE = {Tensor.to, Tensor.type_as}
+_WRITE_TO_FIRST = {Tensor.copy_, Tensor.__setitem__}
 _MAY_SHARE_MEMORY = {torch.as_tensor, torch.asarray}
 
 
@@ -66,6 +68,8 @@ class Placement(TorchFunctionMode):
             return _make_device(*args, **kwargs)
         if function is torch._C._nn._parse_to:
             return _parse_to(args, kwargs)
+        if function is Tensor.type and len(args) > 1 and (dtype := legacy_dtype(args[1])):
+            function, args = Tensor.to, (args[0], CardDevice("npu"), dtype, *args[2:])
         outer = call.name, call.place
         call.name = getattr(function, "__name__", "")
         try:
@@ -113,7 +117,7 @@ def _named_device(function: Any, args: Arguments, kwargs: dict[str, Any]) -> Any
         return None if isinstance(first, torch.dtype) else first
     if function is Tensor.cpu:
         return "cpu"
-    if function is Tensor.copy_:
+    if function in _WRITE_TO_FIRST:
         return args[0]
     default = torch.utils._device.CURRENT_DEVICE
     return default if default is not None and function in torch.utils._device._device_constructors() else None
@@ -142,7 +146,7 @@ def _placed_call(function: Any, run: Any, args: Arguments, kwargs: dict[str, Any
                 mark_host_scalar(each)
 
     result = run(*args, **kwargs)
-    if function is Tensor.copy_:
+    if function in _WRITE_TO_FIRST:
         return result
     if call.place == "transfer" and isinstance(result, Tensor) and result.is_cpu:
         if any(storage_of(result) is storage_of(each) for each in inputs):

@@ -14,7 +14,7 @@ from npusim.chips import Chip
 from npusim.isa.views import Layout
 from npusim.pytorch.autocast import adopting_cpu_autocast
 from npusim.pytorch.callers import called_by_torch
-from npusim.pytorch.card import call, card, setting, tensors_in
+from npusim.pytorch.card import call, card, device_of, put_on_card, setting, storage_of, tensors_in
 from npusim.pytorch.damage import damage_of, not_finite
 from npusim.pytorch.log import Cast, Cause, Condition, Log, Span, Step
 from npusim.pytorch.memory import WORKSPACE, Memory
@@ -102,11 +102,22 @@ class Recorder:
         self._casts: dict[Cast, Cast] = {}  # so that a loop's equal casts share one record
 
     def run(self, operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        facts = _facts(operator)
         self.sites.before_operation()
-        if not facts.moves_data or call.hidden:
+        if not _facts(operator).moves_data or call.hidden:
             return operator(*args, **kwargs)
         inputs = tensors_in(*args, *kwargs.values())
+        device = next(filter(None, map(device_of, inputs)), None) if call.place == "host" and card.has_tensors else None
+        if device is None:
+            return self._run(operator, args, kwargs, inputs)
+        # TorchScript and vmap call operators without passing through torch's Python functions.
+        with setting(call, place="card"):
+            result = self._run(operator, args, kwargs, inputs)
+        for each in tensors_in(result):
+            put_on_card(storage_of(each), device)
+        return result
+
+    def _run(self, operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[torch.Tensor]) -> Any:
+        facts = _facts(operator)
         if operator is aten._to_copy.default and self._loses_double(args[0], kwargs):
             kwargs = kwargs | {"dtype": torch.float32}
         if involves_meta(inputs, kwargs):

@@ -15,6 +15,7 @@ from npusim.pytorch.log import Site
 
 # One kernel on the card, where the CPU's version converts to float32 and back, or the work is the host's.
 _LAUNCH_NO_CAST = {"scaled_dot_product_attention", "__repr__", "__format__"}
+_RUN_BACKWARD = {"backward", "grad"}
 
 
 class Origin(NamedTuple):
@@ -75,8 +76,9 @@ class Sites:
 
     def origin(self) -> Origin:
         running, node = self._thread.modules, torch._C._current_autograd_node()
-        is_recomputed = bool(running) and torch.is_grad_enabled()
-        if node is not None and not is_recomputed and (forward := self._of_node.get(node._sequence_nr())):
+        forward = None if node is None else self._of_node.get(node._sequence_nr())
+        if forward and call.name in _RUN_BACKWARD:  # else it is Python code: a hook, a recomputation or a Function
             return forward._replace(site=forward.site._replace(backward=True), hidden=forward.hidden or call.hidden)
-        site = Site(*calling_lines(), running[-1][1] if running else "", node is not None)
+        module = forward.site.module if forward else ""
+        site = Site(*calling_lines(), running[-1][1] if running else module, node is not None)
         return Origin(site, call.place, call.name, call.autocasting, is_hidden())

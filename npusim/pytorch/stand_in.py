@@ -12,10 +12,10 @@ import torch
 
 from npusim.pytorch import torch_npu_module
 from npusim.pytorch.autocast import autocast_in_thread, autocast_settings
-from npusim.pytorch.callers import owner
+from npusim.pytorch.callers import Owner, owner
 from npusim.pytorch.card import CardDevice, card, card_device, device_of, put_on_card, setting
 from npusim.pytorch.importing import has_real_torch_npu, torch_npu_importable
-from npusim.pytorch.npu_module import device_functions, npu_modules
+from npusim.pytorch.npu_module import accelerator_functions, device_functions, npu_modules
 from npusim.pytorch.placement import Placement
 
 
@@ -72,22 +72,31 @@ def _set_up_cuda(stack: ExitStack) -> None:
     if "npu" not in card.names or torch.cuda.is_available():
         return
     stack.enter_context(setting(card, names=card.names | {"cuda"}, autocast_names=card.autocast_names | {"cuda"}))
-    functions, construct_scaler = device_functions(), torch.amp.GradScaler.__init__
-
-    class AsUsersSeeIt(ModuleType):
-        """torch and other libraries still see that there is no CUDA."""
-
-        def __getattribute__(self, name: str) -> Any:
-            if name in functions and owner(sys._getframe(1)) == "user":
-                return functions[name]
-            return super().__getattribute__(name)
+    construct_scaler = torch.amp.GradScaler.__init__
 
     def construct_on_cpu(scaler: Any, device: str = "cuda", *args: Any, **kwargs: Any) -> None:
         construct_scaler(scaler, "cpu" if card_device(device) else device, *args, **kwargs)
 
-    stack.enter_context(setting(torch.cuda, __class__=AsUsersSeeIt))
+    stack.enter_context(_overlaid(torch.cuda, device_functions(), lambda asker: asker == "user"))
+    stack.enter_context(_overlaid(torch.accelerator, accelerator_functions(), _sees_the_card))
     stack.enter_context(patch.object(torch.Tensor, "cuda", _mover("cuda")))
     stack.enter_context(patch.object(torch.amp.GradScaler, "__init__", construct_on_cpu))
+
+
+def _sees_the_card(asker: Owner) -> bool:
+    return asker == "user" or (asker == "library" and (card.expected or card.in_use))
+
+
+def _overlaid(module: Any, members: dict[str, Any], applies: Callable[[Owner], bool]) -> AbstractContextManager[None]:
+    """Replaces members of a module for some callers only. torch itself must go on seeing that there is no device."""
+
+    class Overlaid(ModuleType):
+        def __getattribute__(self, name: str) -> Any:
+            if name in members and applies(owner(sys._getframe(1))):
+                return members[name]
+            return super().__getattribute__(name)
+
+    return setting(module, __class__=Overlaid)
 
 
 npu_stand_in = _Shared(_set_up_npu)
@@ -163,9 +172,10 @@ def fill_module(module: ModuleType, stack: ExitStack, importer: FrameType) -> No
     """Gives `torch_npu`, or one of its submodules, its contents."""
     if module.__name__ == "torch_npu":
         card.expected |= owner(importer) == "user"
-        vars(module).update(torch_npu_module.members(), npu=torch.npu)
-        for name, submodule in (("torch_npu.npu", torch.npu), ("torch_npu.npu.amp", torch.npu.amp)):
-            sys.modules[name] = submodule
-            stack.callback(sys.modules.pop, name, None)
+        submodules = torch_npu_module.submodules()
+        vars(module).update(torch_npu_module.members(), **submodules)
+        for name, submodule in (submodules | {"npu.amp": torch.npu.amp}).items():
+            sys.modules[f"torch_npu.{name}"] = submodule
+            stack.callback(sys.modules.pop, f"torch_npu.{name}", None)
     elif module.__name__.endswith(".transfer_to_npu") and "cuda" not in card.names:
         stack.enter_context(cuda_as_npu)

@@ -1,12 +1,14 @@
 """The functions of `torch_npu`. Those that convert give npusim's bits, and are recorded."""
 
 from typing import Any
+from unittest.mock import MagicMock
 
 import torch
 
 from npusim.errors import UsageError
 from npusim.numerics import DType, convert, parse_type
 from npusim.operators import cast
+from npusim.pytorch.npu_module import module_of
 from npusim.pytorch.own_operators import able_chip, announce, one_kernel
 from npusim.pytorch.quantisers import QUANTISERS
 from npusim.pytorch.tensor_types import OWN_TYPES, element_shape, element_type, elements_of, empty, fill, holder
@@ -62,6 +64,12 @@ def _unmodelled(name: str) -> Any:
         raise UsageError(f"npusim's stand-in for torch_npu has no {name}. Write that step with torch's own operators.")
 
     return refuse
+
+
+def submodules() -> dict[str, Any]:
+    """By their names within `torch_npu`. The profiler takes any call, and records nothing."""
+    fused = {f"NpuFused{name}": getattr(torch.optim, name) for name in ("SGD", "Adam", "AdamW", "Adadelta", "RMSprop")}
+    return {"npu": torch.npu, "optim": module_of("torch_npu.optim", fused), "profiler": MagicMock(name="profiler")}
 
 
 def members() -> dict[str, Any]:

@@ -39,7 +39,11 @@ def audit_dict(recording: Recording, audits: Sequence[ChipAudit]) -> dict[str, A
 
 def notes(recording: Recording) -> list[str]:
     found = [f"{_place(site)}{text}" for text, site in recording.notes.items()]
-    return found if recording.log.uses_card else [*found, _NO_CARD]
+    if not recording.log.uses_card:
+        found.append(_NO_CARD)
+    elif on_host := sum(1 for step in recording.log.steps if step.cast and not step.on_card):
+        found.append(f"Left out: {counted(on_host, 'conversion')} of tensors that were not on the card.")
+    return found
 
 
 def footnotes(recording: Recording) -> list[str]:

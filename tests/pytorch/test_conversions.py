@@ -99,6 +99,11 @@ def test_a_transfer_converts_on_the_host_unless_it_does_not_block(casts_of, tran
     assert casts_of(lambda: transfer(non_blocking=True)) == NARROWING
 
 
+def test_assigning_to_a_slice_is_a_copy(casts_of):
+    assert casts_of(lambda: npu(dtype=torch.float16).__setitem__(slice(None), npu())) == NARROWING
+    assert casts_of(lambda: npu(dtype=torch.float16).__setitem__(slice(None), torch.ones(4, 8))) == []
+
+
 def test_the_gradient_of_an_upload_is_converted_on_the_host_too(casts_of):
     x = torch.ones(4, 8, requires_grad=True)
     assert casts_of(lambda: x.to("npu", torch.float16).sum().backward()) == []

@@ -50,6 +50,11 @@ def in_default_device():
         lambda: copy.deepcopy(torch.nn.Linear(2, 2).to(device="npu", dtype=torch.float16)).weight,
         lambda: saved_and_loaded(torch.ones(2), map_location="npu"),
         lambda: ThreadPoolExecutor(1).submit(torch.ones, 2, device="npu").result(),
+        lambda: torch.ones(2).type(torch.npu.HalfTensor),
+        lambda: torch.ones(2).type("torch.cuda.FloatTensor"),
+        lambda: torch.vmap(torch.sin)(torch.ones(2, 2).npu()),
+        lambda: torch.jit.CompilationUnit("def twice(x):\n    return 2 * x\n").twice(torch.ones(2).npu()),
+        lambda: torch.ones(2).to(torch.accelerator.current_accelerator()),
         in_default_device,
     ],
 )
@@ -100,6 +105,36 @@ def test_a_training_loop_runs_unedited(recording, name):
     launches = sorted((cast.dst, cast.backward, cast.count) for cast in first_weight)
     assert launches == [("float16", False, 3), ("float16", True, 3), ("float32", True, 3)]
     assert not any(cast.waste for cast in first_weight) and not recording.notes
+
+
+def test_a_function_of_the_users_has_its_casts_on_its_own_lines(recording):
+    class Twice(torch.autograd.Function):
+        @staticmethod
+        @torch.npu.amp.custom_fwd(cast_inputs=torch.float32)
+        def forward(context, x):
+            return 2 * x
+
+        @staticmethod
+        def backward(context, gradient):
+            return (2 * gradient).half()
+
+    with torch.autocast("npu"):
+        y = Twice.apply(torch.ones(2, dtype=torch.float16, device="npu", requires_grad=True))
+    y.sum().backward()
+    lines = {cast.line: cast.dst for cast in recording.on().casts if cast.backward and cast.dst == "float16"}
+    assert y.dtype == torch.float32 and Twice.backward.__code__.co_firstlineno + 2 in lines
+
+
+def test_the_profiler_and_the_fused_optimisers_can_stay_in_a_script(recording):
+    import torch_npu.profiler
+    from torch_npu.optim import NpuFusedSGD
+
+    weight = torch.ones(1, device="npu", requires_grad=True)
+    with torch_npu.profiler.profile(activities=[torch_npu.profiler.ProfilerActivity.NPU]) as profiler:
+        weight.sum().backward()
+        NpuFusedSGD([weight], lr=0.25).step()
+        profiler.step()
+    assert weight.item() == 0.75
 
 
 def test_torch_is_left_as_it_was():
