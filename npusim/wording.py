@@ -36,6 +36,7 @@ CALLS = {
     "set_ctrl_spr": Spellings("set_ctrl_spr", "SetCtrlSpr"),
     "set_saturation_flag": Spellings("set_saturation_flag", "SetSaturationFlag"),
     "init_buffer": Spellings("init_buffer", "InitBuffer"),
+    "init_buf_pool": Spellings("init_buf_pool", "InitBufPool"),
     "alloc_tensor": Spellings("alloc_tensor", "AllocTensor"),
     "free_tensor": Spellings("free_tensor", "FreeTensor"),
     "enque": Spellings("enque", "EnQue"),

@@ -19,12 +19,16 @@ from npusim.jit.torch_devices import npu_as_cpu
 from npusim.pytorch.importing import torch_npu_importable
 from npusim.runtime import Device, Result, active_device
 from npusim.runtime.allocations import sharing_allocations
-from npusim.runtime.host import Host, hosts
+from npusim.runtime.host import Host, card_listeners, hosts
 
 _SAME_PATH = """asc asc.codegen asc.codegen.errors asc.experimental asc.lib asc.lib.profiling asc.lib.runtime
-    asc.runtime asc.runtime.config asc2"""
+    asc.runtime asc.runtime.config asc.runtime.launcher asc.adv asc2"""
 _ALIASES = {name: name for name in _SAME_PATH.split()}
 _ALIASES |= dict.fromkeys(["asctile", "asc.experimental.asctile"], "asctile")
+_ALIASES |= {f"asctile.{name}": f"asc.lib.{name}" for name in ("profiling", "runtime")} | {
+    "asc.language.adv": "asc.adv"
+}
+_OFFERING = ("asc", "asc2", "asctile", "asc.experimental.asctile", "asc.lib.runtime", "asc.language.adv")
 
 
 def _is_vendors(name: str) -> bool:
@@ -39,14 +43,17 @@ class _OtherSubmodules(MetaPathFinder, Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         package = module.__name__
-        while package not in ("asc", "asc2", "asctile", "asc.experimental.asctile"):
+        while package not in _OFFERING:
             package = package.rpartition(".")[0]
         offered = sys.modules[package]
         vars(module).update({name: getattr(offered, name) for name in offered.__all__}, __getattr__=offered.__getattr__)
 
 
 def vendor_imports() -> AbstractContextManager[object]:
-    """From now on `import asc`, `asc2`, `asctile` and `torch_npu` give npusim's. In a `with`, only until its end."""
+    """From now on `import asc`, `asc2`, `asctile` and `torch_npu` give npusim's. In a `with`, only until its end.
+
+    Once the program picks `Backend.NPU`, torch also takes the device `npu`.
+    """
     ours = {name: importlib.import_module(f"npusim.frontends.{path}") for name, path in _ALIASES.items()}
     earlier = {name: sys.modules.pop(name) for name in list(sys.modules) if _is_vendors(name)}
     sys.modules.update(ours)
@@ -58,7 +65,12 @@ def vendor_imports() -> AbstractContextManager[object]:
             del sys.modules[name]
         sys.modules.update(earlier)
 
+    def redirect_torch() -> None:
+        stack.enter_context(npu_as_cpu())
+
     (stack := ExitStack()).callback(undo)
+    card_listeners.append(redirect_torch)
+    stack.callback(card_listeners.remove, redirect_torch)
     stack.enter_context(torch_npu_importable())
     return stack
 
@@ -71,13 +83,10 @@ class _Script(Host):
         self._stack, self._is_fixed, self._options = stack, chip is not None, options
         self.results: dict[Result, None] = {}  # an ordered set
         self._device = stack.enter_context(Device(chip or DEFAULT_CHIP, **options))
-        self._collected, self._redirects_torch = 0, False
+        self._collected = 0
         self._thread = threading.current_thread()
 
-    def choose(self, chip: Chip, on_card: bool) -> None:
-        if on_card and not self._redirects_torch:
-            self._redirects_torch = True
-            self._stack.enter_context(npu_as_cpu())
+    def choose(self, chip: Chip) -> None:
         is_on_its_device = threading.current_thread() is self._thread and active_device() is self._device
         if not self._is_fixed and is_on_its_device and chip.name != self._device.chip.name:
             self.collect()

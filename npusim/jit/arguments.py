@@ -60,7 +60,7 @@ def run_time_scalar(name: str, value: Any) -> PlainValue | None:
         return None
     if not isinstance(value, int | float | np.generic | PlainValue):
         raise KernelTypeError(
-            f"The argument {name} is a {described(value)}, but a kernel takes arrays and numbers. "
+            f"The argument {name} is a {described(value)}, but a kernel takes arrays, numbers and structs. "
             "Annotate the parameter with ConstExpr, or pass ConstExpr(value)."
         )
     if isinstance(value, int) and not int32.limits[0] <= value <= int32.limits[1]:

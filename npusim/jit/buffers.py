@@ -49,6 +49,12 @@ def claim(count: int, dtype: DType, role: Hashable = None) -> Claim:
     return expressions.buffers.claim(expressions.evaluated_in(sys._getframe(1)), count, dtype, role)
 
 
+def claim_constant(count: int, dtype: DType, value: Hashable) -> tuple[Claim, bool]:
+    """As `claim`, for a tile of one number. It also says whether the buffer has yet to be filled."""
+    expressions = current_block().state(_Expressions)
+    return expressions.buffers.constant(expressions.evaluated_in(sys._getframe(1)), count, dtype, value)
+
+
 def buffer_of(value: Claim) -> Buffer:
     """Where the value is, for the next instruction."""
     if value.eviction:

@@ -15,6 +15,15 @@ def block_num() -> PlainValue:
     return PlainValue(current_block().block_count, int32)
 
 
+def sub_block_idx() -> PlainValue:
+    """A kernel of vector cores alone has one sub-block."""
+    return PlainValue(0, int32)
+
+
+def sub_block_num() -> PlainValue:
+    return PlainValue(1, int32)
+
+
 def sync_all() -> None:
     """Waits until every block of the launch has come here and finished its earlier work."""
     current_block().sync_all(caller())

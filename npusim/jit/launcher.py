@@ -2,8 +2,10 @@
 
 import builtins
 import inspect
+import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from functools import partial, update_wrapper
 from types import FunctionType
 from typing import Any
@@ -14,6 +16,7 @@ from npusim.jit.block import run_as, running_block
 from npusim.jit.loops import Range
 from npusim.jit.scalars import scalar_max, scalar_min, whole
 from npusim.jit.source import caller, raised_at
+from npusim.jit.structs import Struct
 from npusim.jit.types import ConstExpr, unwrapped
 from npusim.kernel import Launch, Options
 from npusim.kernel.arrays import GlobalMemory
@@ -24,7 +27,7 @@ from npusim.kernel.errors import (
     LaunchError,
 )
 from npusim.kernel.launch import check_block_count
-from npusim.numerics import typed
+from npusim.numerics import TypedArray, typed
 from npusim.runtime import Device, Result, active_device
 from npusim.runtime.host import KernelWarning, announce, launch_device
 
@@ -47,6 +50,13 @@ def _with_builtins(function: FunctionType, replacements: Mapping[str, Any]) -> F
         namespace["__builtins__"] = usual
     twin.__kwdefaults__ = function.__kwdefaults__
     return twin
+
+
+class Launcher:
+    """The vendor's unit tests patch `run`, so that their kernels are only compiled."""
+
+    def run(self, launch: Callable[[], Result]) -> Result:
+        return launch()
 
 
 class Kernel:
@@ -75,7 +85,7 @@ class Kernel:
         """Takes the number of blocks, and a stream, which is ignored."""
         blocks = whole(configuration[0] if isinstance(configuration, tuple) else configuration, "The core count")
         check_block_count(blocks)
-        return partial(self._launch, blocks)
+        return lambda *args, **kwargs: Launcher().run(partial(self._launch, blocks, *args, **kwargs))
 
     def _launch(self, blocks: int, /, *args: Any, **kwargs: Any) -> Result:
         if running_block():
@@ -95,7 +105,7 @@ class Kernel:
         announce(result)
         if active_device() is None:
             for finding in result.findings:
-                warnings.warn(str(finding), KernelWarning, stacklevel=2)
+                warnings.warn(str(finding), KernelWarning, stacklevel=4)
         return result
 
     def _bound(
@@ -111,20 +121,34 @@ class Kernel:
         given = dict(zip(names, bound.args, strict=True)) | bound.kwargs
         run_time = {name: value for name, value in given.items() if not self._is_constant(name, value)}
         arrays = {name: typed(value) for name, value in run_time.items() if is_array(value)}
+        if os.environ.get("PYASC_DRY_RUN") == "1":  # the kernel is checked, but the arrays stay as they are
+            arrays = {name: TypedArray(each.array.copy(), each.dtype) for name, each in arrays.items()}
         memory = GlobalMemory(arrays, device.allocations)
-        values = {name: unwrapped(value) for name, value in given.items()}
+        values = {name: _read_again(unwrapped(value)) for name, value in given.items()}
         values |= {name: GlobalAddress(memory.operands[name], each.array.size) for name, each in arrays.items()}
-        values |= {name: run_time_scalar(name, value) for name, value in run_time.items() if not is_array(value)}
-        return memory, partial(self._body, *(values.pop(name) for name in names), **values)
+        structs = [name for name, value in run_time.items() if isinstance(value, Struct)]
+        numbers = [name for name in run_time if name not in arrays and name not in structs]
+        values |= {name: run_time_scalar(name, run_time[name]) for name in numbers}
+
+        def call() -> object:
+            own = values | {name: copy(values[name]) for name in structs}
+            return self._body(*[own.pop(name) for name in names], **own)
+
+        return memory, call
 
     def _is_constant(self, name: str, value: object) -> bool:
         parameter = self._signature.parameters.get(name)
         return isinstance(value, ConstExpr) or bool(parameter and "ConstExpr" in str(parameter.annotation))
 
 
+def _read_again(constant: Any) -> Any:
+    """The compiler reads an iterator once, but here every block runs the function."""
+    return tuple(constant) if isinstance(constant, Iterator) else constant
+
+
 def _compiled_with(options: Mapping[str, Any]) -> Options:
     reuses = options["reuse_alloc"] or options["reuse_ub"] or options["reuse_ub_in_out"]
-    return Options(options["insert_sync"], options["auto_sync"], bool(reuses))
+    return Options(options["insert_sync"], options["auto_sync"], 2 if reuses == 2 else int(bool(reuses)))
 
 
 def jit_decorator(defaults: Mapping[str, Any], replacements: Mapping[str, Any]) -> Callable[..., Any]:

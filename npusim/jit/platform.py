@@ -81,4 +81,7 @@ def set_platform(
 ) -> None:
     """Picks the chip, unless `npusim.device(...)` or `--chip` has. Either backend is simulated."""
     on_card = member(Backend, backend, "backend") is Backend.NPU
-    hosts[-1].choose(_chip_of(soc_version or Platform.Ascend910B1), on_card)
+    hosts[-1].choose(_chip_of(soc_version or Platform.Ascend910B1))
+    hosts[-1].on_card = False
+    if on_card:
+        hosts[-1].use_card()

@@ -151,6 +151,24 @@ class PlainValue:
 
     cast = to
 
+    def ceildiv(self, other: Any) -> Any:
+        return ceildiv(self, other)
+
+    def max(self, other: Any) -> Any:
+        return scalar_max(self, other)
+
+    def min(self, other: Any) -> Any:
+        return scalar_min(self, other)
+
+    def logical_and(self, other: Any) -> "PlainValue":
+        return PlainValue.of(bool(self) and bool(other))
+
+    def logical_or(self, other: Any) -> "PlainValue":
+        return PlainValue.of(bool(self) or bool(other))
+
+    def logical_not(self) -> "PlainValue":
+        return PlainValue.of(not self)
+
     __add__, __radd__ = _arithmetic(operator.add)
     __sub__, __rsub__ = _arithmetic(operator.sub)
     __mul__, __rmul__ = _arithmetic(operator.mul)
@@ -221,6 +239,11 @@ class PlainValue:
 
 
 Real.register(PlainValue)  # for the likes of pytest.approx
+
+
+def number(value: Any, dtype: DType) -> PlainValue:
+    """A run-time scalar of this type."""
+    return PlainValue(converted(value, data_type(dtype)), dtype)
 
 
 def literal(value: object, dtype: DType) -> PlainValue:

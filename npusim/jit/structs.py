@@ -73,12 +73,12 @@ class Struct:
 
     def __init_subclass__(cls, pack: int = 8) -> None:
         cls._members = cls._members | {name: each for name, each in vars(cls).items() if isinstance(each, _Member)}
-        if not cls._members:
-            raise KernelRuntimeError(f"The struct {cls.__name__} needs at least one field.")
         fields = [(name, member.c_type) for name, member in cls._members.items()]
         cls._c_type = type(cls.__name__, (ctypes.Structure,), {"_pack_": pack, "_layout_": "ms", "_fields_": fields})
 
     def __init__(self, **values: Any) -> None:
+        if not self._members:
+            raise KernelRuntimeError(f"The struct {type(self).__name__} needs at least one field.")
         for name in values.keys() - self._members.keys():
             raise KernelRuntimeError(str(unknown_name(f"field of {type(self).__name__}", name, self._members)))
         self._value = self._c_type()

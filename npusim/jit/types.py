@@ -1,11 +1,26 @@
 """Type objects and compile-time constants, as kernels spell them."""
 
+from types import SimpleNamespace
 from typing import Any
 
 from npusim.kernel.errors import KernelTypeError
-from npusim.numerics import DType, parse_type
+from npusim.numerics import TYPES, DType, parse_type
+from npusim.numerics.formats import float8_e8m0fnu
 
 int1 = DType("int1", "bool", 1)  # what a comparison gives
+void = DType("void", "complex", 0)
+KnownTypes = SimpleNamespace(
+    **{name: dtype for name, dtype in TYPES.items() if name != "bool"},
+    float8_e8m0fnuz=float8_e8m0fnu,
+    half=TYPES["float16"],
+    float_=TYPES["float32"],
+    double=TYPES["float64"],
+    int_=TYPES["int32"],
+    bool_=TYPES["int8"],
+    int1=int1,
+    bit=int1,
+    void=void,
+)
 
 
 class _DataTypeClass(type):

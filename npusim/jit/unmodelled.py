@@ -1,10 +1,27 @@
 """Stand-ins for the vendor's other names, so that a script which imports them still loads."""
 
+import re
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from npusim.errors import likely_meant
 from npusim.kernel.errors import NotModelledError
+
+# What is left out, by a part of its name.
+_LEFT_OUT = {
+    "sort|proposal|topk": "sorting is left out",
+    "bilinear": "bilinear interpolation is left out",
+    "simt": "SIMT is left out",
+    r"matmul|mmad|fixpipe|load_?data|load_image|cv_strategy|distribmode|\.copy$": "the matrix unit is left out",
+    "inline": "it pastes C++, which a Python kernel cannot run here",
+    "ib_set|ib_wait|cross_core|_block$": "blocks can wait for each other with sync_all, or by polling GM",
+    "sliceinfo": "use a DataCopyParams for each row of slices instead",
+}
+
+
+def _reason(spelling: str) -> str:
+    reasons = (f": {reason}" for names, reason in _LEFT_OUT.items() if re.search(names, spelling, re.IGNORECASE))
+    return next(reasons, ", or the vendor has no such name")
 
 
 class _StandIn(type):
@@ -14,10 +31,7 @@ class _StandIn(type):
     _hint: str
 
     def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
-        raise NotModelledError(
-            f"npusim does not model {cls._spelling}: it simulates casts, copies and basic arithmetic on the vector "
-            f"unit.{cls._hint}"
-        )
+        raise NotModelledError(f"npusim does not model {cls._spelling}{_reason(cls._spelling)}.{cls._hint}")
 
     def __getattr__(cls, name: str) -> Any:
         return stand_ins(cls._spelling)(name)

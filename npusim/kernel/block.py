@@ -25,7 +25,7 @@ class Options(NamedTuple):
 
     insert_sync: bool | None = None  # place all the flags; if None, only once the kernel uses an automatic buffer
     auto_sync: bool = True  # place the flags to and from the scalar unit
-    reuse_alloc: bool = False  # let automatic buffers share bytes
+    reuse_alloc: int = 0  # 1 or 2 lets automatic buffers share bytes
 
 
 @dataclass(eq=False)

@@ -4,11 +4,13 @@ A value is usually dead when its expression comes round again, though a variable
 is simply reused, and the old bytes are put aside. If the value does turn out to be read later, it is brought back
 into a spare buffer, by a copy that is put into the program where the reuse began. That is what a compiler does for
 a value that is carried round a loop.
+
+With `reuse_alloc`, expressions share their buffers once the block has ended: see `sharing`.
 """
 
 import weakref
-from collections import defaultdict
-from collections.abc import Hashable
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,8 +18,11 @@ from npusim.chips import Chip
 from npusim.errors import Location
 from npusim.isa import Buffer, Copy, Instruction, Operand, round_up, vector_instruction
 from npusim.kernel.block import Block
+from npusim.kernel.sharing import Step, relocated, shared_addresses
 from npusim.numerics import Array, DType
 from npusim.numerics.formats import int16, uint8
+
+_MOST_LINES_LISTED = 8
 
 
 @dataclass(eq=False)
@@ -33,6 +38,7 @@ class _Storage:
     """One automatic buffer, and the value that is in it."""
 
     buffer: Buffer
+    where: Location
     latest_claim: "weakref.ref[Claim] | None" = None
     last_use: int = -1  # a position in the block's instructions
 
@@ -55,6 +61,10 @@ class Claim:
     def __init__(self, buffers: "AutomaticBuffers", storage: _Storage) -> None:
         self._buffers, self.storage = buffers, storage
         self.eviction: _Eviction | None = None
+        self.constant: Hashable = None  # what it was filled with, while that is known to be there
+
+    def may_change(self) -> None:
+        self.constant = None
 
     def use(self) -> Buffer:
         """The value's buffer, for the next instruction only. After an eviction, call `bring_back` first."""
@@ -78,6 +88,10 @@ class AutomaticBuffers:
         self.block = block
         self._owned: dict[Hashable, list[_Storage]] = {}  # by each expression, one for each slot
         self._spares: dict[int, list[_Storage]] = defaultdict(list)  # by size
+        self._constants: dict[Hashable, Claim] = {}  # the latest of each expression that has made one
+        self._claimed: dict[int, list[Buffer]] = defaultdict(list)  # by the position of the next instruction
+        block.layout.is_provisional = bool(block.options.reuse_alloc)
+        block.at_end.append(self._finish)
         if block.inserts_flags is None:
             block.inserts_flags = True
 
@@ -92,27 +106,32 @@ class AutomaticBuffers:
         nbytes = round_up(dtype.nbytes(count))
         key = expression, slots, nbytes, dtype, role, *copy_of_code
         if key not in self._owned:
-            self._owned[key] = self._shared(nbytes, slots, slot) or self._allocated(expression, nbytes, dtype, slots)
+            self._owned[key] = self._allocated(expression, nbytes, dtype, slots)
         claim = Claim(self, self._owned[key][slot])
         self._take_over(claim, len(self.block.instructions))
         return claim
 
-    def _allocated(self, expression: Expression, nbytes: int, dtype: DType, slots: int) -> list[_Storage]:
-        names = [expression.name] if slots == 1 else (f"{expression.name}_{slot}" for slot in range(slots))
-        return [_Storage(self.block.layout.allocate(name, nbytes, dtype, expression.where)) for name in names]
+    def constant(self, expression: Expression, count: int, dtype: DType, value: Hashable) -> tuple[Claim, bool]:
+        """Room for a constant, and whether it has yet to be filled. It has one buffer, whatever the loops around it."""
+        key = expression, "constant", count, dtype
+        if (claim := self._constants.get(key)) and claim.constant == value:
+            return claim, False
+        if claim:  # it varies after all, as it may in a loop that is written out
+            return self.claim(expression, count, dtype), True
+        self._owned[key] = self._allocated(expression, round_up(dtype.nbytes(count)), dtype, 1)
+        claim = self._constants[key] = Claim(self, self._owned[key][0])
+        claim.constant = value
+        self._take_over(claim, len(self.block.instructions))
+        return claim, True
 
-    def _shared(self, nbytes: int, slots: int, slot: int) -> list[_Storage] | None:
-        """With `reuse_alloc`, once UB is full: the buffers of the expression whose value is likeliest to be dead."""
-        block = self.block
-        if not block.options.reuse_alloc or block.layout.top + slots * nbytes <= block.chip.ub_bytes:
-            return None
-        now = len(block.instructions)
-        fitting = [each for each in self._owned.values() if len(each) == slots and each[0].buffer.nbytes >= nbytes]
-        idle = [each for each in fitting if each[slot].last_use < now]
-        return min(idle, key=lambda each: (each[slot].live_claim is not None, each[slot].last_use), default=None)
+    def _allocated(self, expression: Expression, nbytes: int, dtype: DType, slots: int) -> list[_Storage]:
+        where = expression.where
+        names = [expression.name] if slots == 1 else (f"{expression.name}_{slot}" for slot in range(slots))
+        return [_Storage(self.block.layout.allocate(name, nbytes, dtype, where), where) for name in names]
 
     def _take_over(self, claim: Claim, position: int) -> None:
         storage = claim.storage
+        self._claimed[position].append(storage.buffer)
         if previous := storage.live_claim:
             previous.eviction = _Eviction(position, self.block.core.saved(storage.buffer))
         storage.latest_claim, storage.last_use = weakref.ref(claim), len(self.block.instructions)
@@ -122,12 +141,50 @@ class AutomaticBuffers:
         spares = self._spares[old.nbytes]
         spare = next((each for each in spares if each.last_use < eviction.position), None)
         if spare is None:
-            spare = _Storage(layout.allocate(f"{old.name}_kept", old.nbytes, layout.types[old], where))
+            spare = _Storage(layout.allocate(f"{old.name}_kept", old.nbytes, layout.types[old], where), where)
             spares.append(spare)
         claim.storage, claim.eviction = spare, None
         self._take_over(claim, eviction.position)
         self.block.core.restore(spare.buffer, eviction.contents)
         self.block.inserted[eviction.position].insert(0, _move(self.block.chip, spare.buffer, old, where))
+
+    def _groups(self) -> list[list[_Storage]]:
+        return [*self._owned.values(), *([spare] for spares in self._spares.values() for spare in spares)]
+
+    def _steps(self) -> Iterator[Step]:
+        for position, instruction in enumerate(self.block.instructions):
+            yield from map(Step, self.block.inserted.get(position, ()))
+            yield Step(instruction, self._claimed.get(position, ()))
+
+    def _shared_addresses(self, setting: int) -> dict[Buffer, int]:
+        groups = [[storage.buffer for storage in group] for group in self._groups()]
+        fixed = self.block.layout.types.keys() - {buffer for group in groups for buffer in group}
+        base = round_up(max((buffer.address + buffer.nbytes for buffer in fixed), default=0))
+        return shared_addresses(groups, self._steps(), setting, base)
+
+    def _finish(self, launched_at: Location) -> None:
+        block, layout = self.block, self.block.layout
+        if block.options.reuse_alloc and not block.core.ledger.failed:
+            where = {storage.buffer: storage.where for group in self._groups() for storage in group}
+            moved = layout.move(self._shared_addresses(block.options.reuse_alloc), where)
+            for instructions in (block.instructions, *block.inserted.values()):
+                instructions[:] = [relocated(instruction, moved) for instruction in instructions]
+        if layout.overflows:
+            layout.remark = self._overflow_remark()
+        self._constants.clear()  # they refer back to this
+
+    def _overflow_remark(self) -> str:
+        by_line: Counter[Location] = Counter()
+        for storage in (storage for group in self._groups() for storage in group):
+            by_line[storage.where] += storage.buffer.nbytes
+        largest = ", ".join(f"{nbytes:,} at line {at.line}" for at, nbytes in by_line.most_common(_MOST_LINES_LISTED))
+        if self.block.options.reuse_alloc:
+            return f"Before they share, the bytes by source line are {largest}."
+        shared = max(address + buffer.nbytes for buffer, address in self._shared_addresses(2).items())
+        cure = (
+            f" With reuse_alloc=2 they would fit, in at most {shared:,}." if shared <= self.block.chip.ub_bytes else ""
+        )
+        return f"The bytes by source line are {largest}.{cure}"
 
 
 def _move(chip: Chip, dst: Buffer, src: Buffer, where: Location) -> Instruction:

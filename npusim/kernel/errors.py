@@ -19,6 +19,10 @@ class KernelRuntimeError(CodegenError, RuntimeError):
     pass
 
 
+class KernelAssertionError(CodegenError, AssertionError):
+    pass
+
+
 class NotModelledError(CodegenError, NotImplementedError):
     pass
 

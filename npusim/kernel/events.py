@@ -22,11 +22,15 @@ def _flag(event: str, event_id: int) -> Flag:
 
 
 def set_flag(block: Block, event: str, event_id: int, where: Location) -> None:
-    block.issue(flag_instruction(SetFlag, _flag(event, event_id), where))
+    if event != "V_V":  # its wait is a barrier, and all there is to it
+        block.issue(flag_instruction(SetFlag, _flag(event, event_id), where))
 
 
 def wait_flag(block: Block, event: str, event_id: int, where: Location) -> None:
-    block.issue(flag_instruction(WaitFlag, _flag(event, event_id), where))
+    if event == "V_V":
+        pipe_barrier(block, "V", where)
+    else:
+        block.issue(flag_instruction(WaitFlag, _flag(event, event_id), where))
 
 
 def pipe_barrier(block: Block, pipe: str, where: Location) -> None:

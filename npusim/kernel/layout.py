@@ -1,6 +1,6 @@
 """The buffers of one block's UB, and whether they fit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from npusim.errors import Finding, Location
 from npusim.isa import Buffer, Operand, round_up
@@ -30,12 +30,22 @@ class BufferNames:
     def __init__(self, tensor_names: Iterable[str]) -> None:
         self._taken = set(tensor_names)
         self._buffers: dict[tuple[str, int, int], Buffer] = {}
+        self._moved: dict[Buffer, dict[int, Buffer]] = {}
 
     def buffer(self, wanted: str, address: int, nbytes: int) -> Buffer:
         key = wanted, address, nbytes
         if key not in self._buffers:
             self._buffers[key] = Buffer(unused_name(wanted, self._taken), address, nbytes)
         return self._buffers[key]
+
+    def moved(self, buffer: Buffer, address: int) -> Buffer:
+        """A buffer that no instruction will keep at its first address passes its name on."""
+        places = self._moved.setdefault(buffer, {})
+        if address not in places:
+            places[address] = Buffer(
+                unused_name(buffer.name, self._taken) if places else buffer.name, address, buffer.nbytes
+            )
+        return places[address]
 
 
 class Layout:
@@ -46,11 +56,27 @@ class Layout:
         self.top = 0
         self.types: dict[Buffer, DType | None] = {}  # what each was first used as
         self._outside: dict[Buffer, Location] = {}
+        self.is_provisional = False  # some buffers will yet be moved, so they may lie beyond UB meanwhile
+        self.remark = ""  # added to the advice for an overflow
+
+    @property
+    def overflows(self) -> bool:
+        return bool(self._outside) and not self.is_provisional
+
+    def move(self, addresses: Mapping[Buffer, int], where: Mapping[Buffer, Location]) -> dict[Buffer, Buffer]:
+        """Gives buffers their final addresses, and returns what each has become."""
+        moved = {buffer: self._names.moved(buffer, address) for buffer, address in addresses.items()}
+        self.types = {moved.get(buffer, buffer): dtype for buffer, dtype in self.types.items()}
+        placed_at = {moved.get(buffer, buffer): line for buffer, line in {**self._outside, **where}.items()}
+        most = self._core.chip.ub_bytes
+        self._outside = {buffer: line for buffer, line in placed_at.items() if buffer.address + buffer.nbytes > most}
+        self.is_provisional = False
+        return moved
 
     def allocate(self, name: str, nbytes: int, dtype: DType | None, where: Location) -> Buffer:
         """The next free bytes."""
-        buffer = self.place(name, self.top, nbytes, dtype, where)
-        self.top += buffer.nbytes
+        buffer = self.place(name, round_up(self.top), nbytes, dtype, where)
+        self.top = buffer.address + buffer.nbytes
         return buffer
 
     def place(self, name: str, address: int, nbytes: int, dtype: DType | None, where: Location) -> Buffer:
@@ -58,7 +84,9 @@ class Layout:
         self.types.setdefault(buffer, dtype)
         if (end := address + buffer.nbytes) > self._core.chip.ub_bytes:
             self._outside.setdefault(buffer, where)
-            if end > _MOST_TIMES_UB * self._core.chip.ub_bytes or len(self._outside) > _MOST_OUTSIDE:
+            are_too_many = len(self._outside) > _MOST_OUTSIDE and not self.is_provisional
+            if end > _MOST_TIMES_UB * self._core.chip.ub_bytes or are_too_many:
+                self.is_provisional = False
                 overflow = self.overflow("Use fewer or smaller buffers; any later ones are not counted.")
                 assert overflow is not None
                 self._core.ledger.report(overflow, fatal=True)
@@ -71,9 +99,11 @@ class Layout:
 
     def overflow(self, advice: str = "") -> Finding | None:
         """The finding, once."""
-        where = next(iter(self._outside.values()), None)
+        if not self.overflows:
+            return None
+        where = next(iter(self._outside.values()))
         self._outside.clear()
-        return ub_overflow(self.types, self._core.chip, advice or self._advice(), where) if where else None
+        return ub_overflow(self.types, self._core.chip, f"{advice or self._advice()} {self.remark}".strip(), where)
 
     def _advice(self) -> str:
         if sum(buffer.nbytes for buffer in self.types) <= self._core.chip.ub_bytes:

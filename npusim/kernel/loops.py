@@ -44,9 +44,9 @@ def _wait_for_stores(block: Block, where: Location) -> None:
         wait_flag(block, "MTE3_MTE2", 0, where)
 
 
-def static_loop(block: Block, indices: range) -> Iterator[int]:
-    """A loop that is written out at compile time."""
-    loop = RunningLoop(written_out=not block.options.reuse_alloc)
+def static_loop(block: Block, indices: range, written_out: bool = False) -> Iterator[int]:
+    """A loop that is written out at compile time. With `reuse_alloc` its turns share buffers, unless `written_out`."""
+    loop = RunningLoop(written_out=written_out or not block.options.reuse_alloc)
     block.loops.append(loop)
     try:
         for iteration, index in enumerate(indices):

@@ -51,23 +51,15 @@ class _Current:
             self.manager.destroy(where)
 
 
-class BufferManager:
-    """What a TPipe holds."""
+class _Allocator:
+    """What a TPipe and a TBufPool have in common."""
 
-    def __init__(self, block: Block, where: Location) -> None:
-        self._block, self._made_at = block, where
-        self.event_ids = EventIds(block)
+    def __init__(self, block: Block, event_ids: EventIds) -> None:
+        self._block, self.event_ids = block, event_ids
         self._queues: list[Queue] = []
-        self._counts: Counter[str | None] = Counter()  # of buffers, by their queue's event
-        self._base = block.layout.top
-        current = block.state(_Current)
-        if current.manager:
-            problem, advice = "Only one TPipe may exist at a time.", "Use that one, or {destroy} it first."
-            block.report("queue-misuse", problem, where, current.manager._made_at, advice=advice)
-            current.manager._drain(where)
-        current.manager = self
-        if block.chip.pipe_resets_control:
-            reset_control(block, where)
+
+    def _allocate(self, name: str, nbytes: int, event: str | None, where: Location) -> Buffer:
+        raise NotImplementedError
 
     def init_queue(self, queue: Queue, count: int, nbytes: int, where: Location) -> None:
         if count < 1:
@@ -80,6 +72,86 @@ class BufferManager:
     def init_buffer(self, holder: PlainBuffer, nbytes: int, where: Location) -> None:
         holder.buffer = self._allocate(holder.name, nbytes, None, where)
 
+    def init_pool(self, pool: "BufferPool", nbytes: int, shared: "BufferPool | None", where: Location) -> None:
+        """Gives the pool bytes of its own, or lays it over another pool."""
+        if shared is None:
+            pool.attach(self._allocate(pool.name, nbytes, None, where), self.event_ids)
+            return
+        region = shared.region(where)
+        if nbytes > region.nbytes:
+            problem = "{pool} takes {nbytes:,} bytes, but {shared}, whose bytes it shares, has only {limit:,}."
+            self._block.report(
+                "ub-overflow", problem, where, pool=pool.name, nbytes=nbytes, shared=shared.name, limit=region.nbytes
+            )
+        pool.attach(self._block.layout.place(pool.name, region.address, nbytes, None, where), self.event_ids)
+
+    def _drain(self, where: Location) -> None:
+        for queue in self._queues:
+            queue.free_all_events(where)
+            queue.attach(self.event_ids, [])
+        self._queues.clear()
+
+
+class BufferPool(_Allocator):
+    """What a TBufPool holds: a region of UB, in which it places up to `most_buffers`."""
+
+    def __init__(self, block: Block, name: str, most_buffers: int) -> None:
+        super().__init__(block, EventIds(block))
+        self.name, self._most_buffers = name, most_buffers
+        self._region: Buffer | None = None
+        self._buffers: list[Buffer] = []
+        block.at_end.insert(0, self._drain)
+
+    def attach(self, region: Buffer, event_ids: EventIds) -> None:
+        self._region, self.event_ids, self._buffers = region, event_ids, []
+
+    def region(self, where: Location) -> Buffer:
+        if self._region is None:
+            problem, advice = "{pool} has no memory yet.", "Give it some with {init_buf_pool} first."
+            self._block.refuse("queue-misuse", problem, where, advice=advice, pool=self.name)
+        return self._region
+
+    def _allocate(self, name: str, nbytes: int, event: str | None, where: Location) -> Buffer:
+        block, region, used = self._block, self.region(where), sum(buffer.nbytes for buffer in self._buffers)
+        if len(self._buffers) == self._most_buffers:
+            problem, advice = "{pool} holds at most {most} buffers.", "Declare it with more ids."
+            block.report("queue-misuse", problem, where, advice=advice, pool=self.name, most=self._most_buffers)
+        if (needed := used + round_up(nbytes)) > region.nbytes:
+            problem, advice = "The buffers of {pool} need {needed:,} bytes, but it has {limit:,}.", "Enlarge it."
+            block.report(
+                "ub-overflow", problem, where, advice=advice, pool=self.name, needed=needed, limit=region.nbytes
+            )
+        self._buffers.append(block.layout.place(name, region.address + used, nbytes, None, where))
+        return self._buffers[-1]
+
+    def reset(self, where: Location) -> None:
+        """Frees its buffers, once all earlier work is complete."""
+        self._drain(where)
+        pipe_barrier(self._block, "ALL", where)
+        self._buffers.clear()
+
+
+class BufferManager(_Allocator):
+    """What a TPipe holds."""
+
+    def __init__(self, block: Block, where: Location) -> None:
+        super().__init__(block, EventIds(block))
+        self._made_at = where
+        self._counts: Counter[str | None] = Counter()  # of buffers, by their queue's event
+        self._base = block.layout.top
+        current = block.state(_Current)
+        if current.manager:
+            problem, advice = "Only one TPipe may exist at a time.", "Use that one, or {destroy} it first."
+            block.report("queue-misuse", problem, where, current.manager._made_at, advice=advice)
+            current.manager._drain(where)
+        current.manager = self
+        if block.chip.pipe_resets_control:
+            reset_control(block, where)
+
+    @property
+    def is_destroyed(self) -> bool:
+        return self._block.state(_Current).manager is not self
+
     def _allocate(self, name: str, nbytes: int, event: str | None, where: Location) -> Buffer:
         block, most = self._block, self._block.chip.event_ids
         self._counts[event] += 1
@@ -91,12 +163,6 @@ class BufferManager:
             problem += "each needs an event id; more can hang."
             block.report("queue-misuse", problem, where, advice="Merge some queues.", most=most, chip=block.chip.name)
         return block.layout.allocate(name, nbytes, None, where)
-
-    def _drain(self, where: Location) -> None:
-        for queue in self._queues:
-            queue.free_all_events(where)
-            queue.attach(self.event_ids, [])
-        self._queues.clear()
 
     def reset(self, where: Location) -> None:
         """Frees every buffer and event id."""
@@ -118,3 +184,9 @@ class BufferManager:
 def current_manager(block: Block, where: Location) -> BufferManager:
     manager = block.state(_Current).manager
     return manager or block.refuse("queue-misuse", "There is no TPipe yet.", where, advice="Make one first.")
+
+
+def stack_buffer(block: Block, where: Location) -> Buffer:
+    """PopStackBuffer: all the UB that has not been handed out."""
+    top = round_up(block.layout.top)
+    return block.layout.place("stack", top, max(block.chip.ub_bytes - top, 0), None, where)

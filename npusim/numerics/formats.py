@@ -13,6 +13,16 @@ from npusim.errors import UsageError, unknown_name
 Array = npt.NDArray[Any]
 
 
+class Truth(int):
+    """True or false, which can also be called, since the kernel languages spell `is_float` as a method."""
+
+    def __call__(self) -> bool:
+        return bool(self)
+
+    def __repr__(self) -> str:
+        return repr(bool(self))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class DType:
     """An element type. A "code" is an element's bit pattern, held in an unsigned integer."""
@@ -54,8 +64,30 @@ class DType:
         return self.kind in ("int", "uint")
 
     @cached_property
-    def is_float(self) -> bool:
-        return self.kind == "float"
+    def is_float(self) -> Any:
+        return Truth(self.kind == "float")
+
+    # The rest of what the kernel languages ask of a type.
+
+    @property
+    def bitwidth(self) -> int:
+        return self.bits
+
+    def is_int(self) -> bool:
+        return self.is_integer or self.kind == "bool"
+
+    def is_signed(self) -> bool:
+        """Whether it is a signed integer."""
+        return self.kind == "int"
+
+    def is_unsigned(self) -> bool:
+        return self.kind == "uint"
+
+    def is_numeric(self) -> bool:
+        return not self.is_void()
+
+    def is_void(self) -> bool:
+        return self.bits == 0
 
     @cached_property
     def limits(self) -> tuple[int, int]:

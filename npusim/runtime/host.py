@@ -17,20 +17,26 @@ class Host:
     """The process that launches kernels, from any of its threads. A script that npusim runs is a host of its own."""
 
     def __init__(self) -> None:
-        self._chip: Chip | None = None
+        self.chip: Chip | None = None
+        self.on_card = False  # the program believes that it has a real card
 
-    def choose(self, chip: Chip, on_card: bool) -> None:
-        """`on_card` says that the program believes that it has a real card."""
-        self._chip = chip
+    def choose(self, chip: Chip) -> None:
+        self.chip = chip
+
+    def use_card(self) -> None:
+        self.on_card = True
+        for listener in card_listeners:
+            listener()
 
     def new_device(self) -> Device:
         """For a launch outside any `with device` block."""
-        return Device(self._chip or DEFAULT_CHIP)
+        return Device(self.chip or DEFAULT_CHIP)
 
     def launched(self, result: Result) -> None:
         pass
 
 
+card_listeners: list[Callable[[], object]] = []  # called whenever a program asks for a card
 hosts = [Host()]  # the last is the current one
 _listeners: ContextVar[tuple[Callable[[Result], None], ...]] = ContextVar("npusim_listeners", default=())
 

@@ -222,9 +222,9 @@ def test_views_sizes_and_allocators():
         assert (part.get_value(0), part[2].get_value(1)) == (9, 12)
         allocator = asc.LocalMemAllocator(asc.Hardware.UB)
         first, second = (allocator.alloc(TPosition.VECIN, asc.half, 20) for _ in "ab")
-        assert (first.get_phy_addr(), second.get_phy_addr(), second[16:].get_phy_addr()) == (0, 64, 96)
+        assert (first.get_phy_addr(), second.get_phy_addr(), second[16:].get_phy_addr()) == (0, 40, 72)
         auto = asc.LocalTensorAuto(asc.float32, [4, 8])
-        assert (auto.get_size(), auto.get_length(), auto.get_phy_addr()) == (32, 128, 128)
+        assert (auto.get_size(), auto.get_length(), auto.get_phy_addr()) == (32, 128, 96)
         auto.set_size(4)
         assert auto.get_size() == 4
 

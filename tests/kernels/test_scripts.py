@@ -157,7 +157,7 @@ def test_vendor_imports():
         )
     assert [names[name] for name in ("asc", "asc2", "asctile", "short")] == [asc, asc2, asctile, asctile]
     assert names["float16"] is asc.float16 and names["cast"] is asc2.cast
-    for call in (names["Tiling"], names["adv"].Matmul, names["host"].MultiCoreMatmulTiling):
+    for call in (names["adv"].Matmul, names["host"].MultiCoreMatmulTiling):
         with pytest.raises(names["CodegenError"], match="npusim does not model asc"):
             call()
     with pytest.raises(ImportError):

@@ -1,6 +1,6 @@
 """Ascend C in Python, as PyAsc spells it, for the vector unit."""
 
-from npusim.frontends.asc import adv, codegen, experimental, lib, runtime, vector, vector_records
+from npusim.frontends.asc import adv, codegen, experimental, lib, runtime, system, vector, vector_records
 from npusim.frontends.asc.copies import data_copy, data_copy_pad
 from npusim.frontends.asc.enums import (
     MASK_PLACEHOLDER,
@@ -24,7 +24,7 @@ from npusim.frontends.asc.enums import (
     UnaryRepeatParams,
 )
 from npusim.frontends.asc.ordering import data_cache_clean_and_invalid, pipe_barrier, set_flag, sync_all, wait_flag
-from npusim.frontends.asc.queues import TBuf, TPipe, TQue, TQueBind, get_tpipe_ptr
+from npusim.frontends.asc.queues import TBuf, TBufPool, TPipe, TQue, TQueBind, get_tpipe_ptr, pop_stack_buffer
 from npusim.frontends.asc.registers import (
     get_ctrl_spr,
     init_soc_state,
@@ -41,19 +41,21 @@ from npusim.frontends.asc.registers import (
     set_saturation_flag,
     set_vector_mask,
 )
-from npusim.frontends.asc.scalar import number, printf, scalar_cast
+from npusim.frontends.asc.scalar import printf, scalar_cast
 from npusim.frontends.asc.shape_info import DataFormat, ShapeInfo, get_shape_size
 from npusim.frontends.asc.tensors import GlobalTensor, LocalMemAllocator, LocalTensor, LocalTensorAuto
 from npusim.jit.arguments import GlobalAddress
+from npusim.jit.debugging import static_assert
 from npusim.jit.intrinsics import block_idx as get_block_idx
 from npusim.jit.intrinsics import block_num as get_block_num
 from npusim.jit.launcher import KERNEL_BUILTINS, jit_decorator
 from npusim.jit.loops import Range as range
 from npusim.jit.loops import StaticRange as static_range
 from npusim.jit.platform import Backend, KernelType, Platform, set_platform
-from npusim.jit.scalars import PlainValue, ceildiv
+from npusim.jit.scalars import PlainValue, ceildiv, number
+from npusim.jit.structs import Field, Struct, StructField
 from npusim.jit.structs import ScalarArray as array
-from npusim.jit.types import ConstExpr, DataType
+from npusim.jit.types import ConstExpr, DataType, KnownTypes, int1, void
 from npusim.jit.unmodelled import stand_ins
 from npusim.kernel.errors import CodegenError
 from npusim.numerics.formats import (
@@ -79,9 +81,10 @@ from npusim.numerics.formats import (
     uint32,
     uint64,
 )
+from npusim.numerics.formats import float8_e8m0fnu as float8_e8m0fnuz
 
 jit = jit_decorator({}, KERNEL_BUILTINS)
-half, float_, int_ = float16, float32, int32
+half, float_, double, int_ = float16, float32, float64, int32
 
 __all__ = [
     "MASK_PLACEHOLDER",
@@ -98,12 +101,14 @@ __all__ = [
     "DataCopyParams",
     "DataFormat",
     "DataType",
+    "Field",
     "GatherRepeatParams",
     "GlobalAddress",
     "GlobalTensor",
     "HardEvent",
     "Hardware",
     "KernelType",
+    "KnownTypes",
     "LocalMemAllocator",
     "LocalTensor",
     "LocalTensorAuto",
@@ -115,7 +120,10 @@ __all__ = [
     "RoundMode",
     "SaturationMode",
     "ShapeInfo",
+    "Struct",
+    "StructField",
     "TBuf",
+    "TBufPool",
     "TPipe",
     "TPosition",
     "TQue",
@@ -132,11 +140,13 @@ __all__ = [
     "data_cache_clean_and_invalid",
     "data_copy",
     "data_copy_pad",
+    "double",
     "experimental",
     "float4_e1m2",
     "float4_e2m1",
     "float8_e4m3fn",
     "float8_e5m2",
+    "float8_e8m0fnuz",
     "float16",
     "float32",
     "float64",
@@ -149,6 +159,7 @@ __all__ = [
     "half",
     "hifloat8",
     "init_soc_state",
+    "int1",
     "int4",
     "int8",
     "int16",
@@ -159,6 +170,7 @@ __all__ = [
     "lib",
     "number",
     "pipe_barrier",
+    "pop_stack_buffer",
     "printf",
     "range",
     "reset_mask",
@@ -177,15 +189,17 @@ __all__ = [
     "set_platform",
     "set_saturation_flag",
     "set_vector_mask",
+    "static_assert",
     "static_range",
     "sync_all",
     "uint8",
     "uint16",
     "uint32",
     "uint64",
+    "void",
     "wait_flag",
 ]
-_GATHERED = vector.NAMES | {name: getattr(vector_records, name) for name in vector_records.__all__}
+_GATHERED = vector.NAMES | {name: vars(module)[name] for module in (system, vector_records) for name in module.__all__}
 __all__ += _GATHERED
 globals().update(_GATHERED)
 __getattr__ = stand_ins("asc", __all__)

@@ -21,10 +21,17 @@ def _bursts(params: DataCopyParams | DataCopyExtParams) -> Bursts:
     )
 
 
-def data_copy(dst: Any, src: Any, count: Any = None, repeat_params: DataCopyParams | None = None) -> None:
+def data_copy(
+    dst: Any,
+    src: Any,
+    count: Any = None,
+    repeat_params: DataCopyParams | None = None,
+    *,
+    intri_params: DataCopyParams | None = None,
+) -> None:
     """Copies `count` elements, cut to whole 32-byte blocks, or the bursts of a `DataCopyParams`."""
     target, source = operand_of(dst, "data_copy's dst"), operand_of(src, "data_copy's src")
-    extent = count if repeat_params is None else repeat_params
+    extent = repeat_params or intri_params or count
     if isinstance(extent, DataCopyParams):
         copy_blocks(current_block(), target, source, _bursts(extent), caller())
     else:

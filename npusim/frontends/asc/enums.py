@@ -1,7 +1,7 @@
 """Ascend C's enumerations and parameter records."""
 
 from dataclasses import dataclass
-from enum import Enum, IntEnum
+from enum import IntEnum
 from typing import Any, TypeVar
 
 from npusim.isa import Stride
@@ -28,19 +28,19 @@ class RoundMode(IntEnum):
     CAST_HYBRID = 7
 
 
-TPosition = Enum("TPosition", "GM A1 A2 B1 B2 C1 C2 CO1 CO2 VECIN VECOUT VECCALC", start=0)
-Hardware = Enum("Hardware", "GM UB L1 L0A L0B L0C BIAS FIXBUF", start=0)
-PipeID = Enum("PipeID", "PIPE_S PIPE_V PIPE_M PIPE_MTE1 PIPE_MTE2 PIPE_MTE3 PIPE_ALL PIPE_FIX", start=0)
-HardEvent = Enum(
+TPosition = IntEnum("TPosition", "GM A1 A2 B1 B2 C1 C2 CO1 CO2 VECIN VECOUT VECCALC", start=0)
+Hardware = IntEnum("Hardware", "GM UB L1 L0A L0B L0C BIAS FIXBUF", start=0)
+PipeID = IntEnum("PipeID", "PIPE_S PIPE_V PIPE_M PIPE_MTE1 PIPE_MTE2 PIPE_MTE3 PIPE_ALL PIPE_FIX", start=0)
+HardEvent = IntEnum(
     "HardEvent",
     "MTE2_V V_MTE2 MTE3_V V_MTE3 MTE2_MTE3 MTE3_MTE2 S_V V_S S_MTE2 MTE2_S S_MTE3 MTE3_S "
-    "MTE2_MTE1 MTE1_MTE2 MTE1_M M_MTE1 M_V V_M M_FIX FIX_M",
+    "MTE2_MTE1 MTE1_MTE2 MTE1_M M_MTE1 M_V V_M M_FIX FIX_M V_V",
     start=0,
 )
-MaskMode = Enum("MaskMode", "NORMAL COUNTER", start=0)
-CacheMode = Enum("CacheMode", "CACHE_MODE_DISABLE CACHE_MODE_NORMAL CACHE_MODE_LAST CACHE_MODE_PERSISTENT", start=0)
-SaturationMode = Enum("SaturationMode", "FLOAT CAST FLOAT8 INT", start=0)
-PaddingMode = Enum("PaddingMode", "Normal Compact", start=0)
+MaskMode = IntEnum("MaskMode", "NORMAL COUNTER", start=0)
+CacheMode = IntEnum("CacheMode", "CACHE_MODE_DISABLE CACHE_MODE_NORMAL CACHE_MODE_LAST CACHE_MODE_PERSISTENT", start=0)
+SaturationMode = IntEnum("SaturationMode", "FLOAT CAST FLOAT8 INT", start=0)
+PaddingMode = IntEnum("PaddingMode", "Normal Compact", start=0)
 
 MASK_PLACEHOLDER = 0  # the mask to pass with is_set_mask=False
 

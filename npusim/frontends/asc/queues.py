@@ -4,7 +4,7 @@ from typing import Any
 
 from npusim.frontends.asc.enums import HardEvent, TPosition, expect
 from npusim.frontends.asc.ordering import event_name
-from npusim.frontends.asc.tensors import LocalTensor, amount, position_name, ub_position
+from npusim.frontends.asc.tensors import LocalTensor, amount, constant_sizes, position_name, ub_position
 from npusim.isa import Buffer
 from npusim.jit.block import current_block
 from npusim.jit.scalars import PlainValue, whole
@@ -13,7 +13,7 @@ from npusim.jit.unmodelled import PartlyModelled
 from npusim.kernel import Block
 from npusim.kernel.errors import KernelTypeError
 from npusim.kernel.queues import Queue, queue_ends
-from npusim.kernel.tpipe import BufferManager, PlainBuffer, current_manager
+from npusim.kernel.tpipe import BufferManager, BufferPool, PlainBuffer, current_manager, stack_buffer
 from npusim.numerics import DType
 from npusim.numerics.formats import int32
 
@@ -22,11 +22,8 @@ def _pipes(block: Block) -> dict[BufferManager, "TPipe"]:
     return {}
 
 
-class TPipe(PartlyModelled):
-    def __init__(self) -> None:
-        block = current_block()
-        self._manager = BufferManager(block, caller())
-        block.state(_pipes)[self._manager] = self
+class _Placing(PartlyModelled):
+    _manager: BufferManager | BufferPool
 
     def init_buffer(self, que: Any = None, num: Any = None, len: Any = None, *, buf: Any = None) -> None:
         """`(que, num, len)` gives a queue `num` buffers of `len` bytes; `(buf, len)` gives a TBuf its one."""
@@ -38,19 +35,52 @@ class TPipe(PartlyModelled):
         else:
             raise KernelTypeError("init_buffer takes (que, num, len) for a queue, or (buf, len) for a TBuf.")
 
-    def fetch_event_id(self, event: HardEvent) -> PlainValue:
-        """The lowest free id, without reserving it."""
-        return PlainValue(self._manager.event_ids.fetch(event_name(event), caller()), int32)
-
-    def alloc_event_id(self, event: HardEvent) -> PlainValue:
-        return PlainValue(self._manager.event_ids.allocate(event_name(event), caller()), int32)
-
-    def release_event_id(self, id: Any, event: HardEvent) -> None:
-        self._manager.event_ids.release(event_name(event), whole(id, "id"))
+    def init_buf_pool(self, buf_pool: "TBufPool", len: Any, share_buf: "TBufPool | None" = None) -> None:
+        """Gives a pool `len` bytes of its own, or lays it over `share_buf`."""
+        pool = expect(buf_pool, TBufPool, "buf_pool")._manager
+        shared = None if share_buf is None else expect(share_buf, TBufPool, "share_buf")._manager
+        self._manager.init_pool(pool, amount(len, "len"), shared, caller())
 
     def reset(self) -> None:
         """Frees every buffer and event id."""
         self._manager.reset(caller())
+
+
+class TBufPool(_Placing):
+    """A region of UB with an allocator of its own, for up to `buf_id_size` buffers."""
+
+    _manager: BufferPool
+
+    def __init__(self, pos: TPosition = TPosition.VECCALC, buf_id_size: Any = 4) -> None:
+        ub_position(pos)
+        self._manager = BufferPool(current_block(), assigned_name(caller(), "pool"), amount(buf_id_size, "buf_id_size"))
+
+
+class TPipe(_Placing):
+    _manager: BufferManager
+
+    def __init__(self) -> None:
+        self._start()
+
+    def _start(self) -> None:
+        block = current_block()
+        self._manager = BufferManager(block, caller())
+        block.state(_pipes)[self._manager] = self
+
+    def init(self) -> None:
+        """Makes a destroyed pipe usable again."""
+        if self._manager.is_destroyed:
+            self._start()
+
+    def fetch_event_id(self, event: HardEvent = HardEvent.V_S) -> PlainValue:
+        """The lowest free id, without reserving it."""
+        return PlainValue(self._manager.event_ids.fetch(event_name(event), caller()), int32)
+
+    def alloc_event_id(self, event: HardEvent = HardEvent.V_S) -> PlainValue:
+        return PlainValue(self._manager.event_ids.allocate(event_name(event), caller()), int32)
+
+    def release_event_id(self, id: Any, event: HardEvent = HardEvent.V_S) -> None:
+        self._manager.event_ids.release(event_name(event), whole(id, "id"))
 
     def destroy(self) -> None:
         self._manager.destroy(caller())
@@ -61,6 +91,11 @@ def get_tpipe_ptr() -> TPipe:
     return block.state(_pipes)[current_manager(block, caller())]
 
 
+def pop_stack_buffer(dtype: DType, position: TPosition = TPosition.VECCALC) -> LocalTensor:
+    """All the UB that the pipe has not handed out."""
+    return LocalTensor.over(stack_buffer(current_block(), caller()), dtype, ub_position(position))
+
+
 class TBuf(PartlyModelled):
     """One buffer, with no flags."""
 
@@ -68,11 +103,17 @@ class TBuf(PartlyModelled):
         self._position, self.name = ub_position(pos), assigned_name(caller(), "buf")
         self._holder = PlainBuffer(self.name)
 
-    def get(self, dtype: DType, len: Any = None) -> LocalTensor:
-        """All of it, or its first `len` elements."""
-        if len is not None:
-            return self.get_with_offset(len, 0, dtype)
-        return LocalTensor.over(self._holder.get(current_block(), caller()), dtype, self._position)
+    def get(self, dtype: DType, len: Any = None, shape: Any = None) -> LocalTensor:
+        """All of it, or its first `len` elements. `shape` only labels the tensor."""
+        if len is None:
+            tensor = LocalTensor.over(self._holder.get(current_block(), caller()), dtype, self._position)
+        else:
+            tensor = self.get_with_offset(len, 0, dtype)
+        tensor.shape = None if shape is None else constant_sizes(shape)
+        return tensor
+
+    def alloc_tensor(self, dtype: DType) -> LocalTensor:
+        return self.get(dtype)
 
     def get_with_offset(self, size: Any, buf_offset: Any, dtype: DType) -> LocalTensor:
         """`size` elements from byte `buf_offset`."""
@@ -86,7 +127,9 @@ class TBuf(PartlyModelled):
 class TQueBind(PartlyModelled):
     """A queue from the pipe that fills `src` to the one that drains `dst`. `depth` tensors can wait in it."""
 
-    def __init__(self, src: TPosition = TPosition.VECIN, dst: TPosition = TPosition.VECOUT, depth: Any = 1) -> None:
+    def __init__(
+        self, src: TPosition = TPosition.VECIN, dst: TPosition = TPosition.VECOUT, depth: Any = 1, mask: Any = 0
+    ) -> None:
         where, ends = caller(), (position_name(src), position_name(dst))
         self.name = assigned_name(where, "queue")
         self._queue = Queue(current_block(), self.name, *ends, amount(depth, "depth"), where)
@@ -102,10 +145,12 @@ class TQueBind(PartlyModelled):
         self._queue.enque(buffer, caller())
         self._enqueued_as[buffer.name] = tensor.dtype
 
-    def deque(self, dtype: DType | LocalTensor | None = None) -> LocalTensor:
+    def deque(
+        self, dtype: DType | LocalTensor | None = None, src_user_pos: Any = None, dst_user_pos: Any = None
+    ) -> LocalTensor:
         """The oldest tensor, once its producer is done."""
         buffer = self._queue.deque(caller())
-        return self._tensor(buffer, dtype or self._enqueued_as[buffer.name])
+        return self._tensor(buffer, self._enqueued_as[buffer.name] if dtype is None else dtype)
 
     def _tensor(self, buffer: Buffer, kind: DType | LocalTensor) -> LocalTensor:
         if not isinstance(kind, LocalTensor):
@@ -134,6 +179,6 @@ class TQueBind(PartlyModelled):
 
 
 class TQue(TQueBind):
-    def __init__(self, pos: TPosition = TPosition.VECIN, depth: Any = 1) -> None:
+    def __init__(self, pos: TPosition = TPosition.VECIN, depth: Any = 1, mask: Any = 0) -> None:
         src, dst = queue_ends(position_name(pos))
         super().__init__(TPosition[src], TPosition[dst], depth)

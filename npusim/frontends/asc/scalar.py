@@ -7,7 +7,7 @@ import numpy as np
 
 from npusim.frontends.asc.enums import RoundMode, expect
 from npusim.jit.block import current_block
-from npusim.jit.scalars import PlainValue, converted, number_of
+from npusim.jit.scalars import PlainValue, number, number_of
 from npusim.jit.source import caller
 from npusim.jit.types import data_type
 from npusim.kernel.errors import KernelValueError
@@ -16,11 +16,6 @@ from npusim.numerics import DType, parse_mode
 from npusim.numerics.formats import float32
 
 _C_LENGTH = re.compile(r"(%[-+ #0-9.]*)(?:ll|l|hh|h|z)?([a-zA-Z%])")
-
-
-def number(value: Any, dtype: DType) -> PlainValue:
-    """A run-time scalar of this type."""
-    return PlainValue(converted(value, data_type(dtype)), dtype)
 
 
 def scalar_cast(value_in: Any, dtype: DType = float32, round_mode: RoundMode | None = None) -> PlainValue:

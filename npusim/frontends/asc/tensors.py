@@ -1,11 +1,13 @@
 """GlobalTensor and LocalTensor: typed views of GM and UB."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
 from msgspec import structs
 
+from npusim.files.disk import replacing
 from npusim.frontends.asc.enums import CacheMode, Hardware, TPosition, expect
 from npusim.frontends.asc.shape_info import ShapeInfo
 from npusim.isa import Buffer, Operand
@@ -13,16 +15,16 @@ from npusim.jit import intrinsics
 from npusim.jit.arguments import GlobalAddress, whole_bytes
 from npusim.jit.block import current_block, running_block
 from npusim.jit.buffers import buffer_of, claim
-from npusim.jit.scalars import PlainValue, converted, whole
+from npusim.jit.scalars import PlainValue, converted, number, whole
 from npusim.jit.source import assigned_name, caller
 from npusim.jit.types import data_type, unwrapped
 from npusim.jit.unmodelled import PartlyModelled
-from npusim.kernel import layout
+from npusim.kernel import Block, layout
 from npusim.kernel.buffers import Claim
 from npusim.kernel.errors import KernelRuntimeError, KernelTypeError, KernelValueError, NotModelledError
 from npusim.kernel.views import bounded, check_global_reinterpret, reinterpreted_size
 from npusim.numerics import Array, DType, TypedArray
-from npusim.numerics.formats import int64, uint64
+from npusim.numerics.formats import int32, int64, uint64
 
 
 def position_name(position: object) -> str:
@@ -39,10 +41,25 @@ def amount(value: object, what: str) -> int:
     return number
 
 
+def constant_sizes(shape: Any) -> tuple[int, ...] | None:
+    """None if any is a run-time value."""
+    sizes = _listed_sizes(shape)
+    return None if any(isinstance(size, PlainValue) for size in sizes) else tuple(amount(x, "A size") for x in sizes)
+
+
+def _listed_sizes(shape: Any) -> list[Any]:
+    return list(unwrapped(shape)) if isinstance(unwrapped(shape), Iterable) else [shape]
+
+
+def _user_tags(block: Block) -> dict[Buffer, PlainValue]:
+    return {}
+
+
 class _View(PartlyModelled):
     """`size` elements from `operand` on."""
 
     size: int = 0
+    shape: tuple[int, ...] | None = None  # where a constant one was given
     _shape_info = ShapeInfo()
 
     @property
@@ -81,11 +98,12 @@ class _View(PartlyModelled):
     def _element(self, index: object) -> Operand:
         return self.operand.moved(whole(index, "An element's index") * self.dtype.sizeof())
 
-    def get_value(self, index: Any) -> PlainValue:
-        """Element `index`. For a four-bit type, byte `index`, whose value is its low half's."""
-        return intrinsics.get_value(self._element(index))
+    def get_value(self, index: Any = None, *, offset: Any = None) -> PlainValue:
+        """Element `index`, or `offset`. For a four-bit type, that byte, whose value is its low half's."""
+        return intrinsics.get_value(self._element(offset if index is None else index))
 
-    def set_value(self, index: Any, value: Any) -> None:
+    def set_value(self, index: Any = None, value: Any = None, *, offset: Any = None) -> None:
+        index = offset if index is None else index
         if not (isinstance(value, PlainValue) and value.dtype is self.dtype):
             value = PlainValue(converted(value, self.dtype), self.dtype)
         intrinsics.set_value(self._element(index), value)
@@ -182,6 +200,7 @@ class LocalTensor(_View):
     def _changed(self, size: int, offset: int, dtype: DType) -> Self:
         view = object.__new__(type(self))
         vars(view).update(vars(self))
+        view.shape = None
         view.size, view._offset, view._dtype = size, self._offset + offset, dtype
         return view
 
@@ -194,6 +213,36 @@ class LocalTensor(_View):
 
     def set_size(self, size: Any) -> None:
         self.size = amount(size, "A tensor's size")
+
+    def set_buffer_len(self, data_len: Any) -> None:
+        """In bytes."""
+        self.size = amount(data_len, "data_len") * 8 // self.dtype.bits
+
+    def set_user_tag(self, tag: Any = 0) -> None:
+        """A number of the user's, which is kept with the buffer."""
+        current_block().state(_user_tags)[self.buffer] = number(tag, int32)
+
+    def get_user_tag(self) -> PlainValue:
+        return current_block().state(_user_tags).get(self.buffer, PlainValue(0, int32))
+
+    def set_addr_with_offset(self, src: "LocalTensor", offset: Any) -> None:
+        """Points this tensor at an element of `src`. It keeps its type, and takes the length of `src`."""
+        dtype, view = self.dtype, expect(src, LocalTensor, "src")[offset]
+        self._bind(view._home, dtype, view._position, reinterpreted_size(src.size, src.dtype, dtype))
+        self._offset = view._offset
+
+    def print(self, data_len: Any = None) -> None:
+        print(values_of(self, self.size if data_len is None else amount(data_len, "data_len")).tolist())
+
+    def to_file(self, file_name: str) -> None:
+        """Writes its raw bytes."""
+        with replacing(file_name) as path:
+            path.write_bytes(TypedArray(values_of(self, self.size), self.dtype).to_bytes().tobytes())
+
+    @property
+    def claim(self) -> Claim | None:
+        """Its automatic buffer, if it starts one."""
+        return self._home if isinstance(self._home, Claim) and not self._offset else None
 
     def get_position(self) -> TPosition:
         return self._position
@@ -211,22 +260,32 @@ class LocalTensor(_View):
 class LocalTensorAuto(LocalTensor):
     """A tensor whose address is chosen for it. A kernel that makes one also gets its flags placed."""
 
-    def __init__(self, dtype: DType, size_or_shape: Any) -> None:
-        shape = unwrapped(size_or_shape)
-        size = math.prod(amount(each, "A size") for each in (shape if isinstance(shape, list | tuple) else [shape]))
+    def __init__(self, dtype: DType, size_or_shape: Any = None, *, shape: Any = None) -> None:
+        sizes = _listed_sizes(size_or_shape if shape is None else shape)
+        size = math.prod([amount(each, "A size") for each in sizes])
         self._bind(claim(size, data_type(dtype)), dtype, TPosition.VECCALC, size)
+        self.shape = constant_sizes(sizes)
+
+    @classmethod
+    def holding(cls, value: Claim, dtype: DType, shape: tuple[int, ...]) -> "LocalTensorAuto":
+        """A tile's own bytes."""
+        tensor = object.__new__(cls)
+        tensor._bind(value, dtype, TPosition.VECCALC, math.prod(shape))
+        tensor.shape = shape
+        return tensor
 
 
 class LocalMemAllocator:
-    """Places tensors one after another."""
+    """Places tensors one right after another, so that one of an odd size leaves the next misaligned."""
 
-    def __init__(self, hardware: Hardware = Hardware.UB) -> None:
+    def __init__(self, hardware: Hardware = Hardware.UB, *, hard: Hardware | None = None) -> None:
+        hardware = hardware if hard is None else hard
         if expect(hardware, Hardware, "The allocator's memory") is not Hardware.UB:
-            raise NotModelledError(f"npusim models UB only, not {hardware}.")
+            raise NotModelledError(f"npusim models UB only, not Hardware.{hardware.name}.")
 
     def alloc(self, pos: TPosition, data_type: DType, tile_size: Any) -> LocalTensor:
         tensor = LocalTensor(data_type, pos, current_block().layout.top, tile_size)
-        current_block().layout.top += tensor.buffer.nbytes
+        current_block().layout.top += data_type.nbytes(tensor.size)
         return tensor
 
     def get_cur_addr(self) -> PlainValue:
@@ -238,3 +297,10 @@ def operand_of(tensor: object, what: str) -> Operand:
         hint = " Wrap it with GlobalTensor().set_global_buffer." if isinstance(tensor, GlobalAddress) else ""
         raise KernelTypeError(f"{what} must be a LocalTensor or a GlobalTensor, not {tensor!r}.{hint}")
     return tensor.operand
+
+
+def values_of(tensor: object, count: int) -> Array:
+    """Its first elements, as far as its memory goes. Looking is not an access."""
+    operand = operand_of(tensor, "What is shown")
+    count = max(0, min(count, (operand.limit - operand.offset) * 8 // operand.dtype.bits))
+    return TypedArray.from_bytes(current_block().core.view(operand), operand.dtype, (count,)).array

@@ -26,16 +26,34 @@ from npusim.frontends.asc2.arithmetic import (
     not_equal,
     reduce_max,
     reduce_min,
+    reduce_prod,
     reduce_sum,
     relu,
     right_shift,
-    rsqrt,
     sqrt,
     sub,
     where,
 )
 from npusim.frontends.asc2.casting import RoundMode
 from npusim.frontends.asc2.conversions import cast
+from npusim.frontends.asc2.indexed import gather, scatter
+from npusim.frontends.asc2.library import (
+    cos,
+    cosh,
+    erf,
+    exp2,
+    layer_norm,
+    log2,
+    pow,
+    rms_norm,
+    rsqrt,
+    sin,
+    sinh,
+    softmax,
+    tan,
+    tanh,
+)
+from npusim.frontends.asc2.masks import mask
 from npusim.frontends.asc2.memory import (
     GlobalTensor,
     atomic_add,
@@ -45,32 +63,42 @@ from npusim.frontends.asc2.memory import (
     copy_out,
     global_tensor,
 )
+from npusim.frontends.asc2.mixing import from_asc, to_asc
 from npusim.frontends.asc2.older import load, num_tiles, store
 from npusim.frontends.asc2.shapes import (
+    broadcast_shapes,
+    broadcast_tensors,
     broadcast_to,
+    concat,
+    empty,
+    empty_like,
     expand_dims,
     full,
     full_like,
     ravel,
     reshape,
     squeeze,
+    transpose,
     zeros,
     zeros_acc,
     zeros_like,
 )
 from npusim.frontends.asc2.tile import LocalTensor, TensorLocation, int1
 from npusim.jit.arguments import GlobalAddress
-from npusim.jit.intrinsics import block_idx, block_num, sync_all
+from npusim.jit.debugging import device_assert, device_print, static_assert, static_print
+from npusim.jit.intrinsics import block_idx, block_num, sub_block_idx, sub_block_num, sync_all
 from npusim.jit.launcher import KERNEL_BUILTINS, jit_decorator
 from npusim.jit.loops import Range as range
 from npusim.jit.loops import StaticRange as static_range
 from npusim.jit.platform import Backend, KernelType, Platform, set_platform
-from npusim.jit.scalars import PlainValue, ceildiv
-from npusim.jit.types import ConstExpr, DataType
+from npusim.jit.scalars import PlainValue, ceildiv, number
+from npusim.jit.types import ConstExpr, DataType, KnownTypes, void
 from npusim.jit.unmodelled import stand_ins
 from npusim.numerics.formats import (
     bfloat16,
     bool_,
+    float8_e4m3fn,
+    float8_e5m2,
     float16,
     float32,
     float64,
@@ -83,9 +111,10 @@ from npusim.numerics.formats import (
     uint32,
     uint64,
 )
+from npusim.numerics.formats import float8_e8m0fnu as float8_e8m0fnuz
 
 jit = jit_decorator({"insert_sync": True}, KERNEL_BUILTINS | TILE_BUILTINS)
-half, float_, int_ = float16, float32, int32
+half, float_, double, int_ = float16, float32, float64, int32
 tensor, Tensor, Tile, TileLocation = global_tensor, GlobalTensor, LocalTensor, TensorLocation  # the older names
 
 __all__ = [
@@ -95,6 +124,7 @@ __all__ = [
     "GlobalAddress",
     "GlobalTensor",
     "KernelType",
+    "KnownTypes",
     "LocalTensor",
     "PlainValue",
     "Platform",
@@ -116,23 +146,40 @@ __all__ = [
     "block_idx",
     "block_num",
     "bool_",
+    "broadcast_shapes",
+    "broadcast_tensors",
     "broadcast_to",
     "cast",
     "ceil",
     "ceildiv",
+    "concat",
     "copy_in",
     "copy_out",
+    "cos",
+    "cosh",
+    "device_assert",
+    "device_print",
     "div",
+    "double",
+    "empty",
+    "empty_like",
     "equal",
+    "erf",
     "exp",
+    "exp2",
     "expand_dims",
+    "float8_e4m3fn",
+    "float8_e5m2",
+    "float8_e8m0fnuz",
     "float16",
     "float32",
     "float64",
     "float_",
     "floor",
+    "from_asc",
     "full",
     "full_like",
+    "gather",
     "global_tensor",
     "greater",
     "greater_equal",
@@ -144,38 +191,58 @@ __all__ = [
     "int64",
     "int_",
     "jit",
+    "layer_norm",
     "left_shift",
     "less",
     "less_equal",
     "load",
     "log",
+    "log2",
+    "mask",
     "maximum",
     "minimum",
     "mul",
     "negative",
     "not_equal",
     "num_tiles",
+    "number",
+    "pow",
     "range",
     "ravel",
     "reduce_max",
     "reduce_min",
+    "reduce_prod",
     "reduce_sum",
     "relu",
     "reshape",
     "right_shift",
+    "rms_norm",
     "rsqrt",
+    "scatter",
     "set_platform",
+    "sin",
+    "sinh",
+    "softmax",
     "sqrt",
     "squeeze",
+    "static_assert",
+    "static_print",
     "static_range",
     "store",
     "sub",
+    "sub_block_idx",
+    "sub_block_num",
     "sync_all",
+    "tan",
+    "tanh",
     "tensor",
+    "to_asc",
+    "transpose",
     "uint8",
     "uint16",
     "uint32",
     "uint64",
+    "void",
     "where",
     "zeros",
     "zeros_acc",

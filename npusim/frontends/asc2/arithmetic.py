@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -11,7 +11,19 @@ import numpy as np
 from npusim.chips import Chip, products_where
 from npusim.frontends.asc2.casting import CAST_TYPES
 from npusim.frontends.asc2.conversions import cast
-from npusim.frontends.asc2.shapes import axes_of, broadcast_to, compare, full, issue_row, reshape, scalar_as, select
+from npusim.frontends.asc2.masks import apply_mask
+from npusim.frontends.asc2.shapes import (
+    axes_of,
+    broadcast_to,
+    compare,
+    each_apart,
+    full,
+    issue_row,
+    reshape,
+    scalar_as,
+    select,
+    squeeze,
+)
 from npusim.frontends.asc2.tile import LocalTensor, Shape, check_type, int1, tile_of
 from npusim.isa import TABLE, VectorInstruction
 from npusim.isa.instruction import offered_by
@@ -26,14 +38,14 @@ from npusim.numerics import DType
 from npusim.numerics.formats import bfloat16, float16, float32, int8, int16, int32, int64
 
 Types = tuple[DType, ...]
-_FLOATS = (float16, float32)
+FLOATS = (float16, float32)
 _WIDE_INTEGERS = (int16, int32, int64)
 _INTEGERS = (int8, *_WIDE_INTEGERS)
 _ARITHMETIC = (*_WIDE_INTEGERS, float16, bfloat16, float32)
 _SELECTABLE = (int16, int32, float16, bfloat16, float32)
 
 
-def _common_type(function: str, *values: Any) -> DType:
+def common_type(function: str, *values: Any) -> DType:
     """A scalar takes the tiles' type. Of two tiles the wider wins, or else the float, or else the left."""
     for value in values:
         if not isinstance(value, LocalTensor) and number_of(value) is None:
@@ -51,7 +63,7 @@ def _common_type(function: str, *values: Any) -> DType:
     return dtype
 
 
-def _common_shape(function: str, *values: Any) -> Shape:
+def common_shape(function: str, *values: Any) -> Shape:
     shapes = [value.shape for value in values if isinstance(value, LocalTensor)]
     if not shapes:
         raise KernelTypeError(f"{function} needs at least one tile.")
@@ -63,7 +75,7 @@ def _common_shape(function: str, *values: Any) -> Shape:
         ) from None
 
 
-def _as_tile(value: Any, dtype: DType, shape: Shape) -> LocalTensor:
+def as_tile(value: Any, dtype: DType, shape: Shape) -> LocalTensor:
     if not isinstance(value, LocalTensor):
         return full(shape, value, dtype)
     tile = value if value.dtype is dtype else cast(value, dtype)
@@ -84,26 +96,27 @@ def _row_for(chip: Chip, op: str, dtype: DType) -> tuple[Row, str]:
     )
 
 
-def _elementwise(op: str, *tiles: LocalTensor, scalar: Any = 0) -> LocalTensor:
+def elementwise(op: str, *tiles: LocalTensor, scalar: Any = 0) -> LocalTensor:
     block, sources = current_block(), tuple(tile.operand for tile in tiles)
     result = LocalTensor.new(tiles[0].dtype, tiles[0].shape)
     row, warning = _row_for(block.chip, op, result.dtype)
     if warning:
         block.report("portability", warning, caller())
     block.issue(VectorInstruction.of(row, block.chip, (result.operand, *sources), result.size, (), scalar, caller()))
+    apply_mask(block, result)
     return result
 
 
 def _binary(function: str, op: str, allowed: Types, on_scalars: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def call(input: Any, other: Any) -> Any:
-        dtype, tiles = _common_type(function, input, other), [isinstance(x, LocalTensor) for x in (input, other)]
+        dtype, tiles = common_type(function, input, other), [isinstance(x, LocalTensor) for x in (input, other)]
         if not any(tiles):
             return on_scalars(unwrapped(input), unwrapped(other))
         check_type(function, dtype, allowed)
         if not all(tiles) and (op in ("add", "mul", "max", "min") or (op == "sub" and tiles[0])):
             return _with_scalar(op, *((input, other) if tiles[0] else (other, input)))
-        shape = _common_shape(function, input, other)
-        return _elementwise(op, _as_tile(input, dtype, shape), _as_tile(other, dtype, shape))
+        shape = common_shape(function, input, other)
+        return elementwise(op, as_tile(input, dtype, shape), as_tile(other, dtype, shape))
 
     call.__name__ = call.__qualname__ = function
     return call
@@ -113,7 +126,7 @@ def _with_scalar(op: str, tile: LocalTensor, scalar: Any) -> LocalTensor:
     number = scalar_as(scalar, tile.dtype)
     if op == "sub":
         op, number = "add", PlainValue(-number, tile.dtype).value
-    result = _elementwise(op + "s", tile, scalar=number)
+    result = elementwise(op + "s", tile, scalar=number)
     if not isinstance(scalar, PlainValue) and (op, number) in (("add", 0), ("mul", 1)):
         result.origin = tile.origin  # the compiler drops these, and then folds the casts around them
     return result
@@ -122,7 +135,7 @@ def _with_scalar(op: str, tile: LocalTensor, scalar: Any) -> LocalTensor:
 add = _binary("add", "add", _ARITHMETIC, operator.add)
 sub = _binary("sub", "sub", _ARITHMETIC, operator.sub)
 mul = _binary("mul", "mul", _ARITHMETIC, operator.mul)
-div = _binary("div", "div", (*_WIDE_INTEGERS, *_FLOATS), operator.truediv)
+div = _binary("div", "div", (*_WIDE_INTEGERS, *FLOATS), operator.truediv)
 maximum = _binary("maximum", "max", _ARITHMETIC, scalar_max)
 minimum = _binary("minimum", "min", _ARITHMETIC, scalar_min)
 bitwise_and = _binary("bitwise_and", "tile_bit_and", _INTEGERS, operator.and_)
@@ -140,27 +153,31 @@ def _unary(function: str, op: str, allowed: Types, scalar: int = 0, on_scalar: A
             with np.errstate(all="ignore"):
                 return PlainValue(float(on_scalar(float(value))), dtype)
         check_type(function, tile_of(input, function).dtype, allowed)
-        return _elementwise(op, input, scalar=scalar)
+        return elementwise(op, input, scalar=scalar)
 
     call.__name__ = call.__qualname__ = function
     return call
 
 
 negative = _unary("negative", "muls", _ARITHMETIC, scalar=-1)
-relu = _unary("relu", "maxs", _FLOATS)
-abs = _unary("abs", "abs", (*_INTEGERS, *_FLOATS))
+relu = _unary("relu", "maxs", FLOATS)
+abs = _unary("abs", "abs", (*_INTEGERS, *FLOATS))
 bitwise_not = _unary("bitwise_not", "tile_bit_not", _INTEGERS)
-floor, ceil, rsqrt, log = (_unary(name, f"tile_{name}", _FLOATS) for name in ("floor", "ceil", "rsqrt", "log"))
-sqrt = _unary("sqrt", "sqrt", _FLOATS, on_scalar=np.sqrt)
-exp = _unary("exp", "tile_exp", _FLOATS, on_scalar=np.exp)
+floor, ceil, log = (
+    _unary("floor", "tile_floor", FLOATS),
+    _unary("ceil", "tile_ceil", FLOATS),
+    _unary("log", "ln", FLOATS),
+)
+sqrt = _unary("sqrt", "sqrt", FLOATS, on_scalar=np.sqrt)
+exp = _unary("exp", "exp", FLOATS, on_scalar=np.exp)
 
 
 def _comparison(function: str, relation: Literal["eq", "ne", "gt", "ge", "lt", "le"]) -> Callable[[Any, Any], Any]:
     def call(input: Any, other: Any) -> LocalTensor:
-        dtype, shape = _common_type(function, input, other), _common_shape(function, input, other)
+        dtype, shape = common_type(function, input, other), common_shape(function, input, other)
         check_type(function, dtype, (int8, *_SELECTABLE))
-        left = _as_tile(input, dtype, shape)
-        right = _as_tile(other, dtype, shape) if isinstance(other, LocalTensor) else None
+        left = as_tile(input, dtype, shape)
+        right = as_tile(other, dtype, shape) if isinstance(other, LocalTensor) else None
         return compare(left, relation, scalar_as(other, dtype) if right is None else right)
 
     call.__name__ = call.__qualname__ = function
@@ -178,12 +195,15 @@ def where(mask: LocalTensor, src0: Any, src1: Any) -> LocalTensor:
         raise KernelRuntimeError(
             f"where takes a comparison's mask first, not a tile of {mask.dtype}. Compare it with 0."
         )
-    dtype, shape = _common_type("where", src0, src1), _common_shape("where", mask, src0, src1)
+    dtype, shape = common_type("where", src0, src1), common_shape("where", mask, src0, src1)
     check_type("where", dtype, _SELECTABLE)
-    return select(broadcast_to(mask, shape), _as_tile(src0, dtype, shape), _as_tile(src1, dtype, shape))
+    result = select(broadcast_to(mask, shape), as_tile(src0, dtype, shape), as_tile(src1, dtype, shape))
+    if all(isinstance(unwrapped(value), int | float) for value in (src0, src1)):  # a cast is folded into two literals
+        result.recast = lambda wanted: select(mask, full(shape, src0, wanted), full(shape, src1, wanted))
+    return result
 
 
-def _reduced(tile: LocalTensor, op: Literal["add", "max", "min"], axis: int) -> LocalTensor:
+def _reduced(tile: LocalTensor, op: str, axis: int) -> LocalTensor:
     before, length, after = tile.shape[:axis], tile.shape[axis], tile.shape[axis + 1 :]
     source, result = tile.operand, LocalTensor.new(tile.dtype, (*before, 1, *after), axis)
     outer, inner = math.prod(before), math.prod(after)
@@ -191,10 +211,14 @@ def _reduced(tile: LocalTensor, op: Literal["add", "max", "min"], axis: int) -> 
     return result
 
 
-def _reduction(function: str, op: Literal["add", "max", "min"], along: Types, to_scalar: Types) -> Callable[..., Any]:
+def _reduction(function: str, op: str, along: Types, to_scalar: Types) -> Callable[..., Any]:
     def call(input: LocalTensor, *dims: Any, keep_dims: bool = False) -> Any:
         tile = tile_of(input, function)
         axes = axes_of(dims, tile.rank, function, 0)
+        if not (axes or to_scalar):
+            raise KernelRuntimeError(f"{function} needs at least one dimension to work along.")
+        if axes and all(tile.shape[axis] == 1 for axis in axes):  # the compiler sees this before the type
+            return tile if keep_dims else squeeze(tile, axes)
         check_type(
             f"{function} {'along dimensions' if axes else 'to a scalar'}", tile.dtype, along if axes else to_scalar
         )
@@ -210,24 +234,42 @@ def _reduction(function: str, op: Literal["add", "max", "min"], along: Types, to
     return call
 
 
-reduce_sum = _reduction("reduce_sum", "add", (int32, int64, float32), (int64, *_FLOATS))
-reduce_max = _reduction("reduce_max", "max", CAST_TYPES, (*_WIDE_INTEGERS, *_FLOATS))
-reduce_min = _reduction("reduce_min", "min", CAST_TYPES, (*_WIDE_INTEGERS, *_FLOATS))
+reduce_sum = _reduction("reduce_sum", "add", (int32, int64, float32), (int64, *FLOATS))
+reduce_prod = _reduction("reduce_prod", "mul", (float32,), ())
+reduce_max = _reduction("reduce_max", "max", CAST_TYPES, (*_WIDE_INTEGERS, *FLOATS))
+reduce_min = _reduction("reduce_min", "min", CAST_TYPES, (*_WIDE_INTEGERS, *FLOATS))
 
 
-def _builtin(reduction: Callable[..., Any], pairwise: Any, usual: Callable[..., Any]) -> Callable[..., Any]:
-    """A kernel's `min`, `max` or `sum`: of one tile it reduces, and of two it works element by element."""
+def _folded(pairwise: Callable[[Any, Any], Any], values: list[Any]) -> Any:
+    total = values[0]
+    for value in each_apart(values[1:]):
+        total = pairwise(total, value)
+    return total
+
+
+def _has_tile(values: Iterable[Any]) -> bool:
+    return any(isinstance(value, LocalTensor) for value in values)
+
+
+def _extreme(pairwise: Callable[[Any, Any], Any], usual: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel's `min` or `max`. It works element by element, and never reduces a tile."""
 
     def call(*values: Any, **options: Any) -> Any:
-        if not any(isinstance(value, LocalTensor) for value in values[:2]):
-            return usual(*values, **options)
-        return pairwise(*values) if pairwise and len(values) == 2 else reduction(*values, **options)
+        if len(values) == 1 and isinstance(values[0], Iterable):
+            items = list(values[0])
+            return _folded(pairwise, items) if _has_tile(items) else usual(items, **options)
+        return _folded(pairwise, list(values)) if _has_tile(values) else usual(*values, **options)
 
     return call
 
 
-TILE_BUILTINS = {
-    "min": _builtin(reduce_min, minimum, scalar_min),
-    "max": _builtin(reduce_max, maximum, scalar_max),
-    "sum": _builtin(reduce_sum, None, sum),
-}
+def _sum(values: Any, /, start: Any = 0) -> Any:
+    if isinstance(values, LocalTensor):
+        return reduce_sum(values) + start
+    items = list(values)
+    if not _has_tile([start, *items]):
+        return sum(items, start)
+    return _folded(add, items if isinstance(start, int) and start == 0 else [start, *items])
+
+
+TILE_BUILTINS = {"min": _extreme(minimum, scalar_min), "max": _extreme(maximum, scalar_max), "sum": _sum}

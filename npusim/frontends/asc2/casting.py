@@ -125,15 +125,33 @@ def _works(chip: Chip, src: DType, dst: DType) -> bool:
 
 def _written(plan: Plan) -> str:
     """As calls of `.to`, if the compiler takes every step."""
-    calls = []
-    for link in plan.links:
-        step = link.steps[0]
+    steps = [link.steps[0] for link in plan.links]
+    modes = []
+    for link, step in zip(plan.links, steps, strict=True):
         accepted = COMPILED_MODES.get(step.src, {}).get(step.dst)
         if step.op != "cvt" or link.flipped or not accepted:
             return f"these steps with asc: {' '.join(plan.chain)}"
-        mode = "" if accepted == _EXACT else f", RoundMode.{step.mode.replace('none', 'rint').capitalize()}"
-        calls.append(f".to({step.dst}{mode})")
-    return "these steps: " + "".join(calls)
+        modes.append(RoundMode.Default if accepted == _EXACT else RoundMode[step.mode.replace("none", "rint").title()])
+    if len(steps) == 2 and folding_warning(steps[0].src, steps[0].dst, steps[1].dst, (modes[0], modes[1])):
+        modes[0] = _unfoldable_mode(steps[0].src, steps[0].dst, steps[1].dst, (modes[0], modes[1]))
+    spelt = ("" if mode is RoundMode.Default else f", RoundMode.{mode.name}" for mode in modes)
+    return "these steps: " + "".join(f".to({step.dst}{mode})" for step, mode in zip(steps, spelt, strict=True))
+
+
+def _cast(codes: Array, src: DType, dst: DType, mode: RoundMode) -> Array:
+    return convert_codes(codes, src, dst, rounding_of(src, dst, mode), Saturation().governing(dst))
+
+
+def _probes(first: DType, middle: DType, last: DType) -> Array:
+    return np.concatenate([probes(first, middle), probes(first, middle if first is last else last)])
+
+
+def _unfoldable_mode(first: DType, middle: DType, last: DType, modes: tuple[RoundMode, RoundMode]) -> RoundMode:
+    """The compiler folds only casts of one mode. This is another for the first that gives the same values, if any."""
+    inputs = _probes(first, middle, last)
+    results = {mode: _cast(_cast(inputs, first, middle, mode), middle, last, modes[1]) for mode in (*_FIVE, modes[0])}
+    others = (mode for mode in _FIVE if mode is not modes[1])
+    return next((mode for mode in others if not differing(results[mode], results[modes[0]], last).any()), modes[0])
 
 
 @lru_cache(maxsize=1024)
@@ -141,15 +159,10 @@ def folding_warning(first: DType, middle: DType, last: DType, modes: tuple[Round
     """What to say of two casts in a row, if the compiler folds them and that can change a value."""
     if first is not last and (modes[0] is not modes[1] or last not in COMPILED_MODES[first]):
         return ""
-
-    def cast(codes: Array, src: DType, dst: DType, mode: RoundMode) -> Array:
-        return convert_codes(codes, src, dst, rounding_of(src, dst, mode), Saturation().governing(dst))
-
-    inputs = np.concatenate([probes(first, middle), probes(first, middle if first is last else last)])
-    stepwise, folded = (
-        cast(cast(inputs, first, middle, modes[0]), middle, last, modes[1]),
-        cast(inputs, first, last, modes[1]),
-    )
+    inputs = _probes(first, middle, last)
+    ignores_mode = (first, last) == (int32, float16)
+    stepwise = _cast(_cast(inputs, first, middle, modes[0]), middle, last, modes[1])
+    folded = _cast(inputs, first, last, RoundMode.Rint if ignores_mode else modes[1])
     changed = np.flatnonzero(differing(stepwise, folded, last))
     if not changed.size:
         return ""

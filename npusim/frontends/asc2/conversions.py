@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 from npusim.errors import Location
-from npusim.frontends.asc2.casting import RoundMode, folding_warning, plan_tile_cast, type_refusal
+from npusim.frontends.asc2.casting import COMPILED_MODES, RoundMode, folding_warning, plan_tile_cast, type_refusal
 from npusim.frontends.asc2.tile import CastOrigin, LocalTensor, int1
 from npusim.isa import SetControl, SetDeqScale
 from npusim.jit.block import current_block
@@ -23,6 +23,13 @@ _FIXPIPE = (
 _instruction = lru_cache(maxsize=1024)(Link.instruction)  # a loop makes the same few again and again
 
 
+class Spelling:
+    """The compiler that has `load` and `store` rounds an integer to the nearest float, where later ones truncate."""
+
+    def __init__(self, block: Block) -> None:
+        self.is_older = False
+
+
 def cast(input: Any, dtype: DType, round_mode: RoundMode = RoundMode.Default) -> Any:
     """A tile or a scalar as `dtype`. Integers saturate, and an input that has that type is returned as it is."""
     dtype = data_type(dtype)
@@ -39,6 +46,10 @@ def cast(input: Any, dtype: DType, round_mode: RoundMode = RoundMode.Default) ->
     block, where = current_block(), caller()
     if reason := type_refusal(input.dtype, dtype):
         block.refuse("unsupported", reason, where)
+    if input.recast:
+        return input.recast(dtype)
+    if round_mode is RoundMode.Default and input.dtype.is_integer and dtype.is_float and block.state(Spelling).is_older:
+        round_mode = RoundMode.Rint if RoundMode.Rint in COMPILED_MODES[input.dtype].get(dtype, ()) else round_mode
     planned = plan_tile_cast(block.chip, input.dtype, dtype, round_mode)
     if planned.warning:
         block.report("portability", planned.warning, where)

@@ -12,8 +12,8 @@ from msgspec import structs
 
 from npusim.errors import Location
 from npusim.frontends.asc2.carried import note_copy
-from npusim.frontends.asc2.shapes import full, scalar_as
-from npusim.frontends.asc2.tile import LocalTensor, Shape, TensorLocation, constant_shape, listed
+from npusim.frontends.asc2.shapes import filled, scalar_as
+from npusim.frontends.asc2.tile import LocalTensor, Shape, TensorLocation, check_location, constant_shape, listed
 from npusim.isa import Copy, Operand, Padding, round_up
 from npusim.isa.copies import Atomic
 from npusim.isa.instruction import elements_per_block
@@ -29,7 +29,6 @@ from npusim.kernel.errors import (
     KernelRuntimeError,
     KernelTypeError,
     KernelValueError,
-    NotModelledError,
     described,
 )
 from npusim.kernel.tile_copies import TileRows, flat_index, has_ragged_rows, tile_rows
@@ -165,8 +164,7 @@ def copy_in(
     32-byte boundary, and uninitialised from there on.
     """
     indices = indices_of(src, offsets)
-    if location not in (TensorLocation.Auto, TensorLocation.UB):
-        raise NotModelledError(f"npusim models UB only, not {location}.")
+    check_location(location)
     if shape is None:
         return get_value(src.element(flat_index(indices, src.sizes)))
     block, where = current_block(), caller()
@@ -177,7 +175,7 @@ def copy_in(
         room += elements_per_block(dtype)  # for the last row's filler
     filler = _zero(dtype) if pad_value is None else scalar_as(pad_value, dtype)
     is_filled = real_shape is not None or pad_value is not None
-    tile = full((room,), filler, dtype) if is_filled else LocalTensor.new(dtype, (room,))
+    tile = filled((room,), filler, dtype) if is_filled else LocalTensor.new(dtype, (room,))
     tile.shape = sizes
     pads_by_hand = dtype.bits == 64 and filler != 0  # the copy pads such types with 0 only
     for gm, rows in copies:
@@ -197,27 +195,37 @@ def _zero(dtype: DType) -> Any:
     return scalar_as(0, dtype)
 
 
-def _stored_tile(value: Any, dtype: DType) -> LocalTensor:
-    """A scalar goes through UB too, since the scalar unit's own stores write whole cache lines."""
-    block = current_block()
+def _stored_number(value: Any, dtype: DType) -> PlainValue:
     if isinstance(value, LocalTensor):
-        if value.dtype is dtype:
-            return value
-        if value.size > 1:
-            block.refuse(
-                "unsupported", f"A store never converts, but this puts {value.dtype} in {dtype}. Cast first.", caller()
-            )
         value = get_value(value.operand)
     if number_of(value) is None:
         raise KernelTypeError(f"A store takes a tile or a number, then the tensor; not {described(value)}.")
-    tile = LocalTensor.new(dtype, (1,))
-    set_value(tile.operand, PlainValue(scalar_as(value, dtype), dtype))
+    if isinstance(value, PlainValue) and value.dtype is dtype:
+        return value
+    return PlainValue(scalar_as(value, dtype), dtype)
+
+
+def _stored_tile(value: Any, dtype: DType) -> LocalTensor:
+    if isinstance(value, LocalTensor) and value.dtype is dtype:
+        return value
+    if isinstance(value, LocalTensor) and value.size > 1:
+        problem = f"A store never converts, but this puts {value.dtype} in {dtype}. Cast first."
+        current_block().refuse("unsupported", problem, caller())
+    number, tile = _stored_number(value, dtype), LocalTensor.new(dtype, (1,))
+    set_value(tile.operand, number)
     return tile
 
 
 def _store(name: str, atomic: Atomic, summary: str) -> Callable[..., None]:
     def store(src: Any, dst: GlobalTensor, offsets: Any, *, real_shape: Any = None) -> None:
         indices = indices_of(dst, offsets)
+        shape = src.shape if isinstance(src, LocalTensor) else (1,)
+        if math.prod(shape) == 1 and not atomic and dst.dtype.bits >= 8:
+            # The scalar unit stores it, and so writes a whole cache line.
+            number = _stored_number(src, dst.dtype)
+            if 0 not in moved_sizes(dst, indices, shape, real_shape):
+                set_value(dst.element(flat_index(indices, dst.sizes)), number)
+            return
         tile = _stored_tile(src, dst.dtype)
         block, where = current_block(), caller()
         for gm, rows in _copies(block, dst, indices, tile.shape, real_shape, where):

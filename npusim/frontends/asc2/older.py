@@ -3,8 +3,10 @@
 import math
 from typing import Any
 
+from npusim.frontends.asc2.conversions import Spelling
 from npusim.frontends.asc2.memory import GlobalTensor, copy_in, copy_out, indices_of, moved_sizes
 from npusim.frontends.asc2.tile import LocalTensor, TensorLocation, constant_shape, listed
+from npusim.jit.block import current_block
 from npusim.jit.scalars import ceildiv, whole
 from npusim.kernel.errors import KernelValueError
 
@@ -31,6 +33,7 @@ def load(
 ) -> Any:
     """The older spelling of `copy_in`. What it does not load is always `pad_value`."""
     offsets = _offsets(tile_id, offsets, shape)
+    current_block().state(Spelling).is_older = True
     if shape is not None and real_shape is None:
         sizes = constant_shape(shape)
         is_whole = math.prod(moved_sizes(tensor, indices_of(tensor, offsets), sizes, None)) == math.prod(sizes)

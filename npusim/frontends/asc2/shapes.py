@@ -1,19 +1,35 @@
 """Making tiles, and changing their shapes."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from npusim.frontends.asc2.conversions import cast
-from npusim.frontends.asc2.tile import LocalTensor, Shape, constant_shape, int1, tile_of
+from npusim.frontends.asc2.tile import (
+    LocalTensor,
+    Shape,
+    TensorLocation,
+    check_location,
+    check_type,
+    constant_shape,
+    int1,
+    tile_of,
+)
 from npusim.isa import Operand, round_up, vector_instruction
 from npusim.jit.block import current_block
+from npusim.jit.buffers import claim_constant
 from npusim.jit.scalars import PlainValue, converted, literal, whole
 from npusim.jit.source import caller
 from npusim.jit.types import data_type, unwrapped
 from npusim.kernel.errors import KernelRuntimeError
+from npusim.kernel.loops import static_loop
 from npusim.numerics import DType
-from npusim.numerics.formats import float32, int16, int32
+from npusim.numerics.formats import bfloat16, float16, float32, int8, int16, int32
+
+Item = TypeVar("Item")
 
 
 def issue_row(name: str, *operands: Operand | None, **arguments: Any) -> None:
@@ -28,12 +44,38 @@ def scalar_as(value: Any, dtype: DType) -> Any:
 
 
 def full(shape: Any, value: Any, dtype: DType | None = None) -> LocalTensor:
-    """Without a type, an int gives int32 and a float gives float32."""
+    """Without a type, an int gives int32 and a float gives float32. A constant is filled once, whatever the loops."""
     dtype = PlainValue.of(value).dtype if dtype is None else data_type(dtype)
-    number, tile = scalar_as(value, dtype), LocalTensor.new(dtype, constant_shape(shape))
-    count = round_up(tile.size, 2) if dtype.bits == 4 else tile.size
-    issue_row("tile_duplicate", tile.operand, extent=count, scalar=number)
+    number, sizes = scalar_as(value, dtype), constant_shape(shape)
+    if isinstance(value, PlainValue) or dtype is int1 or not current_block().loops:
+        return filled(sizes, number, dtype)
+    storage, is_new = claim_constant(math.prod(sizes), dtype, repr(number))
+    tile = LocalTensor(dtype, sizes, storage)
+    if is_new:
+        _fill(tile, number)
     return tile
+
+
+def filled(shape: Shape, number: Any, dtype: DType) -> LocalTensor:
+    """A tile that may then be written to."""
+    tile = LocalTensor.new(dtype, shape)
+    _fill(tile, number)
+    return tile
+
+
+def _fill(tile: LocalTensor, number: Any) -> None:
+    count = round_up(tile.size, 2) if tile.dtype.bits == 4 else tile.size
+    issue_row("tile_duplicate", tile.operand, extent=count, scalar=number)
+
+
+def empty(shape: Any, dtype: DType, location: TensorLocation = TensorLocation.Auto) -> LocalTensor:
+    """An uninitialised tile."""
+    check_location(location)
+    return LocalTensor.new(data_type(dtype), constant_shape(shape))
+
+
+def empty_like(tensor: LocalTensor, location: TensorLocation | None = None) -> LocalTensor:
+    return empty(tile_of(tensor, "empty_like").shape, tensor.dtype, location or TensorLocation.Auto)
 
 
 def zeros(shape: Any, dtype: DType = int32) -> LocalTensor:
@@ -59,7 +101,7 @@ def zeros_acc(shape: Any, dtype: DType, *, bias: LocalTensor | None = None) -> L
 def _spread(values: tuple[Any, ...]) -> list[Any]:
     """Sizes or axes come one by one, or as a list."""
     first = unwrapped(values[0]) if len(values) == 1 else None
-    return list(first if isinstance(first, list | tuple) else values)
+    return list(first if isinstance(first, Iterable) else values)
 
 
 def axes_of(values: tuple[Any, ...], rank: int, function: str, least: int) -> list[int]:
@@ -117,6 +159,54 @@ def broadcast_to(input: LocalTensor, *shape: Any) -> LocalTensor:
             outer, inner = math.prod(sizes[:axis]), math.prod(sizes[axis + 1 :])
             issue_row("tile_broadcast", tile.operand, source, length=sizes[axis], outer=outer, inner=inner)
     return _viewed(tile, wanted)
+
+
+def broadcast_shapes(*shapes: Any) -> Shape:
+    """As NumPy's. It works on the host too."""
+    sizes = [constant_shape(shape) for shape in shapes]
+    try:
+        return np.broadcast_shapes(*sizes)
+    except ValueError:
+        raise KernelRuntimeError(f"{' and '.join(str(list(each)) for each in sizes)} cannot be broadcast.") from None
+
+
+def broadcast_tensors(*tensors: LocalTensor) -> tuple[LocalTensor, ...]:
+    shape = broadcast_shapes(*(tile_of(tile, "broadcast_tensors").shape for tile in tensors))
+    return tuple(broadcast_to(tile, shape) for tile in each_apart(tensors))
+
+
+def each_apart(items: Iterable[Item]) -> Iterator[Item]:
+    """Loops over them as if written out, so that each turn's tiles have buffers of their own."""
+    listing = list(items)
+    for index in static_loop(current_block(), range(len(listing)), written_out=True):
+        yield listing[index]
+
+
+def transpose(input: LocalTensor, *axis: Any) -> LocalTensor:
+    """As NumPy's, but with no axes it swaps the last two."""
+    rank = tile_of(input, "transpose").rank
+    check_type("transpose", input.dtype, (int8, int16, int32, float16, bfloat16, float32))
+    axes = [whole(each, "An axis of transpose") for each in _spread(axis)] or [*range(rank)[:-2], *range(rank)[:-3:-1]]
+    if len(axes_of(tuple(axes), rank, "transpose", -rank)) != rank:
+        raise KernelRuntimeError(f"transpose takes an order of all {rank} axes, not {axes}.")
+    order = tuple(each % rank for each in axes)
+    source, result = input.operand, LocalTensor.new(input.dtype, tuple(input.shape[each] for each in order))
+    issue_row("tile_transpose", result.operand, source, shape=input.shape, axes=order)
+    return result
+
+
+def concat(*inputs: LocalTensor) -> LocalTensor:
+    """Along the first dimension."""
+    tiles = [tile_of(tile, "concat") for tile in _spread(inputs)]
+    if len({(tile.dtype, tile.shape[1:]) for tile in tiles}) != 1 or tiles[0].dtype is int1:
+        given = ", ".join(f"{tile.dtype} {list(tile.shape)}" for tile in tiles) or "nothing"
+        raise KernelRuntimeError(f"concat takes tiles of numbers that differ only in their first size, not {given}.")
+    result = LocalTensor.new(tiles[0].dtype, (sum(tile.shape[0] for tile in tiles), *tiles[0].shape[1:]))
+    offset = 0
+    for tile in tiles:
+        issue_row("tile_move", result.operand.moved(offset), tile.operand, extent=tile.size)
+        offset += tile.dtype.nbytes(tile.size)
+    return result
 
 
 def _broadcast_mask(mask: LocalTensor, shape: Shape) -> LocalTensor:

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from npusim.jit.types import int1 as int1
 from npusim.jit.types import unwrapped
 from npusim.jit.unmodelled import PartlyModelled
 from npusim.kernel.buffers import Claim
-from npusim.kernel.errors import KernelRuntimeError, KernelTypeError, KernelValueError, described
+from npusim.kernel.errors import KernelRuntimeError, KernelTypeError, KernelValueError, NotModelledError, described
 from npusim.kernel.tile_copies import Shape as Shape
 from npusim.numerics import DType, TypedArray
 from npusim.numerics.formats import uint8
@@ -56,6 +56,7 @@ class LocalTensor(PartlyModelled):
     storage: Claim
     origin: CastOrigin | None = None
     is_accumulator: bool = False
+    recast: "Callable[[DType], LocalTensor] | None" = None  # makes it anew in another type, if the compiler would
 
     __array_ufunc__ = None
 
@@ -82,7 +83,11 @@ class LocalTensor(PartlyModelled):
     reshape, ravel, expand_dims = map(_method, ("reshape", "ravel", "expand_dims"))
     squeeze, broadcast_to = map(_method, ("squeeze", "broadcast_to"))
     abs, floor, ceil, sqrt, rsqrt = map(_method, ("abs", "floor", "ceil", "sqrt", "rsqrt"))
-    exp, log, relu = map(_method, ("exp", "log", "relu"))
+    exp, log, relu, exp2, log2 = map(_method, ("exp", "log", "relu", "exp2", "log2"))
+    erf, tanh, sin, cos, tan, sinh, cosh = map(_method, ("erf", "tanh", "sin", "cos", "tan", "sinh", "cosh"))
+    softmax, prod, transpose = map(_method, ("softmax", "reduce_prod", "transpose"))
+    T = property(transpose)
+    __pow__, __rpow__ = _operators("pow")
     __add__, __radd__ = _operators("add")
     __sub__, __rsub__ = _operators("sub")
     __mul__, __rmul__ = _operators("mul")
@@ -119,9 +124,15 @@ def tile_of(value: object, function: str) -> LocalTensor:
     return value
 
 
+def check_location(location: object) -> None:
+    """A location may be given by its name."""
+    if location is not TensorLocation.Auto and getattr(location, "name", location) not in ("Auto", "UB", None):
+        raise NotModelledError(f"npusim models UB only, not {location}, which belongs to the matrix unit.")
+
+
 def listed(values: Any, what: str) -> list[Any]:
     values = unwrapped(values)
-    if not isinstance(values, (list, tuple)):
+    if not isinstance(values, (list, tuple)) and (not isinstance(values, Iterable) or isinstance(values, str)):
         raise KernelTypeError(f"{what} must be a list with one item for each dimension, not {values!r}.")
     return [unwrapped(value) for value in values]
 

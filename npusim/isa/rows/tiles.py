@@ -104,6 +104,12 @@ def _stretched(form: Form, values: Array) -> Array:
     return np.repeat(values.reshape(outer, 1, inner), length, axis=1).ravel()
 
 
+def _covered(form: Form) -> Array:
+    columns = np.arange(_sizes(form)[0]) % max(form.options["length"], 1)
+    covered: Array = (columns < form.options["first"]) | np.isin(columns, form.options["others"])
+    return covered
+
+
 _WHOLE = dense(lambda form: math.prod(_sizes(form)))
 _WITHOUT_AXIS = dense(lambda form: form.options["outer"] * form.options["inner"])
 _AXIS = (Option("length", int), Option("outer", int, 1), Option("inner", int, 1))
@@ -140,6 +146,23 @@ ROWS = (
         function=lambda context, mask, chosen, otherwise: np.where(mask, chosen, otherwise),
         # The shadow cannot tell which side is taken, and selecting is how kernels discard padding.
         unset=lambda form, mask, chosen, otherwise: mask | (chosen & otherwise),
+    ),
+    _dense_routine(
+        "move",
+        Role("dst", "write", _WHOLE, aligned=False),
+        Role("src", shape=_WHOLE, aligned=False),
+        key="tile_transpose",
+        function=lambda context, codes: codes,
+    ),
+    # Of each row of `length`, the `first` elements and those at `others` stay, and the rest become the scalar.
+    _dense_routine(
+        "mask",
+        Role("dst", "update", _WHOLE),
+        key="tile_select",
+        has_scalar=True,
+        options=(Option("length", int), Option("first", int, 0), Option("others", tuple[int, ...], ())),
+        function=lambda context, codes, scalar: np.where(_covered(context.form), codes, scalar),
+        unset=lambda form, unset: unset & _covered(form),
     ),
     _dense_routine(
         "reduce",

@@ -1,19 +1,8 @@
-"""The vendor's `asc.lib.runtime`. A launch is complete when it returns, so streams have nothing to do."""
+"""The vendor's `asc.lib.runtime`. There is one device, and a launch is complete when it returns."""
 
+from npusim.jit.devices import *  # noqa: F403
+from npusim.jit.devices import __all__ as __all__
 from npusim.jit.unmodelled import stand_ins
-from npusim.runtime.host import launch_device
 
-__all__ = ["current_platform", "current_stream", "synchronize"]
+__path__: list[str] = []  # a package, as the vendor's is, so that `support` can be imported from it
 __getattr__ = stand_ins("asc.lib.runtime", __all__)
-
-
-def current_stream() -> int:
-    return 0
-
-
-def current_platform() -> str:
-    return launch_device().chip.soc
-
-
-def synchronize(timeout: int = 0) -> None:
-    pass
