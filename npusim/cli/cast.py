@@ -7,6 +7,7 @@ import click
 from npusim.chips import load_chip
 from npusim.cli.artefacts import Artefacts, operator_options, show_findings, tell_written
 from npusim.cli.output import cleaning_up_if_killed, progress_bar, show, show_json
+from npusim.files.models import model_inputs
 from npusim.files.tensors import is_tensor_file_name
 from npusim.reports.checkpoint import checkpoint_report
 from npusim.reports.histogram import ErrorHistogram
@@ -30,7 +31,7 @@ def command(file: str, to: str, output: str | None, as_json: bool, **options: An
     """
     is_model = os.path.isdir(file) or not is_tensor_file_name(file)
     writes_folder = is_model and output and not is_tensor_file_name(output)
-    artefacts = Artefacts.take(options, [file], [] if writes_folder else [output])
+    artefacts = Artefacts.take(options, model_inputs(file), [] if writes_folder else [output])
     chip = load_chip(options.pop("chip"), options.pop("overrides"))
     histogram = ErrorHistogram()
     with cleaning_up_if_killed(), progress_bar() as bar:

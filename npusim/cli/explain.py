@@ -10,7 +10,9 @@ from npusim.cli.output import show, show_json, tell
 from npusim.errors import UsageError, unknown_name
 from npusim.files import open_tensors, torch_dump
 from npusim.files.entries import TYPE_OPTION
-from npusim.numerics import TypedArray
+from npusim.numerics import TypedArray, parse_type
+from npusim.numerics.formats import int32, uint8
+from npusim.operators.quantisers.scheme import MX_TYPES
 from npusim.reports.explain import explanation_report, value_report
 from npusim.reports.explain_scaled import scaled_explanation_report
 from npusim.reports.text import counted, printable
@@ -67,7 +69,8 @@ def command(
     if len(files) != 2:
         raise UsageError("Name two files, the cast's INPUT and its OUTPUT, or give one number with --value.")
     x = _read(files[0], src, "--from", tensor)
-    output, wanted = (path and _unpadded(path, _read(path, to, "--to", tensor), x) for path in (files[1], reference))
+    read_output = _read_quantised if scale else _read_cast
+    output, wanted = (path and read_output(path, to, tensor, x) for path in (files[1], reference))
     scales, offsets = (path and _read(path, scale_type, "--scale-type", tensor) for path in (scale, offset))
     explanation = explain(x, output, reference=wanted, chip=chips, limit=limit, scale=scales, offset=offsets)
     if as_json:
@@ -91,6 +94,21 @@ def _read(path: str, dtype: str | None, option: str, name: str | None) -> TypedA
             )
     finally:
         TYPE_OPTION.reset(token)
+
+
+def _read_cast(path: str, to: str | None, name: str | None, x: TypedArray) -> TypedArray:
+    return _unpadded(path, _read(path, to, "--to", name), x)
+
+
+def _read_quantised(path: str, to: str | None, name: str | None, x: TypedArray) -> TypedArray:
+    """torch_npu returns four-bit elements packed in uint8 or int32."""
+    to = to and MX_TYPES.get(to.lower(), to)
+    names_its_type = Path(path).suffix.lower() in (".npy", ".npz", ".safetensors", *torch_dump.SUFFIXES)
+    if to and names_its_type and (dtype := parse_type(to)).bits == 4:
+        words = _read(path, None, "--to", name)
+        if words.dtype in (uint8, int32) and words.array.size * words.dtype.bits == x.array.size * dtype.bits:
+            return TypedArray.from_bytes(words.to_bytes(), dtype, x.shape)
+    return _read_cast(path, to, name, x)
 
 
 def _chosen(path: str, names: list[str], name: str | None) -> str:

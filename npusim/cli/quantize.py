@@ -9,6 +9,8 @@ from npusim.cli.artefacts import Artefacts, artefact_options, tell_written
 from npusim.cli.options import chip_options, finding_options, json_option, round_option, scale_options, tuning_options
 from npusim.cli.output import cleaning_up_if_killed, progress_bar, show, show_json
 from npusim.errors import UsageError
+from npusim.files import refuse_overwriting
+from npusim.files.models import model_inputs
 from npusim.reports.findings import findings_report
 from npusim.reports.launches import launches_dict, merged_findings
 from npusim.reports.quantize import comparison_report, model_report
@@ -55,10 +57,13 @@ def command(
     MODEL is a tensor file, a folder, the index of its shards, or a name on Hugging Face. Embeddings, norms and the
     output head are left alone unless --include names them. The default scale is row, or mx for a 4-bit float.
     """
-    artefacts = Artefacts.take(options, [model])
+    artefacts = Artefacts.take(options, model_inputs(model))
+    refuse_overwriting([], [options["output"], artefacts.emit, artefacts.timeline, artefacts.html])
     chip = load_chip(options.pop("chip"), options.pop("overrides"))
     options = {name: value for name, value in options.items() if value is not None}
     _check_choices(options, compare, artefacts)
+    if compare and every_tensor:
+        raise UsageError("--all lists one scheme's tensors. With --compare, --html draws each layer's error.")
     if scheduler and "jobs" in options:
         raise UsageError("--jobs counts local processes, and --scheduler runs elsewhere. Drop one.")
     if options.get("format") == "fp8" and "/" not in options["to"]:

@@ -17,6 +17,7 @@ from npusim.files.tensors import is_tensor_file_name
 CONFIG, ASCEND_DESCRIPTION = "config.json", "quant_model_description.json"
 _INDEX_SUFFIX = ".safetensors.index.json"
 _SIDE_FILES = ("*.json", "*.txt", "*.model", "*.tiktoken", "*.jinja", "*.py", "LICENSE*")
+_OWN_FILES = (f"*{_INDEX_SUFFIX}", "*config.json", ASCEND_DESCRIPTION, "tokenizer*", "vocab*")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _NUMBERED_SHARD = re.compile(r"(.*)-\d{5}-of-(\d{5})\.safetensors")
 
@@ -39,6 +40,15 @@ class ModelFiles:
         for path in {path for pattern in _SIDE_FILES for path in self.folder.glob(pattern) if path.is_file()}:
             if path.name not in (CONFIG, ASCEND_DESCRIPTION) and not path.name.endswith(".index.json"):
                 shutil.copyfile(path, target / path.name)
+
+
+def model_inputs(name: str) -> list[str]:
+    """The name, and the files of its folder that make up the model. No output may replace one."""
+    if not os.path.exists(name):
+        return [name]
+    files = find_model(name)
+    described = [path for pattern in _OWN_FILES for path in files.folder.glob(pattern)] if files.folder else []
+    return [*map(str, files.shards + described), name]
 
 
 def find_model(name: PathLike) -> ModelFiles:

@@ -7,22 +7,27 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from npusim.files import Entry
-from npusim.reports.launches import bottleneck_shares, total_headline, total_trust
+from npusim.reports.launches import bottleneck_shares, merged_findings, total_headline, total_trust
 from npusim.reports.summary import scaling_rows, statistics_text
 from npusim.reports.text import byte_size, counted, labelled, microseconds, printable, shape_text, table
 from npusim.runtime import Result
 from npusim.studies.models.quantize import QuantisedModel
+from npusim.studies.models.shards import LOST_VALUES
 
 _WORST = 5
 
 
 def snr_of(result: Result) -> float:
-    """Infinite where there is no error."""
+    """Infinite where there is no error, and the least of all where values were lost to NaN."""
+    if any(finding.kind == LOST_VALUES for finding in result.findings):
+        return -math.inf
     snr = result.statistics.snr_db if result.statistics else None
     return math.inf if snr is None else snr
 
 
 def decibels(snr: float | None) -> str:
+    if snr == -math.inf:
+        return "NaN"
     return "exact" if snr in (None, math.inf) else f"{snr:.1f}"
 
 
@@ -50,14 +55,14 @@ def model_report(outcome: QuantisedModel, every_tensor: bool) -> Group:
     results = list(outcome.results.values())
     largest = outcome.results[max(outcome.chosen, key=lambda entry: entry.size).name]
     size = f"{byte_size(outcome.nbytes or 0)} with the scales, or {bits_per_weight(outcome):.2f} bits a weight"
-    unloaded = "follows the vendor's description; no loader has been tried on it" if outcome.format == "ascend" else ""
+    unloaded = "ascend, which follows the vendor's description; no loader has been tried on it"
     facts = [
         ("Quantised", f"{scope_text(outcome)}, to {outcome.scheme}: {size}"),
         ("Left alone", left_alone_text(outcome)),
         *scaling_rows(largest.scaling),
         ("Bottleneck", bottleneck_shares(results)),
-        ("Numbers", statistics_text(outcome.statistics)),
-        ("Format", unloaded and f"ascend, which {unloaded}"),
+        ("Numbers", statistics_text(outcome.statistics, scaled=True)),
+        ("Format", unloaded if outcome.format == "ascend" else ""),
         ("Trust", total_trust(results)),
     ]
     entries = outcome.chosen
@@ -94,6 +99,11 @@ def ranking_notes(outcomes: Sequence[QuantisedModel]) -> list[str]:
     notes = [f"{each.scheme}: {each.reason}" for each in outcomes if each.reason]
     if any(each.reason and each.results for each in outcomes):
         notes.append("An unsupported scheme's SNR follows the arithmetic of a chip that has its operator.")
+    for outcome in outcomes:
+        for finding in merged_findings(list(outcome.results.values()), list(outcome.results)):
+            is_of_another_chip = outcome.reason and finding.kind == "portability"
+            if not is_of_another_chip and finding.message not in notes:
+                notes.append(finding.message)
     scalings = {str(each.scheme): next(iter(each.results.values())).scaling for each in outcomes if each.results}
     if dividing := [name for name, scaling in scalings.items() if scaling and scaling.divides]:
         notes.append(f"These divide, and the vendor does not specify a quotient's last bit: {', '.join(dividing)}.")

@@ -58,7 +58,7 @@ def launch_report(result: Result, subject: str, other: OtherWay | None = None) -
         ("Tiling", tiling_text(result.tiling) if result.tiling else ""),
         ("Pipes", pipes_text(result) if on_cores else ""),
         ("Bottleneck", bottleneck_text(result) if on_cores else ""),
-        ("Numbers", statistics_text(result.statistics) if result.statistics else ""),
+        ("Numbers", statistics_text(result.statistics, bool(result.scaling)) if result.statistics else ""),
         ("Other way", _other_way_text(other) if other else ""),
         ("Trust", result.trust.summary if result.cores else ""),
     ]
@@ -96,12 +96,14 @@ def bottleneck_text(result: Result) -> str:
     return f"{cause} (L2 state: {timing.cache}{code})"
 
 
-def statistics_text(statistics: Statistics) -> str:
+def statistics_text(statistics: Statistics, scaled: bool = False) -> str:
     counts = (
         f"of {statistics.elements:,}: {statistics.overflowed:,} overflowed, {statistics.wrapped:,} wrapped, "
         f"{statistics.became_zero:,} became zero, {statistics.became_nan:,} became NaN"
     )
     ratio = "" if statistics.snr_db is None else f", SNR {statistics.snr_db:.1f} dB"
     mostly_lost = 2 * statistics.became_zero > statistics.elements
-    advice = ". A cast applies no scale, so scale the values first" if mostly_lost else ""
+    advice = ". A cast applies no scale, so scale the values first, as `npusim quantize` does"
+    if scaled or not mostly_lost:
+        advice = ""
     return f"{counts}; largest error {statistics.max_error:.3g}{ratio}{advice}"

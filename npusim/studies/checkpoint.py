@@ -127,11 +127,19 @@ def _output_files(
         shards = dict(zip(shard_names("model", len(model.shards)), model.shards, strict=True))
         with new_folder(output) as folder:
             model.files.copy_side_files(folder)
-            if config := model.plain_config():
-                keys = config.keys() & {"dtype", "torch_dtype"} if dst.is_float and dst.bits >= 16 else ()
-                write_json(folder / CONFIG, config | dict.fromkeys(keys, dst.name))
+            if config := _config_after_cast(model, dst):
+                write_json(folder / CONFIG, config)
             write_index(folder, "model", {name: stored(weights) for name, weights in shards.items()})
             yield [(folder / name, weights) for name, weights in shards.items()]
+
+
+def _config_after_cast(model: Model, dst: DType) -> dict[str, Any]:
+    """It goes on describing a quantisation only if the cast has not undone it."""
+    dequantises = any(weight.scales for weight in model.weights)
+    config = model.plain_config() if dequantises else model.files.document(CONFIG)
+    if dst.is_float and dst.bits >= 16:
+        config |= {key: dst.name for key in ("dtype", "torch_dtype") if key in config}
+    return config
 
 
 def in_tensor(name: str, finding: Finding) -> Finding:

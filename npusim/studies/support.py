@@ -163,7 +163,7 @@ def _scaled(chip: Chip, src: DType, scheme: Scheme, shape: tuple[int, ...] | Non
     sentences = [f"{TITLES[scheme.operator]} on {chip.name} does this.", *(finding.message for finding in findings)]
     if plan.divides:
         sentences.append("It divides, and the vendor does not specify a quotient's last bit.")
-    return Support(True, "native", list(modes_of(scheme)), lambda: (plan.chain, " ".join(sentences)))
+    return Support(True, "native", list(modes_of(scheme, chip)), lambda: (plan.chain, " ".join(sentences)))
 
 
 def _aclnn(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:

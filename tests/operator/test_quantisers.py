@@ -222,3 +222,38 @@ def test_float32_runs_with_a_warning_where_the_stock_operator_refuses_it():
 def test_a_refusal_names_the_cause(to, options, words):
     with pytest.raises(npusim.NpusimError, match=words):
         npusim.quantize(weights(1024, 64), to, **options)
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (64,), (4, 1), (1, 64)])
+def test_a_static_scale_and_offset_come_back_in_their_own_shape(shape):
+    result = npusim.quantize(weights(4, 64), "int8", scale=np.full(shape, 0.5, F), offset=np.ones(shape, F))
+    assert result.scale.shape == result.offset.shape == shape
+    assert np.array_equal(result.dequantize(), (result.output.astype(F) - 1) * 0.5)
+
+
+def test_ascend_quant_takes_its_scale_in_the_inputs_type():
+    result = npusim.quantize(np.array([[1]], ml_dtypes.bfloat16), "int8", scale=100.6, multiply=True)
+    assert (result.scale, result.output.item()) == (100.5, 100)
+
+
+@pytest.mark.parametrize(("scheme", "axes"), [("int8/row", 1), ("int8/row", 9), ("int8/block:1x128", 4), ("mxfp8", 8)])
+def test_a_rank_that_the_stock_operator_refuses_gets_a_warning(scheme, axes):
+    (finding,) = npusim.quantize(np.ones((2,) * axes, np.float16), scheme, chip="950").findings
+    assert finding.kind == "portability" and f"axes, not {axes}" in finding.message
+
+
+def test_310p_offers_the_one_mode_that_it_rounds_in():
+    assert npusim.quantize(np.float16([[2.5, 127]]), "int8", chip="atlas-inference", mode="round").output[0, 0] == 3
+    with pytest.raises(npusim.ProgramError, match="rounds by round, not by rint"):
+        npusim.quantize(weights(4, 64), "int8", chip="atlas-inference", mode="rint")
+
+
+def test_an_algorithm_may_be_any_number_that_equals_one():
+    assert npusim.quantize(np.float16([449]), "mxfp8", chip="950", algorithm=1.0).scale.astype(F).tolist() == [2]
+
+
+def test_the_way_out_suits_the_request():
+    with pytest.raises(npusim.ProgramError, match=r"Convert the input to float16 first\.$"):
+        npusim.quantize(np.ones((4, 64)), "int8")
+    with pytest.raises(npusim.ProgramError, match="nearest scheme on atlas-a2 is int8/row"):
+        npusim.quantize(weights(4, 64), "int16")

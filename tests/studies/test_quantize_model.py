@@ -136,7 +136,7 @@ def test_gpt2s_transposed_layers_get_a_scale_for_each_output_channel(tmp_path):
     for to in ("int8", "int4"):
         outcome = npusim.quantize_model(tmp_path / "gpt2.safetensors", to, output=tmp_path / to)
         assert len(outcome.results) == 2
-        assert any("Conv1D" in finding.message for finding in outcome.findings) == (to == "int4")
+        assert ("dequantize=True" if to == "int8" else "only in 8 bits") in outcome.findings[-1].message
         npusim.cast_file(tmp_path / to, "float32", output=tmp_path / "back.safetensors")
         back = load_file(tmp_path / "back.safetensors")
         for name in outcome.results:
@@ -234,6 +234,9 @@ def point_outside():
         (None, ("--format", "fp8", "--scale", "row"), "Use --format compressed-tensors or ascend"),
         (None, ("--exclude", "mlp"), "matches no float tensor"),
         (None, ("--compare", "mxfp4"), "--to is for one scheme"),
+        (None, ("--html", "model/config.json"), "would replace the input model/config.json"),
+        (None, ("--timeline", "model/model-00001-of-00002.safetensors"), "would replace the input"),
+        (None, ("--html", "small"), "would replace the other output"),
     ],
 )
 def test_bad_input_gets_one_message_and_leaves_nothing(model, cli, damage, arguments, words):

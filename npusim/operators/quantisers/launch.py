@@ -44,7 +44,7 @@ def quantize(
     multiplies each column first, or each row for a scale by column.
 
     An array is a static scale, x / scale + offset, with one value or one for each index of `axis`. `multiply=True`
-    makes that AscendQuant's x * scale + offset.
+    makes that AscendQuant's x * scale + offset, which takes both in x's type and so rounds them to it.
 
     `tuning` takes what `cast` does, and the vendor's `sqrt_mode`, `min_scale`, `dst_type_max` and `max_low_bound`.
     """
@@ -57,9 +57,16 @@ def quantize(
         raise UsageError(f"Quantising gives a type of 8 bits or fewer, not {scheme.dst}. anti_quantize goes back.")
     if scheme.kind == "static" and not vectors:
         raise UsageError("A static scale needs its values. Pass them as scale=.")
+    if scheme.multiply and source.dtype in (float16, bfloat16):
+        vectors = {name: _rounded_to(source.dtype, values) for name, values in vectors.items()}
     if smooth is not None:
         vectors["smooth"] = _smoothing(smooth, source, scheme)
-    return _simulate(scheme, source.dtype, source.shape, source, vectors, chip, tuning)
+    result = _simulate(scheme, source.dtype, source.shape, source, vectors, chip, tuning)
+    if scheme.kind == "static" and result.scaled:
+        scaled = result.scaled
+        offsets = scaled.offset and _shaped_like(offset, scaled.offset)
+        result.scaled = replace(scaled, scale=_shaped_like(scale, scaled.scale), offset=offsets)
+    return result
 
 
 def anti_quantize(
@@ -129,11 +136,21 @@ def _scheme(
     return scheme, {name: np.broadcast_to(values.reshape(-1), length).copy() for name, values in vectors.items()}
 
 
+def _shaped_like(given: object, values: TypedArray) -> TypedArray:
+    """A static scale or offset gets back its caller's shape, unless it was spread over the other's length."""
+    shape = typed(given).shape
+    return TypedArray(values.array.reshape(shape), float32) if math.prod(shape) == values.array.size else values
+
+
+def _rounded_to(dtype: DType, values: object) -> Array:
+    return convert(convert(values, dtype), float32)
+
+
 def _smoothing(smooth: object, source: TypedArray, scheme: Scheme) -> Array:
     """The factors as float32, after rounding them to the input's type, in which the operator takes them."""
     blocks = scheme.blocks(source.shape)[0]
     length, what = (blocks.rows, "row") if scheme.kind == "column" else (blocks.columns, "column")
-    values = convert(convert(smooth, source.dtype), float32).reshape(-1)
+    values = _rounded_to(source.dtype, smooth).reshape(-1)
     if values.size != length:
         raise UsageError(f"smooth has {values.size:,} values, but needs {length:,}: one for each {what}.")
     return values

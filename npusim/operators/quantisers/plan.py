@@ -14,6 +14,8 @@ from npusim.operators.quantisers.kernels import Kernel, stock_kernel
 from npusim.operators.quantisers.scheme import Scheme
 from npusim.operators.quantisers.support import modes_of, scheme_refusal
 
+_RANKS = {"dynamic": range(2, 9), "block": range(2, 4), "mx": range(1, 8)}  # the axes that a stock operator takes
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -84,6 +86,11 @@ def plan_scaled(chip: Chip, scheme: Scheme, src: DType, shape: tuple[int, ...]) 
         )
     elif scheme.kind == "mx" and src is float32 and (scheme.size != (32,) or shape[scheme.axis or 0] < 32):
         warnings.append(f"The stock {title} takes float32 only in blocks of 32, on an axis at least that long.")
+    ranks = _RANKS.get(scheme.operator)
+    if ranks and scheme.kind != "group" and len(shape) not in ranks:  # groups are reshaped into rows in any case
+        warnings.append(
+            f"The stock {title} takes from {ranks[0]} to {ranks[-1]} axes, not {len(shape)}. On a card, reshape first."
+        )
     if scheme.kind == "static" and scheme.axis is not None:
         from_end = len(shape) - scheme.axis % max(1, len(shape))
         if from_end > quantiser.scale_axes:
@@ -93,9 +100,7 @@ def plan_scaled(chip: Chip, scheme: Scheme, src: DType, shape: tuple[int, ...]) 
     kernel = stock_kernel(chip, scheme, src, blocks)
     rule = _scale_rule(scheme, quantiser.arithmetic, kernel)
     arithmetic = SCALE_RULES[rule].arithmetic if rule else _static_arithmetic(scheme, quantiser.arithmetic)
-    mode = modes_of(scheme)[0] if scheme.mode in (None, "none") else str(scheme.mode)
-    if arithmetic == "half":
-        mode = "round"
+    mode = modes_of(scheme, chip)[0] if scheme.mode in (None, "none") else str(scheme.mode)
     plan = Plan(scheme, src, shape, blocks, scale_shape, kernel, rule, arithmetic, mode)
     return plan, [Finding.of("portability", warning) for warning in warnings]
 
@@ -112,7 +117,7 @@ def _scale_rule(scheme: Scheme, arithmetic: str, kernel: Kernel) -> str | None:
     if scheme.kind == "static":
         return None
     if scheme.kind == "mx":
-        return f"mx_{scheme.algorithm}"
+        return f"mx_{int(scheme.algorithm)}"
     if scheme.kind == "block":
         return "divide_block" if arithmetic == "divide" else "multiply_block"
     if not scheme.symmetric:

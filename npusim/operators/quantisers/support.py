@@ -12,9 +12,11 @@ from npusim.operators.quantisers.scheme import Scheme
 _BLOCK_TOPS = (15, 56, 224, 32768)
 
 
-def modes_of(scheme: Scheme) -> tuple[str, ...]:
+def modes_of(scheme: Scheme, chip: Chip | None = None) -> tuple[str, ...]:
     """The rounding modes that its operator takes, the default first."""
     dst = scheme.dst
+    if chip and scheme.operator == "dynamic" and chip.quantisers["dynamic"].arithmetic == "half":
+        return ("round",)
     if scheme.operator == "mx" and dst.bits == 4:
         return "rint", "round", "floor"
     if scheme.operator == "reciprocal" and dst.is_integer:
@@ -42,8 +44,9 @@ def missing_part(chip: Chip, scheme: Scheme, src: DType) -> str | None:
         rows, columns = quantiser.block_rows.split(), quantiser.block_columns.split()
         if str(scheme.size[0]) not in rows or str(scheme.size[1]) not in columns:
             return f"{name} takes blocks of {_either(rows)} by {_either(columns)}, not {scheme.scale}."
-    if scheme.mode not in (None, "none", *modes_of(scheme)):
-        return f"{title} to {scheme.dst} rounds by {_either(list(modes_of(scheme)))}, not by {scheme.mode}."
+    modes = modes_of(scheme, chip)
+    if scheme.mode not in (None, "none", *modes):
+        return f"{title} to {scheme.dst} rounds by {_either(list(modes))}, not by {scheme.mode}."
     return _mx_limits(scheme) if scheme.operator == "mx" else _top_limits(scheme)
 
 
@@ -72,7 +75,7 @@ def _top_limits(scheme: Scheme) -> str | None:
 
 
 def nearest_scheme(chip: Chip, scheme: Scheme, src: DType) -> Scheme | None:
-    """The one that this chip has with the same width if possible, then the same type, then the same grain."""
+    """The one that this chip has with the closest width, then the same type, then the same grain."""
     grains = [(scheme.kind, scheme.size)]
     if scheme.kind == "mx":
         grains += [("mx", (32,)), ("group", scheme.size)]
@@ -80,7 +83,7 @@ def nearest_scheme(chip: Chip, scheme: Scheme, src: DType) -> Scheme | None:
         grains += [("block", (128, 128)), ("block", (1, 128))]
     grains += [("row", ()), ("mx", (32,))]
     narrow = [dtype for dtype in TYPES.values() if dtype.bits <= 8]
-    types = sorted(narrow, key=lambda dtype: (dtype.bits != scheme.dst.bits, dtype is not scheme.dst))
+    types = sorted(narrow, key=lambda dtype: (abs(dtype.bits - scheme.dst.bits), dtype is not scheme.dst))
     for dst in types:
         for kind, size in grains:
             other = Scheme(dst, kind, size)
@@ -95,15 +98,17 @@ def scheme_refusal(chip: Chip, scheme: Scheme, src: DType) -> str | None:
     """Why the chip cannot run a scheme, and the ways out. None if it can."""
     if (cause := missing_part(chip, scheme, src)) is None:
         return None
-    others = offered_by(products_where(lambda other: not missing_part(other, scheme, src)))
+    products = products_where(lambda other: not missing_part(other, scheme, src))
     way_out = ""
     if src is not float16 and not missing_part(chip, scheme, float16):
         way_out = " Convert the input to float16 first."
+        if not products:  # the scheme is common enough, and only the input is at fault
+            return cause + way_out
     elif nearest := nearest_scheme(chip, scheme, src):
         way_out = f" The nearest scheme on {chip.name} is {nearest}."
     elif nearest := nearest_scheme(chip, scheme, float16):
         way_out = f" The nearest scheme on {chip.name} is {nearest}, from float16."
-    return f"{cause}{way_out} {others}"
+    return f"{cause}{way_out} {offered_by(products)}"
 
 
 def _either(words: list[str]) -> str:

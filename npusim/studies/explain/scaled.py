@@ -185,11 +185,7 @@ def _in_our_layout(scheme: Scheme, shape: tuple[int, ...], scale: TypedArray) ->
     outer, blocks, inner = math.prod(wanted[:axis]), wanted[axis], math.prod(wanted[axis + 1 :])
     pairs = ceil_div(blocks, 2)
     if scale.shape != wanted and count == outer * pairs * inner * 2:  # as the operator lays them out
-        return (
-            scale.flat_codes()
-            .reshape(outer, pairs, inner, 2)
-            .swapaxes(2, 3)
-            .reshape(outer, -1, inner)[:, :blocks]
-            .ravel()
-        )
+        paired = scale.flat_codes().reshape(outer, pairs, inner, 2)
+        padded = paired.swapaxes(2, 3).reshape(outer, 2 * pairs, inner)
+        return padded[:, :blocks].ravel()
     return scale.flat_codes() if count == math.prod(wanted) else None

@@ -15,7 +15,7 @@ from npusim.numerics import DType, TypedArray
 from npusim.numerics.formats import float4_e2m1, float32, int4, int8, int32, int64, uint8
 from npusim.numerics.scaled import ScaledTensor
 from npusim.operators.quantisers import Scheme
-from npusim.studies.models.layers import is_linear, layer_of
+from npusim.studies.models.layers import TIED_HEADS, is_linear, layer_of
 from npusim.studies.models.packing import packed, packed_shape
 
 Documents = dict[str, dict[str, Any]]  # JSON, by the file's name
@@ -36,11 +36,21 @@ class Format(ABC):
     scale_suffix: ClassVar[str] = "_scale"
 
     def __post_init__(self) -> None:
-        if not self.holds(self.scheme):
-            others = [name for name, other in FORMATS.items() if other.holds(self.scheme)]
+        kept_names = {entry.name for entry in self.kept}
+        for weight in self.chosen:
+            if taken := kept_names.intersection(entry.name for entry in self.entries(weight)):
+                raise UsageError(
+                    f"The model has a tensor {min(taken)!r} already, and {weight.name!r} needs that name once it is "
+                    "quantised. Use the original model, or leave the weight out with --exclude."
+                )
+
+    @classmethod
+    def check_holds(cls, scheme: Scheme) -> None:
+        if not cls.holds(scheme):
+            others = [name for name, other in FORMATS.items() if other.holds(scheme)]
             way_out = f"Use --format {' or '.join(others)}." if others else "No format does; leave out --output."
-            what = f"{'' if self.scheme.symmetric else 'asymmetric '}{self.scheme}"
-            raise UsageError(f"The format {self.name} does not hold {what}. {way_out}")
+            what = str(scheme) if scheme.symmetric else f"asymmetric {scheme}"
+            raise UsageError(f"The format {cls.name} does not hold {what}. {way_out}")
 
     @classmethod
     def holds(cls, scheme: Scheme) -> bool:
@@ -83,12 +93,12 @@ class Format(ABC):
         if others := [entry.name for entry in self.chosen if not is_linear(entry)]:
             yield f"Loaders expect scales only on Linear weights, and {others[0]!r} does not look like one."
         fused = {_fused_name(entry.name) for entry in self.chosen} & {_fused_name(entry.name) for entry in self.kept}
-        for name in sorted(fused)[:1]:
-            yield f"vLLM fuses the layers {name!r}, and refuses them unless all or none are quantised."
+        if fused:
+            yield f"vLLM fuses the layers {min(fused)!r}, and refuses them unless all or none are quantised."
 
     def _float_layers(self) -> list[str]:
-        """The Linear layers that are not quantised. A head that is tied to the embeddings is not stored."""
-        layers = {"lm_head", *(layer_of(entry.name) for entry in self.kept if is_linear(entry))}
+        """The Linear layers that are not quantised. A loader would give any that is missing here random scales."""
+        layers = {*TIED_HEADS, *(layer_of(entry.name) for entry in self.kept if is_linear(entry))}
         return sorted(layers - {layer_of(entry.name) for entry in self.chosen})
 
 
@@ -119,6 +129,11 @@ class CompressedTensors(Format):
     @property
     def _quantises_activations(self) -> bool:
         return self.scheme.dst.bits == 8 and self.scheme.kind in ("row", "tensor")
+
+    @property
+    def _transformers_merges_experts(self) -> bool:
+        """It takes them packed, or as floats whose scales broadcast."""
+        return self.word is not self.scheme.dst or (self.scheme.dst.is_float and self.scheme.kind in ("row", "tensor"))
 
     def entries(self, weight: Entry) -> list[Entry]:
         if self.scheme.kind == "mx" and weight.shape[-1] % 32:
@@ -160,6 +175,12 @@ class CompressedTensors(Format):
 
     def warnings(self) -> Iterator[str]:
         yield from super().warnings()
+        experts = [entry.name for entry in self.chosen if ".experts." in entry.name]
+        if experts and not self._transformers_merges_experts:
+            yield (
+                f"transformers does not load experts, such as {experts[0]!r}, as {self.scheme}. For that loader, use "
+                "int8 or int4 by group, or float8_e4m3fn by row."
+            )
         if self.label == "pack-quantized":
             yield f"vllm-ascend loads {self.scheme} from compressed-tensors only for mixture-of-experts layers."
         elif self.scheme.kind != "row":
@@ -187,9 +208,9 @@ class Ascend(Format):
 
     def entries(self, weight: Entry) -> list[Entry]:
         codes, scale = super().entries(weight)
-        return (
-            [codes, scale] if self.scheme.kind == "mx" else [codes, scale, replace(scale, name=f"{weight.name}_offset")]
-        )
+        if self.scheme.kind == "mx":
+            return [codes, scale]
+        return [codes, scale, replace(scale, name=f"{weight.name}_offset")]
 
     def tensors(self, weight: Entry, scaled: ScaledTensor) -> list[TypedArray]:
         codes, scale = super().tensors(weight, scaled)
@@ -243,18 +264,16 @@ class BlockFloat8(Format):
 
     def warnings(self) -> Iterator[str]:
         yield from super().warnings()
-        size = self.scheme.size
-        ragged = [
-            entry
-            for entry in self.chosen
-            if any(n > of and n % of for n, of in zip(entry.shape[-2:], size, strict=True))
-        ]
-        if ragged:
+        if ragged := [entry for entry in self.chosen if self._has_ragged_blocks(entry)]:
             yield (
                 f"{len(ragged):,} weights have ragged blocks, such as {ragged[0].name!r} {ragged[0].shape}. "
                 "transformers loads those wrongly from this format, and says nothing. Use --format compressed-tensors."
             )
         yield "vllm-ascend does not load the fp8 format."
+
+    def _has_ragged_blocks(self, weight: Entry) -> bool:
+        axes = zip(weight.shape[-2:], self.scheme.size, strict=True)
+        return any(length > block and length % block for length, block in axes)
 
 
 FORMATS: dict[str, type[Format]] = {each.name: each for each in (CompressedTensors, Ascend, BlockFloat8)}

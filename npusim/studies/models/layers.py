@@ -14,6 +14,17 @@ _HEAD = re.compile(
     r"(^|\.)(lm_head|embed_out|classifier|score|qa_outputs|vocab_projector|proj_out|(predictions|lm_head)\.decoder)"
     r"\.weight$|^(output|head|fc|head\.fc)\.weight$"
 )
+# What transformers calls output heads that may share the embeddings' weight, and are then in no checkpoint.
+TIED_HEADS = (
+    "lm_head",
+    "lm_head.decoder",
+    "cls.predictions.decoder",
+    "embed_out",
+    "generator_lm_head",
+    "output_projection",
+    "proj_out",
+    "vocab_projector",
+)
 _ROUTER = re.compile(r"(^|\.)(gate|router|shared_expert_gate)\.weight$")  # of a mixture of experts
 _CONV1D = re.compile(r"(^|\.)(c_attn|q_attn|c_proj|c_fc)\.weight$")
 

@@ -13,14 +13,14 @@ from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec, load_chip, products
 from npusim.errors import Finding, NpusimError, UsageError, refusal, unknown_name
 from npusim.files import Entry, refuse_overwriting
 from npusim.files.disk import PathLike, check_new_folder, new_folder
-from npusim.files.models import shard_names, write_index, write_json
+from npusim.files.models import CONFIG, shard_names, write_index, write_json
 from npusim.files.tensors import is_tensor_file_name
 from npusim.machine import Ledger
 from npusim.numerics import parse_type
 from npusim.numerics.statistics import Statistics
 from npusim.operators.quantisers import Scheme
 from npusim.operators.quantisers.plan import plan_scaled
-from npusim.operators.quantisers.support import missing_part, scheme_refusal
+from npusim.operators.quantisers.support import scheme_refusal
 from npusim.runtime import Result
 from npusim.studies.executors import run_locally, run_on
 from npusim.studies.models.formats import FORMATS, Format
@@ -97,12 +97,11 @@ def quantize_model(
     scheme = _dynamic(Scheme.of(to, scale, mode, symmetric=symmetric, algorithm=algorithm))
     if output is not None:
         _check_output(model, output)
-        FORMATS[format](scheme, (), ())
+        FORMATS[format].check_holds(scheme)
     work = _Work(model, src, include, exclude, jobs, executor, progress)
     outcome = work.outcome(scheme, load_chip(chip))
-    for entry in work.chosen:
-        if reason := scheme_refusal(outcome.chip, scheme, entry.dtype):
-            raise refusal("unsupported", reason)
+    if reason := work.refusal(scheme, outcome.chip):
+        raise refusal("unsupported", reason)
     work.check_shapes(scheme, outcome.chip)
     run = Run(scheme, outcome.chip, tuning)
     if output is None:
@@ -136,22 +135,29 @@ def compare_schemes(
 
     A scheme that the chip lacks has a `reason` and no time, and its errors follow another chip's arithmetic.
     """
-    names = schemes.split(",") if isinstance(schemes, str) else schemes
+    names = [name for name in schemes.split(",") if name.strip()] if isinstance(schemes, str) else schemes
     parsed, chip = dict.fromkeys(_dynamic(Scheme.of(name)) for name in names), load_chip(chip)
+    if not parsed:
+        raise UsageError("Name the schemes to compare, such as int8/row,mxfp4.")
     work = _Work(model, src, include, exclude, jobs, executor, progress)
-    outcomes, runs = [work.outcome(scheme, chip) for scheme in parsed], {}
-    for position, outcome in enumerate(outcomes):
-        scheme, types = outcome.scheme, dict.fromkeys(entry.dtype for entry in work.chosen)
-        outcome.reason = next(filter(None, (scheme_refusal(chip, scheme, dtype) for dtype in types)), None)
-        able = (each for each in _candidates(chip, scheme) if not any(missing_part(each, scheme, t) for t in types))
-        if runner := next(able, None):
-            try:
-                work.check_shapes(scheme, runner)
-                runs[position] = Run(scheme, runner, tuning if runner is chip else {})
-            except UsageError as error:
-                outcome.reason = str(error)
-    for position, results in zip(runs, work.run(work.jobs(list(runs.values()))) if runs else [], strict=True):
-        outcomes[position].results = results
+    outcomes = [work.outcome(scheme, chip) for scheme in parsed]
+    runnable, runs = [], []
+    for outcome in outcomes:
+        scheme = outcome.scheme
+        outcome.reason = work.refusal(scheme, chip)
+        runner = next((each for each in _candidates(chip, scheme) if not work.refusal(scheme, each)), None)
+        if runner is None:
+            continue
+        try:
+            work.check_shapes(scheme, runner)
+        except UsageError as error:
+            outcome.reason = str(error)
+            continue
+        runnable.append(outcome)
+        runs.append(Run(scheme, runner, tuning if runner is chip else {}))
+    if runs:
+        for outcome, results in zip(runnable, work.run(work.jobs(runs)), strict=True):
+            outcome.results = results
     return sorted(outcomes, key=lambda each: (not each.results, each.statistics.noise_norm))
 
 
@@ -161,10 +167,9 @@ def _candidates(chip: Chip, scheme: Scheme) -> list[Chip]:
     widened = {"targets": scheme.dst.name}
     if scheme.kind == "block":
         widened |= {"block_rows": str(scheme.size[0]), "block_columns": str(scheme.size[1])}
-    has_arithmetic = scheme.dst.bits <= 8 and (
-        scheme.dst.is_float or (scheme.dst.kind == "int" and scheme.kind != "mx")
-    )
-    if not has_arithmetic or scheme.dst.is_scale:
+    dst = scheme.dst
+    suits_the_scale = dst.is_float or (dst.kind == "int" and scheme.kind != "mx")
+    if dst.bits > 8 or dst.is_scale or not suits_the_scale:
         return [chip, *shipped]
     return [chip, *shipped, load_chip(shipped[0], {"quantisers": {scheme.operator: widened}})]
 
@@ -213,9 +218,17 @@ class _Work:
     def outcome(self, scheme: Scheme, chip: Chip) -> QuantisedModel:
         return QuantisedModel(scheme, chip, self.chosen, self.left_alone, transposed=len(self.flipped))
 
+    def refusal(self, scheme: Scheme, chip: Chip) -> str | None:
+        """Why the chip cannot run the scheme on all the chosen tensors' types, or None."""
+        for dtype in dict.fromkeys(entry.dtype for entry in self.chosen):
+            if reason := scheme_refusal(chip, scheme, dtype):
+                return reason
+        return None
+
     def check_shapes(self, scheme: Scheme, chip: Chip) -> None:
         """Refuses now, and not after most of the work."""
-        for entry in {(entry.dtype, entry.shape): entry for entry in reversed(self.chosen)}.values():
+        first_of_each_kind = {(entry.dtype, entry.shape): entry for entry in reversed(self.chosen)}
+        for entry in first_of_each_kind.values():
             try:
                 plan_scaled(chip, scheme, entry.dtype, entry.shape)
             except UsageError as error:
@@ -229,6 +242,16 @@ class _Work:
             warnings.append(
                 f"{len(self.flipped):,} weights belong to Conv1D layers, which transformers loads only in 8 bits, by "
                 "row, tensor or square block. `npusim cast` turns the folder into plain weights."
+            )
+        elif self.flipped:
+            warnings.append(
+                f"{len(self.flipped):,} weights belong to Conv1D layers, which transformers runs only if it loads them "
+                "with dequantize=True."
+            )
+        if self.model.files.folder is None and (self.model.files.shards[0].parent / CONFIG).is_file():
+            warnings.append(
+                f"The input is one file, so the folder lacks the model's {CONFIG} and tokenizer, which loaders need. "
+                "Name the model's folder instead."
             )
         return warnings
 

@@ -6,18 +6,23 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from npusim.chips import Chip
-from npusim.errors import NpusimError
+from npusim.errors import Finding, NpusimError, ProgramError
 from npusim.files import Entry, write_tensors
-from npusim.numerics import DType, TypedArray, convert_codes
+from npusim.machine import Ledger
+from npusim.numerics import DType, TypedArray, convert, convert_codes
 from npusim.numerics.formats import float32, float64
 from npusim.operators import quantize
 from npusim.operators.quantisers import Scheme
 from npusim.runtime import Result
+from npusim.studies.checkpoint import in_tensor
 from npusim.studies.models.formats import Format
 from npusim.studies.models.packing import transposed
 from npusim.studies.models.weights import Reader, Weight
 
+LOST_VALUES = "non-finite-cast"  # the kind of finding
 Results = list[dict[str, Result]]  # for each run, by the tensor's name
 
 
@@ -64,14 +69,14 @@ class ShardJob:
         with Reader(self.src) as reader, ExitStack() as stack:
             entries = self.stored_entries() if self.path else []
             write = stack.enter_context(write_tensors(self.path, entries, self.metadata)) if self.path else None
-            due = iter(entries)
+            due = iter(entries)  # in the order in which their tensors come
             for weight in self.weights:
                 if chosen := self.chosen.get(weight.entry.name):
                     tensors = self._quantised(chosen, reader.read(weight), results)
                     on_tensor(chosen.size)
                 else:
                     tensors = [reader.read(weight)] if write else []
-                while write and tensors:
+                while write and tensors:  # emptied, so that no tensor outlives its turn
                     entry = next(due)
                     write(entry.name, _as_type(tensors.pop(0), entry.dtype))
         return results
@@ -84,7 +89,8 @@ class ShardJob:
         tensor.freeze()
         for (scheme, chip, tuning), own in zip(self.runs, results, strict=True):
             result = own[entry.name] = quantize(tensor, scheme, chip=chip, **tuning)
-            assert result.scaled and result.statistics
+            assert result.scaled
+            _note_lost_values(entry.name, result, tuning)
             stored = self.format.tensors(entry, result.scaled) if self.format else []
             result.data = result.scaled = None
         return list(map(transposed, stored)) if stored and self._flips_back(entry) else stored
@@ -93,6 +99,23 @@ class ShardJob:
         """Codes that are not packed keep the model's own orientation, and their scales follow them."""
         assert self.format
         return entry.name in self.flipped and self.format.entries(entry)[0].shape == entry.shape
+
+
+def _note_lost_values(name: str, result: Result, tuning: Mapping[str, Any]) -> None:
+    """One infinity or NaN spoils all that share its scale, and the SNR counts finite values alone."""
+    assert result.scaled and result.statistics
+    scales = convert(result.scaled.scale, float32)
+    if np.isfinite(scales).all() and not result.statistics.became_nan:
+        return
+    ledger = Ledger(tuning.get("allow") or (), bool(tuning.get("strict")))
+    finding = Finding.of(
+        LOST_VALUES,
+        "Some scales or offsets are infinite or NaN, so the elements that share them are lost, and no SNR counts them.",
+        advice="Look for infinities and NaN in the tensor or, with offsets, for constant rows.",
+    )
+    if ledger.note(finding):
+        raise ProgramError(in_tensor(name, each) for each in ledger.findings)
+    result.findings = [*result.findings, *ledger.findings]
 
 
 def quantiser_type(dtype: DType) -> DType:

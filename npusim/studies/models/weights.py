@@ -78,7 +78,8 @@ def open_model(name: PathLike, src: DType | None = None) -> Model:
                 if entry.name in paths:
                     raise FileError(f"{paths[entry.name]} and {path} both hold {entry.name!r}. Name one of them.")
                 entries[entry.name], paths[entry.name] = entry, path
-    for tensor in files.listed.keys() - entries.keys():
+    if absent := files.listed.keys() - entries.keys():
+        tensor = min(absent)
         raise FileError(f"The index lists {tensor!r} in {files.listed[tensor]}, which lacks it. Download both again.")
     if files.folder is None:
         _refuse_parted_scales(files.shards[0], entries)
@@ -122,8 +123,8 @@ def _transposed_names(model: PathLike, metadata: dict[str, str]) -> set[str]:
 
 def _refuse_parted_scales(shard: Path, entries: dict[str, Entry]) -> None:
     elsewhere = siblings_listed(shard).keys() - entries.keys()
-    for name in entries if elsewhere else ():
-        for scale in elsewhere.intersection(scale_names(name)):
+    for name in entries:
+        if scales := elsewhere.intersection(scale_names(name)):
             raise FileError(
-                f"{shard} holds {name!r}, but its scales, {scale!r}, are in another shard. Name the folder."
+                f"{shard} holds {name!r}, but its scales, {min(scales)!r}, are in another shard. Name the folder."
             )
