@@ -19,7 +19,7 @@ from npusim.studies.calibrate import calibrate
 def command(profile: str, output: str, chip: str, overrides: dict[str, str], as_json: bool) -> None:
     """Fit a chip file to a profile of your own machine.
 
-    The file extends --chip. A third of the profile's casts are left out of the fit, to judge it by.
+    The file extends --chip. A third of the profile's casts are left out of the fit, to measure its error.
     """
     check_outputs([output], [profile], [chip])
     if not output.lower().endswith(".toml"):

@@ -35,7 +35,7 @@ _PLAIN_TENSOR = {"rank": None, "shape": None, "contiguous": True, "out_contiguou
 @click.option("--rank", type=int, metavar="N", help="The number of dimensions, for aclnn and directml.")
 @click.option("--shape", metavar="SHAPE", help="The whole shape, such as 4x7, in place of --rank.")
 @click.option("--contiguous/--non-contiguous", default=True, help="The input's layout.  [default: contiguous]")
-@click.option("--out-contiguous/--out-non-contiguous", default=True, help="The output's.")
+@click.option("--out-contiguous/--out-non-contiguous", default=True, help="The output's layout.")
 @click.option("--feature-level", metavar="LEVEL", help="Such as 3_0. Selects directml.  [default: the latest]")
 @json_option
 def command(
@@ -50,8 +50,8 @@ def command(
     """Say whether a cast is supported, and how.
 
     The answer is native, chain, AI CPU or unsupported. Without SRC and DST, it shows every pair. The exit status
-    is 1 if a chip that you name lacks the pair, or, without --chip, if every product does. --round selects the
-    api vector, as it does for cast. With --scale, or to mxfp8 or mxfp4, it asks about the quantiser.
+    is 1 if a chip that you name lacks the pair, or, without --chip, if every product does. --round implies
+    --api vector, as it does for cast. With --scale, or to mxfp8 or mxfp4, it asks about the quantiser.
     """
     is_scaled = question["scale"] is not None or names_a_scheme(dst)
     if is_scaled and dst is None:

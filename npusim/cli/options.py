@@ -74,9 +74,17 @@ round_option = click.option(
     "--round", "mode", metavar="MODE", help="none, rint, floor, ceil, round, trunc, odd or hybrid."
 )
 cast_options = together(
-    click.option("--api", metavar="API", help="aclnn, which tensor.to() calls, or vector.  [default: aclnn]"),
+    click.option(
+        "--api",
+        metavar="API",
+        help="aclnn (the operator behind tensor.to()) or vector (Cast instructions).  [default: aclnn]",
+    ),
     round_option,
-    click.option("--saturate/--no-saturate", default=None, help="Set both flags. Like --round, selects vector."),
+    click.option(
+        "--saturate/--no-saturate",
+        default=None,
+        help="Clamp on overflow, for floats and integers alike. Implies --api vector.",
+    ),
 )
 scale_option = click.option(
     "--scale", metavar="SCALE", help="What shares a scale: row, tensor, column, group:N, block:RxC, mx or mx:N."
@@ -86,14 +94,26 @@ scale_options = together(
     click.option("--symmetric/--asymmetric", default=None, help="Whether to do without offsets.  [default: symmetric]"),
     click.option("--algorithm", type=int, metavar="N", help="MX's scale_alg: 0, 1 or 2.  [default: 0]"),
 )
-cache_option = click.option("--cache", metavar="STATE", help="L2: auto, warm, cold, dirty or bypass.  [default: auto]")
+cache_option = click.option(
+    "--cache",
+    metavar="STATE",
+    help="The state of the L2 cache at the start: auto, warm, cold, dirty or bypass.  [default: auto]",
+)
 tuning_options = together(
     click.option("--cores", type=int, metavar="N", help="Cores to use."),
     click.option("--tile", callback=_size, metavar="N", help="Elements in a tile, such as 8192 or 8K."),
-    click.option("--buffers", type=int, metavar="N", help="Buffers for input and for output; 2 double-buffers."),
+    click.option(
+        "--buffers", type=int, metavar="N", help="Buffers for each of input and output; 2 is double buffering."
+    ),
     cache_option,
 )
 finding_options = together(
     click.option("--strict", is_flag=True, help="Turn warnings into errors."),
-    click.option("--allow", multiple=True, callback=_kinds, metavar="KIND", help="Go on past this kind of finding."),
+    click.option(
+        "--allow",
+        multiple=True,
+        callback=_kinds,
+        metavar="KIND",
+        help="Treat this kind of error, such as race, as a warning.",
+    ),
 )

@@ -38,7 +38,13 @@ def _axes(context: click.Context, option: click.Parameter, pairs: tuple[str, ...
 
 @click.command()
 @click.argument("trace", required=False)
-@click.option("--vary", multiple=True, callback=_axes, metavar="KEY=VALUES", help="An axis. May be repeated.")
+@click.option(
+    "--vary",
+    multiple=True,
+    callback=_axes,
+    metavar="KEY=VALUES",
+    help="A setting and the values to try. May be repeated.",
+)
 @pair_and_shape_options(required=False)
 @pairs_option("--param", "parameters", metavar="NAME=VALUE", help="Set a trace's parameter.")
 @chip_options(default=None, without=f"a trace's own, or {DEFAULT_CHIP}")
@@ -48,7 +54,12 @@ def _axes(context: click.Context, option: click.Parameter, pairs: tuple[str, ...
 @finding_options
 @click.option("--csv", metavar="FILE", help="Write every row as CSV.")
 @click.option("--plot", metavar="FILE", help="Draw the times, as .png, .svg or .pdf.")
-@click.option("--jobs", type=click.IntRange(1, 1024), metavar="N", help="Local processes.  [default: as many as pay]")
+@click.option(
+    "--jobs",
+    type=click.IntRange(1, 1024),
+    metavar="N",
+    help="Local processes.  [default: chosen by the amount of work]",
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @json_option
 def command(csv: str | None, plot: str | None, scheduler: str | None, as_json: bool, **options: Any) -> None:
@@ -58,8 +69,8 @@ def command(csv: str | None, plot: str | None, scheduler: str | None, as_json: b
     trace's. VALUES is a list, in which any item may be a range:
 
     \b
-      --vary tile=stock,1K..16K:x2     the operator's own choice, then by factors
-      --vary cores=8..48:8             by steps
+      --vary tile=stock,1K..16K:x2     the default, then 1K, 2K, 4K, 8K and 16K
+      --vary cores=8..48:8             8, 16, 24 and so on
       --vary chip=atlas-a2,ascend-950  or chip=all
       --vary memory_gbs=1x,2x          multiples of the chip's own figure
     """

@@ -17,7 +17,8 @@ from npusim.studies.tune import tune
 def command(src: str, to: str, shape: str, as_json: bool, **options: Any) -> None:
     """Find the fastest cores, tile and buffers for a cast.
 
-    --cores, --tile and --buffers hold that choice fixed. --emit, --timeline and --html show the best tiling.
+    --cores, --tile and --buffers fix that setting, and the others are searched. --emit, --timeline and --html
+    show the best tiling.
     """
     artefacts = Artefacts.take(options)
     chip = load_chip(options.pop("chip"), options.pop("overrides"))

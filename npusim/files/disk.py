@@ -32,7 +32,7 @@ def reading(path: PathLike) -> Iterator[None]:
     except FileNotFoundError:
         raise FileError(f"{path} does not exist. Check the name and the folder.") from None
     except MemoryError:
-        raise FileError(f"{path} holds more at once than fits in memory. Split it up.") from None
+        raise FileError(f"{path} holds a tensor that does not fit in memory. Split it up.") from None
     except OSError as error:
         if os.path.isdir(path):
             raise FileError(f"{path} is a folder. Name a file inside it.") from None

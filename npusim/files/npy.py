@@ -45,7 +45,7 @@ def read_npz(path: Path, file: IO[bytes], src: DType | None) -> Contents:
         if info.is_dir() or info.filename.startswith("__MACOSX/"):
             continue
         if not info.filename.endswith(".npy"):
-            raise FileError(f"{path} holds {info.filename!r}, which is no array. Save it with np.savez.")
+            raise FileError(f"{path} holds {info.filename!r}, which is not an array. Save it with np.savez.")
         marked = STORED_TYPES.get(info.comment.decode("latin-1").removeprefix(_COMMENT_PREFIX))
         tensors.append(_stored(path, info.filename[:-4], info.file_size, partial(member, info), marked))
     return tensors, {}
@@ -115,7 +115,7 @@ def _element(path: Path, descr: Any) -> tuple[DType, np.dtype[Any]]:
     try:
         item = np.lib.format.descr_to_dtype(descr)
     except (TypeError, ValueError, IndexError, SyntaxError):
-        raise FileError(f"{path} has a damaged header: {descr!r} is no type. Save it again.") from None
+        raise FileError(f"{path} has a damaged header: {descr!r} is not a type. Save it again.") from None
     if item.hasobject:
         raise FileError(
             f"{path} holds pickled Python objects, which can run code when loaded. "

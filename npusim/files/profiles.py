@@ -173,7 +173,7 @@ def _launch(line: int, cells: Cells) -> ProfiledLaunch:
     duration, vector_time, core_time = (_time(cells.get(field, "")) for field in _TIMES)
     cores, core_cycles = _positive(cells.get("cores", "")), _positive(cells.get("core_cycles", ""))
     if duration is None:
-        raise _UnusableRow("its duration is missing, or is no positive number")
+        raise _UnusableRow("its duration is missing, or is not a positive number")
     src, dst, shape = _type(cells.get("src", "")), _type(cells.get("dst", "")), _shape(cells.get("shape", "N/A"))
     engine = cells.get("engine", "").lower()
     on_aicpu = True if "cpu" in engine else False if "core" in engine or "aiv" in engine else None

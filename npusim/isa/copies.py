@@ -287,7 +287,7 @@ class CopyPad(Copy, frozen=True):
         yield from self._operand_faults(chip)
         yield from self._range_faults(("length", self.length, 0, 2**21 - 1))
         if self.length % dtype.sizeof():
-            problem = "DataCopyPad's length is in bytes, and {length:,} is no whole number of {dtype} elements."
+            problem = "DataCopyPad's length is in bytes, and {length:,} is not a whole number of {dtype} elements."
             yield self.fault("misaligned", problem, length=self.length, dtype=dtype)
         if self.issued_bursts > 1:
             gm_gap, ub_gap = (self.src_gap, self.dst_gap) if loads else (self.dst_gap, self.src_gap)

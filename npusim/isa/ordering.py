@@ -38,7 +38,9 @@ class FlagInstruction(_Ordering, frozen=True):
             yield self.fault("unsupported", problem, chip=chip.name, last_id=chip.event_ids - 1, id=self.flag.id)
         if self.flag.source == self.flag.target:
             advice = "Use a barrier on {pipe} instead."
-            yield self.fault("unsupported", "A flag joins two pipes.", advice=advice, pipe=self.flag.source)
+            yield self.fault(
+                "unsupported", "A flag must join two different pipes.", advice=advice, pipe=self.flag.source
+            )
 
 
 class SetFlag(FlagInstruction, frozen=True):
@@ -96,5 +98,5 @@ class WaitForStore(_Ordering, frozen=True):
     store: int
 
     def hang(self, core: int) -> Finding:
-        problem = "This waits for ever for store {store:,} of block {block}, which cannot happen before it."
+        problem = "This waits forever for store {store:,} of block {block}, which cannot happen before it."
         return self.fault("deadlock", problem, core=core, store=self.store, block=self.block)

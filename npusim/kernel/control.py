@@ -31,7 +31,7 @@ def _fields(start_bit: int, end_bit: int) -> list[tuple[str, int]]:
 
 def set_control_bits(block: Block, start_bit: int, end_bit: int, value: int, where: Location) -> None:
     if not block.chip.extended_control and (start_bit, end_bit) != (48, 48):
-        problem = "The vendor's header for {chip} lets {set_ctrl_spr} write no bit but 48."
+        problem = "The vendor's header for {chip} lets {set_ctrl_spr} write only bit 48."
         advice = "Use {set_saturation_flag}." if block.chip.switchable_saturation else "This chip always saturates."
         block.report("unsupported", problem, where, advice=advice, chip=block.chip.name)
     elif start_bit <= 59 < end_bit:

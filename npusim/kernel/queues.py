@@ -80,7 +80,7 @@ class Queue:
             slots.rotate(-1)
             if slot.state == "free":
                 return self._take(slot, where)
-        problem = "Every buffer of {queue} is in use ({buffers} in all), so {alloc_tensor} spins for ever."
+        problem = "Every buffer of {queue} is in use ({buffers} in all), so {alloc_tensor} waits forever."
         advice = "Call {free_tensor} first, or give the queue more buffers."
         self._refuse(problem, where, slots[0].since, advice=advice, buffers=len(slots))
 

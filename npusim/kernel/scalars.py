@@ -54,7 +54,10 @@ def scalar_cast_refusal(chip: Chip, src: DType, dst: DType, mode: str | None = N
     modes = scalar_cast_modes(chip, src, dst)
     if not modes:
         others = offered_by(products_where(lambda other: scalar_cast_modes(other, src, dst)))
-        return f"{chip.name} has no scalar Cast from {src} to {dst}. {others}"
+        way = ""
+        if src is not float32 and (later := scalar_cast_modes(chip, float32, dst)):
+            way = f" Convert to float32 first, then cast to {dst} with {', '.join(later)}."
+        return f"{chip.name} has no scalar Cast from {src} to {dst}. {others}{way}"
     if mode is not None and mode not in modes:
         return f"The scalar Cast from {src} to {dst} takes {', '.join(modes)}, but not {mode}."
     return None

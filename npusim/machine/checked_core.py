@@ -236,7 +236,7 @@ class CheckedCore(FencedCore):
             fault = instruction.fault(
                 "uninitialised-read",
                 "{nbytes:,} uninitialised bytes reach {target}, from bytes {start:,} to {stop:,} of {memory}. "
-                "Nothing wrote them, or what they were computed from.",
+                "They were never written, or were computed from bytes that never were.",
                 advice="Write them first, or leave them out.",
                 nbytes=unset.size,
                 target=f"{store.operand.memory.name} in GM" if store else "a scalar",

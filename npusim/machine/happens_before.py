@@ -106,7 +106,7 @@ class BlockOrder:
         flag = instruction.flag
         if flag in self._raised:
             self._lost_set = instruction
-            problem = "Flag {event} {id} is set while it is still raised. Flags do not count, so this set is lost."
+            problem = "Flag {event} {id} is set while it is still raised. A flag is a single bit, so this set is lost."
             advice = "Wait for it first, or use another id."
             blamed = instruction, self._raised[flag].instruction
             self._found("unpaired-flag", problem, *blamed, advice=advice, event=flag.event, id=flag.id)
@@ -130,7 +130,7 @@ class BlockOrder:
         wait = min((queue[0] for queue in self._queues.values() if queue), key=lambda event: event.position).instruction
         assert isinstance(wait, WaitFlag)
         flag = wait.flag
-        problem = "The {pipe} pipe waits for ever for flag {event} {id}, which nothing can set by then."
+        problem = "The {pipe} pipe waits forever for flag {event} {id}, which nothing can set by then."
         advice = "Put {set_flag_id} before this wait."
         facts: dict[str, Any] = {"pipe": flag.target, "event": flag.event, "id": flag.id}
         if others := [other.id for other in self._raised if other.event == flag.event]:

@@ -84,7 +84,7 @@ def _stuck_sync(syncs: list[tuple[int, list[SyncAll]]], blocks: int, chip: Chip)
     if len(fewest) < len(most):
         return Finding.of(
             "deadlock",
-            "This {sync_all} waits for ever, because block {block} ends after {reached} of them.",
+            "This {sync_all} waits forever, because block {block} ends after {reached} of them.",
             most[len(fewest)].where,
             advice="Make every block reach it.",
             core=waiting,

@@ -97,7 +97,7 @@ def _warning(reader: VectorInstruction, part: Part, writer: _Writer) -> Finding:
     return Finding.of(
         "type-mismatch",
         f"{{instruction}} reads bytes of {{memory}} as {{read_as}}, but the Cast{at} has already overwritten them "
-        "with {written_as}. That spoils {total:,} of the results.",
+        "with {written_as}. That affects {total:,} of the results.",
         reader.where,
         writer.where,
         advice="Convert those elements before they are overwritten, or give the result a buffer of its own.",

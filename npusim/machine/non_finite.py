@@ -44,7 +44,7 @@ def _non_finite(codes: Array, dtype: DType) -> Array:
 def cast_warning(origin: Origin, dst: DType, where: Location | None) -> Finding:
     return Finding.of(
         "non-finite-cast",
-        "An infinity or NaN reaches this cast to {dst}, which spoils {total:,} of the results. The kernel first "
+        "An infinity or NaN reaches this cast to {dst}, which affects {total:,} of the results. The kernel first "
         "produced one at {made_at}, in {dtype}.",
         where,
         origin.where,

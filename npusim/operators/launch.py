@@ -77,7 +77,7 @@ def chosen_api(api: str | None, mode: str | None, saturate: bool | None) -> str:
     if name not in APIS:
         raise unknown_name("api for a cast", api, APIS)
     if name == "aclnn" and has_choices:
-        raise UsageError("aclnnCast takes no rounding mode and no saturation flag. Drop them, or use the api vector.")
+        raise UsageError("aclnnCast takes no rounding mode and no saturation flag. Drop them, or use --api vector.")
     return name
 
 

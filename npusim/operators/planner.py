@@ -30,7 +30,7 @@ def vector_plan(chip: Chip, src: DType, dst: DType, mode: str | None = None, sat
 
     search = ChainSearch(chip, goal)
     if chain := search.instruction():
-        departure = "rounds to whole numbers" if src is dst else "departs from one rounding"
+        departure = "rounds to whole numbers" if src is dst else "differs from a single rounding"
         return _plan(goal, chain, f"The Cast instruction on {chip.name} {departure}")
     if src is dst:
         raise _no_mode(chip, src, dst, goal.mode)

@@ -22,7 +22,7 @@ def calibration_report(calibration: Calibration, output: str) -> Group:
         labelled(_facts(calibration, output)),
         *section("Determined", table(["Parameter", ">Before", ">After", "Unit", "Basis"], changes), len(changes)),
         *section(
-            "Not determined by this profile, and left alone",
+            "Not determined by this profile, so unchanged",
             table(["Parameter", "Needs"], unknown.items()),
             len(unknown),
         ),

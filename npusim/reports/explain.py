@@ -170,6 +170,6 @@ def value_report(values: ValueTable) -> Group:
         table(("One rounding", *flags), by_mode),
         "",
         table(("Chip", "aclnnCast", *modes), by_chip),
-        "Under a mode is the Cast instruction with its default flags; * marks a chain of them, and - no way.",
+        "Each mode's column shows Cast with its default flags. * needs a chain of Casts; - is unsupported.",
         *(["", *_api_difference(values.ways)] if values.ways else []),
     )

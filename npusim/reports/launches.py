@@ -65,9 +65,12 @@ def total_trust(results: Sequence[Result]) -> str:
 
 
 def bottleneck_shares(results: Sequence[Result]) -> str:
+    """The share of the time that goes to the launches with each bottleneck."""
     times: Counter[str] = Counter()
     for result in results:
         times[result.bottleneck] += result.cycles
+    if len(times) == 1:  # "100%" would seem to leave nothing for the busy pipes
+        return f"{results[0].bottleneck} is the largest single cost of every kernel"
     return (
         ", ".join(f"{name} for {time / max(1, times.total()):.0%}" for name, time in times.most_common())
         + " of the time"

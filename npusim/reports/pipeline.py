@@ -43,7 +43,7 @@ class _Chart:
                     line.append(shades[min(4, max(1, round(4 * share)))], _COLOURS[pipe])
             yield line
         yield Text(" " * _LABEL + "0" + microseconds(schedule.time_us).rjust(columns - 1), "dim")
-        notes = [f"{shades[-1]} busy, {shades[0]} idle, on the last to finish: {lane.name}"]
+        notes = [f"{shades[-1]} busy, {shades[0]} idle; the last to finish is {lane.name}"]
         if cuts:
             notes.append(f"{cut} {schedule.extrapolated}")
         for note in notes:

@@ -1,4 +1,4 @@
-"""A sweep as a picture: lines along an axis of numbers, bars for names, and a heat map for many of both."""
+"""A sweep as a plot: lines along an axis of numbers, bars for names, and a heat map for many of both."""
 
 import math
 from collections import defaultdict
@@ -37,7 +37,7 @@ _STYLE = {
 def check_plot(path: PathLike) -> None:
     """Refuse before the sweep what would fail after it."""
     if Path(path).suffix.lower() not in FORMATS:
-        raise UsageError(f"Cannot tell what kind of picture {path} is. End its name in {', '.join(FORMATS)}.")
+        raise UsageError(f"Cannot tell the image format of {path}. End its name in {', '.join(FORMATS)}.")
     try:
         import matplotlib  # noqa: F401
     except ImportError:

@@ -145,7 +145,7 @@ class _Trace:
             others = (
                 f"stands for {core}-{core + max(group_sizes) - 1}"
                 if len(group_sizes) == 1
-                else "at times stands for others"
+                else "also represents other cores at times"
             )
             name = f"core {core:02} ({'simulated' if group_sizes == {1} else others})"
             yield from _named((_track(core, 0)[0], 0), "process", name)

@@ -51,7 +51,7 @@ def _verdict(tuning: Tuning) -> list[str]:
     options = f"--cores {tiling.cores} --tile {tiling.tile} --buffers {tiling.buffers}"
     answer = f"The best of {tried} is {options}, at {tuning.speedup:.2f}x."
     if gain <= 0:
-        return [answer, "With what you held fixed, nothing beats the stock operator."]
+        return [answer, "With the settings that you fixed, nothing beats the stock operator."]
     error = f"the model's typical error of {tuning.typical_error:.1%}"
     judged = f"larger than {error}" if tuning.significant else f"smaller than {error}, so it may not show on a card"
     return [answer, f"That gain of {gain:.1%} is {judged}."]
@@ -61,7 +61,7 @@ def _levers(levers: list[Lever]) -> list[RenderableType]:
     better = f"{BETTER_BY:.0%} better"
     helpful = [lever for lever in levers if lever.speedup - 1 >= _LEAST_GAIN][:_MOST_LEVERS]
     if not helpful:
-        return ["", Text(f"No one hardware parameter would help if it were {better}.")] if levers else []
+        return ["", Text(f"No single hardware parameter would help if it were {better}.")] if levers else []
     headers, rows = (
         [f"If {better}, or one more", ">from", ">to", ">time", ">speed-up", ""],
         list(map(_lever_row, helpful)),

@@ -87,3 +87,12 @@ def test_a_scripts_own_failure_shows_only_its_own_lines(cli):
     done = cli("run", "kernel.py")
     assert done.exit_code == 1 and "AssertionError: mismatch" in done.stderr
     assert done.stderr.count("File ") == 1
+
+
+def test_lines_of_a_report_agree_with_each_other(cli, trace):
+    twice = "launch k\nbuffer b float32 [8192]\nduplicate b, count=8192, scalar=1\nend\n" * 2
+    text = cli("run", trace(twice)).stdout
+    assert "launch is the largest single cost" in text and "100%" not in text
+    small = cli("estimate", "--from", "fp32", "--to", "fp16", "--shape", "2048", "--cores", "1").stdout
+    assert "up to 2,048 elements, 2 buffers sized for 16,384, 192 KiB" in small
+    assert "AI Core" not in cli("check", "int64", "float32", "--chip", "310p").stdout

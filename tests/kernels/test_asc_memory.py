@@ -163,7 +163,7 @@ def twice(call, tensor):
 @pytest.mark.parametrize(
     ("misuse", "text"),
     [
-        (lambda q: [q.alloc_tensor(asc.half) for _ in range(3)], "spins for ever. Call free_tensor first"),
+        (lambda q: [q.alloc_tensor(asc.half) for _ in range(3)], "waits forever. Call free_tensor first"),
         (lambda q: q.deque(asc.half), "deque finds queue empty"),
         (lambda q: twice(q.free_tensor, q.alloc_tensor(asc.half)), "already free"),
         (lambda q: twice(q.enque, q.alloc_tensor(asc.half)), "already enqueued"),

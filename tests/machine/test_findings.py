@@ -129,7 +129,7 @@ def test_a_run_goes_on_past_an_error_to_count_it_and_find_others(findings):
     ("body", "options", "kind", "lines", "wording"),
     [
         ("wait_flag MTE2_V", {}, "deadlock", [0], "set_flag MTE2_V, 0"),
-        ("wait_flag V_MTE2; set_flag MTE2_V; wait_flag MTE2_V; set_flag V_MTE2", {}, "deadlock", [0], "waits for ever"),
+        ("wait_flag V_MTE2; set_flag MTE2_V; wait_flag MTE2_V; set_flag V_MTE2", {}, "deadlock", [0], "waits forever"),
         ("wait_flag V_S; set_flag V_S", {}, "deadlock", [0], "scalar pipe"),
         ("set_flag V_S; set_flag V_S; barrier ALL", {}, "deadlock", [2, 1], "set twice"),
         ("if core == 1; sync_all; end", {"blocks": 2}, "deadlock", [1], "block 0 ends"),

@@ -120,10 +120,10 @@ def test_exact_chains_and_their_spelling(product, src, dst, options, chain):
         (A2, "int32", "bfloat16", {}, "cvt:float32:rint cvt:bfloat16:rint", "this is the closest"),
         (A950, "float64", "int16", {}, "soft:float32:rint cvt:int16:rint", "this is the closest"),
         (A950, "float32", "uint64", {}, "cvt:int64:rint max:0 view:uint64", "this is the closest"),
-        (A950, "int16", "uint32", {"saturate": False}, "cvt:uint32:none", "departs from one rounding"),
+        (A950, "int16", "uint32", {"saturate": False}, "cvt:uint32:none", "differs from a single rounding"),
         (P310, "float32", "float16", {}, "cvt:float16:none", "70000 to float16 65504, where convert gives inf"),
         (A910, "int32", "float16", {"mode": "rint"}, "cvt:float32:none cvt:float16:none", "65504"),
-        (I200, "float32", "int64", {}, "cvt:int64:rint", "departs from one rounding"),
+        (I200, "float32", "int64", {}, "cvt:int64:rint", "differs from a single rounding"),
         (A2, "float32", "float32", {"mode": "floor"}, "cvt:float32:floor", "rounds to whole numbers"),
     ],
 )

@@ -66,7 +66,7 @@ def test_it_has_every_part(page, launches):
     written = page([result])
     titles = {
         "Pipeline",
-        "Where the stalls went",
+        "Causes of stalls",
         "The bottleneck",
         "Roofline",
         "UB map",
@@ -93,7 +93,7 @@ def test_the_ub_map_has_the_kernels_buffers(page, launches):
 
 def test_each_pipes_stalls_fill_the_launch(page, launches):
     result = launches["kernel"]
-    shares = dict(tip.split(": ") for tip in page([result]).tips("Where the stalls went"))
+    shares = dict(tip.split(": ") for tip in page([result]).tips("Causes of stalls"))
     for pipe in result.pipes:
         total = sum(float(share[:-1]) for name, share in shares.items() if name.startswith(pipe))
         assert total == pytest.approx(100, abs=0.5)

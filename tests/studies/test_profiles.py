@@ -110,7 +110,7 @@ def test_unusable_rows_are_counted_with_the_reason(saved):
     found = replay(saved(rows))
     assert found.launches == 1
     assert found.skipped == {
-        "its duration is missing, or is no positive number": 5,
+        "its duration is missing, or is not a positive number": 5,
         "it has no shape or types; profile again with record_shapes=True, or at level 1": 1,
         "its shape is not a list of sizes": 1,
         "its type 'DT_VARIANT' is unknown": 1,

@@ -80,7 +80,7 @@ def test_the_gain_is_judged_against_the_models_error(tuning, monkeypatch, margin
 
 def test_no_gain_is_said_plainly(tuning):
     assert "stock operator is at least as fast" in text_of(replace(tuning, best=tuning.baseline))
-    assert "held fixed, nothing beats" in text_of(replace(tuning, best=tuning.baseline, baseline=tuning.best))
+    assert "you fixed, nothing beats" in text_of(replace(tuning, best=tuning.baseline, baseline=tuning.best))
 
 
 def test_the_answer_comes_first_and_a_narrow_terminal_keeps_names_whole(tuning):

@@ -42,7 +42,7 @@ class aclrtStream:
 def stream_fault(stream: object) -> str | None:
     if stream is None or (isinstance(stream, aclrtStream) and not stream.destroyed):
         return None
-    return "The stream is destroyed, or is no stream. Use one from aclrtCreateStream, or None for the default."
+    return "The stream has been destroyed, or is not a stream. Use one from aclrtCreateStream, or None for the default."
 
 
 def _status(call: str, fault: str | None) -> int:

@@ -31,7 +31,7 @@ def stalls_panel(result: Result) -> Element:
             x += share * plot
     chart = svg(PANEL_WIDTH, len(DRAWING_ORDER) * _ROW, "How each pipe spent the launch", *parts)
     key = legend((colour, meaning) for meaning, colour in colours.items() if meaning in used)
-    return panel("Where the stalls went", chart, key, note("Shares of the whole launch, as means over the cores."))
+    return panel("Causes of stalls", chart, key, note("Shares of the whole launch, as means over the cores."))
 
 
 def _time_shares(result: Result, pipe: Pipe) -> dict[str, float]:

@@ -28,7 +28,7 @@ def pipeline_panel(result: Result) -> Element:
     for lane in shown:
         parts += _thin_lane(schedule, lane, y)
         y += 3 * _THIN_ROW + 5
-    notes = [f"On top is the last to finish: {last.name}." if shown else f"This is {last.name}."]
+    notes = [f"The top lanes are of the last to finish, {last.name}." if shown else f"This is {last.name}."]
     if shown:
         which = "every" if len(shown) == len(schedule.lanes) else f"{len(shown)} of"
         cores = "simulated core" if which == "every" else f"the {counted(len(schedule.lanes), 'simulated core')}"

@@ -61,5 +61,5 @@ def roofline_panel(result: Result) -> Element:
     ]
     key = [(colour, f"{name}, {gbs:,.0f} GB/s") for name, colour, gbs in bandwidths]
     key += [("vector", counted(chip.cores, "vector unit")), ("point", "this launch")]
-    chart = svg(PANEL_WIDTH, _BOTTOM + 38, "The launch under its roofs", *parts)
+    chart = svg(PANEL_WIDTH, _BOTTOM + 38, "Roofline: the launch against the chip's peak rates", *parts)
     return panel("Roofline", chart, legend(key), note(f"{text} The roofs are nominal peaks."))
