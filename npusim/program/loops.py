@@ -45,16 +45,16 @@ def without_nesting(body: Body) -> Iterator[Instruction | Loop]:
         if not isinstance(item, Loop) or not any(isinstance(inner, Loop) for inner in item.body):
             yield item
         elif sum(count for _, count in written_out(item.body)) <= _LONGEST_FLAT_BODY:
-            yield structs.replace(item, body=tuple(_without_loops(item.body)))
+            yield structs.replace(item, body=tuple(without_loops(item.body)))
         else:
             for iteration in range(item.count):
                 yield from without_nesting(one_iteration(item.body, iteration))
 
 
-def _without_loops(body: Body) -> Iterator[Instruction]:
+def without_loops(body: Body) -> Iterator[Instruction]:
     for item in body:
         if isinstance(item, Loop):
             for iteration in range(item.count):
-                yield from _without_loops(one_iteration(item.body, iteration))
+                yield from without_loops(one_iteration(item.body, iteration))
         else:
             yield item

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 from npusim.chips import Chip
-from npusim.isa import PIPES, Barrier, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag
+from npusim.isa import PIPES, Barrier, Flag, Instruction, Pipe, SetFlag, SyncAll, WaitFlag, WaitForStore
 from npusim.reports.text import counted, microseconds
 from npusim.runtime import Result
 from npusim.timing import Skip, Span
@@ -160,7 +160,7 @@ def _bars(spans: list[Span], chip: Chip) -> dict[Pipe, list[Bar]]:
     """Those of one block."""
     bars: dict[Pipe, list[Bar]] = {pipe: [] for pipe in PIPES}
     for span, arrow in zip(spans, _arrows(spans), strict=True):
-        waits = isinstance(span.instruction, WaitFlag | Barrier | SyncAll)
+        waits = isinstance(span.instruction, WaitFlag | WaitForStore | Barrier | SyncAll)
         kind: Kind = "wait" if waits else "set" if isinstance(span.instruction, SetFlag) else "work"
         start, stop = span.start / chip.clock_mhz, span.stop / chip.clock_mhz
         bars[span.pipe].append(Bar(start, stop, kind, span.instruction, span.block, arrow))

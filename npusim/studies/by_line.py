@@ -17,12 +17,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from npusim.errors import Location
-from npusim.isa import PIPES, Barrier, Instruction, Pipe, ScalarWork, SetFlag, SyncAll, WaitFlag
+from npusim.isa import PIPES, Barrier, Instruction, Pipe, ScalarWork, SetFlag, SyncAll, WaitFlag, WaitForStore
 from npusim.program import written_out
 from npusim.runtime import Result
 from npusim.timing import Span
 
-_ORDERING = (SetFlag, WaitFlag, Barrier, SyncAll)
+_ORDERING = (SetFlag, WaitFlag, WaitForStore, Barrier, SyncAll)
 
 
 @dataclass

@@ -14,6 +14,7 @@ from npusim.timing.groups import CoreGroup, core_groups
 from npusim.timing.l2 import L2
 from npusim.timing.memory import MemorySystem
 from npusim.timing.pipes import BUSY, HELD_UP, WAITING_FOR, Op, Process, Simulation, Span
+from npusim.timing.polling import AwaitedStores
 from npusim.timing.scalar_unit import Rendezvous, ScalarUnit
 from npusim.timing.steady_state import Skip, SteadyState
 
@@ -109,7 +110,8 @@ class _Run:
         self._kernel_start = max(0.0, chip.kernel_start_cycles - saved)
         self.simulation = Simulation(chip, MemorySystem(chip, l2), record)
         self.steady = SteadyState(self.simulation)
-        self._fast_paths = fast_paths
+        self._awaited = AwaitedStores(program, chip, self.simulation.env)
+        self._fast_paths = fast_paths = fast_paths and not self._awaited.events
         self.groups = core_groups(program, chip, fast_paths)
         if len(self.groups) < program.blocks and any(l2.holds_part_of(t.name, t.nbytes) for t in program.tensors):
             self.groups = core_groups(program, chip, False)  # cores differ in what they find there
@@ -121,8 +123,10 @@ class _Run:
         for group in self.groups:
             self.simulation.env.process(self._run_block(group))
 
-    def _ops_of(self, body: Body) -> list[tuple[Loop | None, list[Op]]]:
+    def _ops_of(self, block: int, body: Body) -> list[tuple[Loop | None, list[Op]]]:
         """Each loop with its ops, and each run of ops between loops."""
+        if self._awaited.events:
+            return [(None, self._awaited.ops_of(block, body))]
         if id(body) not in self._ops:
             ops = self._ops[id(body)] = []
             for item in without_nesting(body):
@@ -142,7 +146,7 @@ class _Run:
             yield free_core
             core = ScalarUnit(simulation, group, env.now + self._kernel_start, self._rendezvous)
             self.steady.running.append(core)
-            yield from core.run(self._ops_of(group.body), self._after_iteration)
+            yield from core.run(self._ops_of(group.first, group.body), self._after_iteration)
             yield env.timeout(max(0.0, core.clock - env.now))
             self.steady.running.remove(core)
             self._finished.append((core, env.now + simulation.skipped))

@@ -19,8 +19,8 @@ from npusim.timing.groups import CoreGroup
 from npusim.timing.memory import MemorySystem, Transfer
 
 Process = Generator[simpy.Event, Any, None]
-Kind = IntEnum("Kind", "WORK MOVE SET WAIT BARRIER SYNC")
-WORK, MOVE, SET, WAIT, BARRIER, SYNC = Kind
+Kind = IntEnum("Kind", "WORK MOVE SET WAIT BARRIER SYNC SIGNAL POLL")
+WORK, MOVE, SET, WAIT, BARRIER, SYNC, SIGNAL, POLL = Kind
 
 # A pipe's counters, in cycles: busy, held up by shared bandwidth, then waiting for each pipe's flags.
 BUSY, HELD_UP = 0, 1
@@ -40,7 +40,7 @@ class Op(NamedTuple):
     kind: Kind
     pipe: Pipe
     issue_cycles: float
-    detail: Any  # cycles, a Transfer or a Flag
+    detail: Any  # cycles, a Transfer, a Flag or the event of a store that is polled for
     instruction: Instruction
 
     @classmethod
@@ -134,7 +134,7 @@ class Unit:
 
     def record(self, op: Op, start: float, stop: float, issued: float) -> None:
         spans, skipped = self.simulation.spans, self.simulation.skipped
-        if spans is not None:
+        if spans is not None and op.kind is not SIGNAL:
             spans.append(
                 Span(self.group.first, self.pipe, start + skipped, stop + skipped, op.instruction, issued + skipped)
             )
@@ -185,6 +185,8 @@ class QueuedPipe(Unit):
                 start = stop = self.set_flag(detail, now)
             elif kind is BARRIER:
                 stop = now = max(now, self.done)
+            elif kind is SIGNAL:
+                detail.succeed(max(now, self.done))
             else:
                 if kind is MOVE:
                     yield simpy.Timeout(env, max(0.0, now - env.now))

@@ -10,7 +10,9 @@ from npusim.timing.groups import CoreGroup
 from npusim.timing.pipes import (
     BARRIER,
     BUSY,
+    POLL,
     SET,
+    SIGNAL,
     WAIT,
     WORK,
     IterationEnd,
@@ -119,6 +121,10 @@ class ScalarUnit(Unit):
             if not self.raised[op.detail]:
                 yield self.sleep(op.detail)
             self.clock = self.lower_flag(op.detail, start)
+        elif op.kind is SIGNAL:
+            op.detail.succeed(start)
+        elif op.kind is POLL:
+            self.clock = max(start, (yield op.detail))
         else:
             yield from self._drain()
             if op.kind is not BARRIER:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import npusim
 from npusim.frontends import asc
 from npusim.kernel import polling
 from tests.kernels.helpers import assert_replays, failure, gm, launch, lines
@@ -190,3 +191,28 @@ def test_a_long_loop_that_reads_one_element_and_moves_on_is_no_deadlock():
 
     out = np.zeros(2 * 1504, np.int32)
     assert not launch(kernel, np.int32([7]), out, cores=2).findings and out.sum() == 7 * 3000
+
+
+@pytest.mark.parametrize("by_copy", [False, True])
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_block_that_waits_starts_its_work_when_the_other_ends(first, by_copy):
+    @asc.jit
+    def kernel(flag, waits: asc.ConstExpr):
+        while waits and asc.get_block_idx() != first and not gm(flag).get_value(0):
+            pass
+        work = asc.LocalTensor(asc.int32, asc.TPosition.VECCALC, 0, 16384)
+        for _ in range(200):
+            asc.duplicate(work, 1, 16384)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        if asc.get_block_idx() == first:
+            asc.data_copy(gm(flag), work, 8) if by_copy else gm(flag).set_value(0, 1)
+
+    together, in_turn = (launch(kernel, np.zeros(8, np.int32), waits, cores=2).cycles for waits in (False, True))
+    assert 1.9 < in_turn / together < 2.05
+
+
+@pytest.mark.parametrize("awaited", ["block=1, store=1", "block=7, store=1", "block=0, store=0", "block=-1, store=1"])
+def test_a_trace_that_waits_for_a_store_that_never_comes(trace, awaited):
+    path = trace(f"tensor x int32 [8]\nlaunch k, blocks=2\nwait_for_store x, length=4, {awaited}\nend")
+    with pytest.raises(npusim.ProgramError, match="deadlock"):
+        npusim.run_trace(path)
