@@ -11,7 +11,7 @@ import numpy as np
 
 from npusim.frontends import asc
 
-TOKENS, HIDDEN, CORES = 2048, 512, 8
+TOKENS, HIDDEN, CORES = 1024, 512, 8
 LANES = 64  # float32 elements in one repeat
 ROW_BLOCKS = HIDDEN // 8  # 32-byte blocks in a row of float32
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from npusim.frontends.scripts import run_script, vendor_imports
     from npusim.frontends.trace import run_trace, write_trace
     from npusim.studies.audit import record_casts
+    from npusim.studies.by_line import by_line
     from npusim.studies.calibrate import calibrate
     from npusim.studies.checkpoint import cast_file
     from npusim.studies.explain import explain
@@ -32,6 +33,7 @@ sys.meta_path.insert(0, MovedModules())
 # Imported on first use, so that each command loads only what it needs.
 _LAZY = {
     "Support": "studies.support",
+    "by_line": "studies.by_line",
     "calibrate": "studies.calibrate",
     "cast_file": "studies.checkpoint",
     "check": "studies.support",
@@ -60,6 +62,7 @@ __all__ = [
     "Support",
     "UsageError",
     "anti_quantize",
+    "by_line",
     "calibrate",
     "cast",
     "cast_file",

@@ -13,8 +13,10 @@ from npusim.cli.output import show, show_json, tell
 from npusim.cli.scripts import failure_status
 from npusim.errors import NpusimError, ProgramError, UsageError, unknown_name
 from npusim.files import Entry, write_tensors
+from npusim.reports.by_line import lines_report
 from npusim.reports.launches import kernels_report, launches_dict, merged_findings
 from npusim.runtime import Result
+from npusim.studies.by_line import by_line as time_by_line
 
 _FOR_TRACES = {"inputs": "--input", "outputs": "--output", "parameters": "--param", "seed": "--seed"}
 _FOR_TRACES["timing_only"] = "--timing-only"
@@ -28,12 +30,13 @@ _FOR_TRACES["timing_only"] = "--timing-only"
 @pairs_option("--param", "parameters", metavar="NAME=VALUE", help="Set a trace's parameter.")
 @click.option("--seed", type=int, default=0, metavar="N", help="For a trace's inputs that are not given.")
 @click.option("--timing-only", is_flag=True, help="Time a trace without moving data or checking bounds.")
+@click.option("--by-line", is_flag=True, help="Show each source line's count, cycles and stalls, worst first.")
 @chip_options(default=None, without=f"the program's own, or {DEFAULT_CHIP}")
 @cache_option
 @finding_options
 @artefact_options
 @json_option
-def command(program: str, arguments: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def command(program: str, arguments: tuple[str, ...], as_json: bool, by_line: bool, **options: Any) -> None:
     """Run a trace, or a Python script that launches kernels, and report its faults and cycles.
 
     In a script, `import asc` and `import asc2` give npusim's own, and ARGS become its sys.argv.
@@ -57,11 +60,15 @@ def command(program: str, arguments: tuple[str, ...], as_json: bool, **options: 
         tell(f"{program} launched no kernel, so there is nothing to report.")
         if Path(program).suffix.lower() == ".py" and sys.modules.get("torch"):
             tell(f"To see the casts that its PyTorch code would launch, run: npusim audit {shlex.quote(program)}")
+    lines = time_by_line(results) if by_line else []
     if as_json:
+        listing = {"lines": [line.to_dict() for line in lines]} if by_line else {}
         failure = {"error": f"{program} failed, with status {status}."} if status else {}
-        show_json(launches_dict(results, options["chip"] or DEFAULT_CHIP) | failure)
+        show_json(launches_dict(results, options["chip"] or DEFAULT_CHIP) | listing | failure)
     elif results:
         show(kernels_report(results))
+        if by_line:
+            show("", lines_report(lines))
         show_findings(results)
     click.get_current_context().exit(status)
 

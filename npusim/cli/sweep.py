@@ -1,5 +1,6 @@
 import signal
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 import click
@@ -20,7 +21,7 @@ from npusim.cli.output import INTERRUPTED, handling, progress_bar, show, show_js
 from npusim.errors import UsageError
 from npusim.reports.plots import check_plot, write_plot
 from npusim.reports.sweep import sweep_report, write_csv
-from npusim.studies.sweep import SweepFailed, SweepInterrupted, dask_executor, sweep
+from npusim.studies.sweep import Command, SweepFailed, SweepInterrupted, dask_executor, sweep
 from npusim.studies.sweep.values import listed
 
 
@@ -37,7 +38,8 @@ def _axes(context: click.Context, option: click.Parameter, pairs: tuple[str, ...
 
 
 @click.command()
-@click.argument("trace", required=False)
+@click.argument("program", required=False)
+@click.argument("arguments", nargs=-1, metavar="[-- ARGS]")
 @click.option(
     "--vary",
     multiple=True,
@@ -46,8 +48,8 @@ def _axes(context: click.Context, option: click.Parameter, pairs: tuple[str, ...
     help="A setting and the values to try. May be repeated.",
 )
 @pair_and_shape_options(required=False)
-@pairs_option("--param", "parameters", metavar="NAME=VALUE", help="Set a trace's parameter.")
-@chip_options(default=None, without=f"a trace's own, or {DEFAULT_CHIP}")
+@pairs_option("--param", "parameters", metavar="NAME=VALUE", help="Set a trace's parameter, or a program's {NAME}.")
+@chip_options(default=None, without=f"the program's own, or {DEFAULT_CHIP}")
 @cast_options
 @scale_option
 @tuning_options
@@ -63,7 +65,7 @@ def _axes(context: click.Context, option: click.Parameter, pairs: tuple[str, ...
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @json_option
 def command(csv: str | None, plot: str | None, scheduler: str | None, as_json: bool, **options: Any) -> None:
-    """Time the cast operator, or a TRACE, at every combination of the axes.
+    """Time the cast operator, or a PROGRAM (a trace, a script or C++), at every combination of the axes.
 
     KEY is chip, shape, from, to, scale, round, api, saturate, cores, tile, buffers, cache, a chip's parameter or a
     trace's. VALUES is a list, in which any item may be a range:
@@ -73,7 +75,9 @@ def command(csv: str | None, plot: str | None, scheduler: str | None, as_json: b
       --vary cores=8..48:8             8, 16, 24 and so on
       --vary chip=atlas-a2,ascend-950  or chip=all
       --vary memory_gbs=1x,2x          multiples of the chip's own figure
+      --vary tile=2K,8K -- {tile}      a script's or C++ program's own arguments
     """
+    options |= _subject(options.pop("program"), options.pop("arguments"))
     _check_outputs(options, csv, plot)
     if scheduler and options["jobs"]:
         raise UsageError("--jobs counts local processes, and --scheduler runs elsewhere. Drop one.")
@@ -106,8 +110,18 @@ def command(csv: str | None, plot: str | None, scheduler: str | None, as_json: b
         raise click.exceptions.Exit(1)
 
 
+def _subject(path: str | None, arguments: tuple[str, ...]) -> dict[str, Any]:
+    """What is swept, as the arguments of `sweep`."""
+    if path and Path(path).suffix.lower() == ".py":
+        return {"trace": None, "program": Command((path,), arguments)}
+    if arguments:
+        raise UsageError(f"A trace takes no arguments such as {arguments[0]!r}. Use --param NAME=VALUE.")
+    return {"trace": path, "program": None}
+
+
 def _check_outputs(options: dict[str, Any], csv: str | None, plot: str | None) -> None:
     varied = (each for name, text in options["vary"].items() if name.lower() == "chip" for each in listed(name, text))
-    check_outputs([csv or None, plot or None], [options["trace"]], [options["chip"], *varied])
+    inputs = options["program"].sources if options["program"] else [options["trace"]]
+    check_outputs([csv or None, plot or None], inputs, [options["chip"], *varied])
     if plot:
         check_plot(plot)

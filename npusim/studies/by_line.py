@@ -3,7 +3,8 @@
 A line's cycles are the time for which its instructions keep a pipe busy. A stall is the time for which a pipe stands
 still, and each is charged to one line:
 
-- A wait on the scalar unit stops all issue, so it is charged to the line that waits. So is a barrier.
+- A wait on the scalar unit stops all issue, so it is charged to the line that waits. So is a barrier, unless
+  it only waits for the end of the kernel.
 - Any other wait is charged to the lines that the pipe it waits for was working on meanwhile. Where that pipe was idle
   too, the stall only passes on another, and is left out.
 
@@ -118,6 +119,7 @@ def _charges(spans: list[Span], result: Result) -> Iterator[_Charge]:
     """Those of one block."""
     work: dict[Pipe, list[Span]] = {pipe: [] for pipe in PIPES}
     waits = []
+    last_issue = max((span.issued for span in spans if _works(span.instruction)), default=0.0)
     for span in spans:
         instruction, earlier = span.instruction, work[span.pipe]
         yield _Charge(instruction.where, "scalar", instruction.issue_cycles(result.chip))
@@ -129,11 +131,16 @@ def _charges(spans: list[Span], result: Result) -> Iterator[_Charge]:
             earlier.append(span)
             yield _Charge(instruction.where, span.pipe, span.stop - span.start)
         elif span.pipe == "scalar" or not isinstance(instruction, WaitFlag):
-            yield _Charge(instruction.where, span.pipe, span.stop - span.start, is_stall=True)
+            if span.issued <= last_issue:
+                yield _Charge(instruction.where, span.pipe, span.stop - span.start, is_stall=True)
         else:
             waits.append((span, instruction.flag.source))
     for wait, source in waits:
         yield from _during(wait, work[source])
+
+
+def _works(instruction: Instruction) -> bool:
+    return not isinstance(instruction, (*_ORDERING, ScalarWork))
 
 
 def _during(wait: Span, work: list[Span]) -> Iterator[_Charge]:

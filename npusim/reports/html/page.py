@@ -14,10 +14,12 @@ from npusim.reports.html.errors import errors_panel
 from npusim.reports.html.lanes import pipeline_panel
 from npusim.reports.html.markup import note, panel, table, tag
 from npusim.reports.html.roofline import roofline_panel
+from npusim.reports.html.source import source_panel
 from npusim.reports.launches import merged_findings
 from npusim.reports.summary import bottleneck_text, statistics_text, tiling_text
 from npusim.reports.text import microseconds, shape_text
 from npusim.runtime import Result
+from npusim.studies.by_line import by_line
 
 MOST_LISTED, MOST_DRAWN, MOST_FINDINGS = 200, 4, 100
 
@@ -41,12 +43,13 @@ def write_html(
     # Findings come before the charts, and the word that there are none comes after them.
     first, last = ([_findings(findings)], []) if findings else ([], [_findings(findings)])
     last[:0] = [errors_panel(histogram)] if histogram.elements else []
+    source = [source_panel(lines)] if (lines := by_line(results)) else []
     if len(launches) == 1:
         title = f"{names[0] if names else _subject(results[0])} on {results[0].chip.name}"
-        body = [*_summary(results[0]), tag("div.panels", *first, *_charts(results[0]), *last)]
+        body = [*_summary(results[0]), tag("div.panels", *first, *_charts(results[0]), *source, *last)]
     elif launches:
         title = f"{len(launches):,} launches on {', '.join(dict.fromkeys(result.chip.name for result in results))}"
-        body = [*_totals(results), tag("div.panels", *first, *last), *_launches(launches)]
+        body = [*_totals(results), tag("div.panels", *first, *source, *last), *_launches(launches)]
     else:
         kinds = ", ".join(dict.fromkeys(finding.kind for finding in findings if finding.severity == "error"))
         title, body = f"The run failed: {kinds}" if kinds else "No launch ran", [tag("div.panels", *first, *last)]

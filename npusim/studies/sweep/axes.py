@@ -106,11 +106,34 @@ def axis_of(name: str, given: list[Any], chip: Chip, trace_parameters: Collectio
     else:
         choices = [Choice(number, number) for number in map(as_number, given)]
         (_check_override if target == "override" else _check_parameter)(key, [each.value for each in choices], chip)
-    for label, times in Counter(str(choice.label) for choice in choices).items():
+    _check_distinct(name, key, [choice.label for choice in choices])
+    return Axis(name, target, key, choices)
+
+
+def program_axis(name: str, given: list[Any], chip: Chip, parameters: Collection[str]) -> Axis:
+    """A program's `{name}` takes any values. `{chip}` and `{cache}` set those of the simulation too."""
+    name = name.strip()
+    if name in MEASURES:
+        raise UsageError(f"{name} is a column of every sweep. Give the parameter another name.")
+    if name in parameters and name not in TRACE_SETTINGS:
+        values = list(map(as_number, given))
+        _check_distinct(name, name, values)
+        return Axis(name, "parameter", name, [Choice(value, value) for value in values])
+    figure = name.lower().replace("-", "_").removeprefix("chip.").partition(".")[0]
+    is_chips = figure in (*PARAMETERS, *TABLES) and name not in SETTINGS
+    if not (is_chips or figure in TRACE_SETTINGS):
+        raise UsageError(
+            f"Nothing uses {name}. Write {{{name}}} in the program's arguments after --, or in a -D. "
+            "Besides those, a sweep can vary chip, cache, and as chip.NAME what `npusim chips` lists."
+        )
+    return axis_of(name, given, chip, ())
+
+
+def _check_distinct(name: str, key: str, labels: list[Any]) -> None:
+    for label, times in Counter(map(str, labels)).items():
         if times > 1:
             hint = " Commas separate values: write a shape as 4096x4096 or (4096,4096)." if key == "shape" else ""
             raise UsageError(f"{name} has the value {label} twice.{hint}")
-    return Axis(name, target, key, choices)
 
 
 def _meaning(name: str, trace_parameters: Collection[str] | None) -> tuple[str, Target, str]:

@@ -1,6 +1,7 @@
 """The grid of a sweep: checked as a whole, run point by point, and gathered into rows."""
 
 import math
+import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from contextlib import closing
@@ -10,16 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from npusim.chips import DEFAULT_CHIP, load_chip
+from npusim.chips.multiples import as_multiple
 from npusim.errors import NpusimError, UsageError, unknown_name
 from npusim.files import read_text
 from npusim.files.disk import PathLike
 from npusim.machine import Ledger
 from npusim.operators.launch import chosen_api
 from npusim.studies.executors import WorkerLost, run_locally, run_on
-from npusim.studies.sweep.axes import OPTIONS, SETTINGS, TRACE_SETTINGS, Axis, axis_of
+from npusim.studies.sweep.axes import OPTIONS, SETTINGS, TRACE_SETTINGS, Axis, axis_of, program_axis
 from npusim.studies.sweep.points import Row, Workload
+from npusim.studies.sweep.programs import Command
 from npusim.studies.sweep.traces import TraceFile, first_reading
-from npusim.studies.sweep.values import MOST_POINTS, listed
+from npusim.studies.sweep.values import MOST_POINTS, as_number, listed
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,8 @@ def sweep(
     *,
     vary: Mapping[str, Any],
     trace: PathLike | None = None,
+    program: PathLike | Command | None = None,
+    arguments: Iterable[object] = (),
     overrides: Mapping[str, Any] | None = None,
     parameters: Mapping[str, Any] | None = None,
     strict: bool = False,
@@ -86,18 +91,29 @@ def sweep(
     progress: Callable[[int, int], object] | None = None,
     **settings: Any,
 ) -> Sweep:
-    """Time the cast operator, or a `trace` with its `parameters`, at every combination of the values in `vary`.
+    """Time the cast operator, a `trace` or a `program` at every combination of the values in `vary`.
 
-    `settings` are those of `estimate`, or only `chip` and `cache` for a trace. `vary` maps any of them, or a
+    A program is a script or C++, and runs in a process of its own for each point. Each `{name}` in its `arguments`
+    takes that name's value, from `vary` or from `parameters`. A `Command` has room for macros and more sources too.
+
+    `settings` are those of `estimate`, or otherwise only `chip` and `cache`. `vary` maps any of them, or a
     parameter of the chip or the trace, to its values or to text such as `"8..48:8"`. A point that cannot run
     is a row with a `reason` and no time. Points run on `executor`, or in `jobs` local processes, or in as many
     as pay. `progress` is called with the counts of finished and of all points.
     """
     given = settings | {"src": src, "to": to, "shape": shape}
-    fixed = _fixed({name: value for name, value in given.items() if value is not None}, trace is not None)
+    fixed = _fixed({name: value for name, value in given.items() if value is not None}, bool(trace or program))
     fixed |= {"strict": strict, "allow": tuple(Ledger(allow).allow)}
     vary = {name: listed(name, values) for name, values in vary.items()}
-    workload, axes = _prepared(fixed, vary, trace, dict(overrides or {}), dict(parameters or {}))
+    overrides, parameters = dict(overrides or {}), dict(parameters or {})
+    if program is None:
+        workload, axes = _prepared(fixed, vary, trace, overrides, parameters)
+    elif trace is None:
+        if not isinstance(program, Command):
+            program = Command((os.fspath(program),), tuple(map(str, arguments)))
+        workload, axes = _prepared_program(fixed, vary, program.checked(), overrides, parameters)
+    else:
+        raise UsageError("A sweep takes a trace or a program, not both.")
     if jobs is not None and (jobs < 1 or executor):
         raise UsageError("jobs is the number of local processes: at least 1, and not for use with an executor.")
     points = list(product(*([(axis.target, axis.key, each.value) for each in axis.choices] for axis in axes)))
@@ -126,7 +142,7 @@ def _fixed(settings: dict[str, Any], for_trace: bool) -> dict[str, Any]:
             raise unknown_name("setting", name, SETTINGS)
         if for_trace and name not in TRACE_SETTINGS:
             option = f"--{OPTIONS.get(name, name)}"
-            raise UsageError(f"{option} belongs to the cast operator. A trace has its own parameters: use --param.")
+            raise UsageError(f"{option} belongs to the cast operator. A trace or a program takes --param instead.")
     return {name: SETTINGS[name](value).value for name, value in settings.items()}
 
 
@@ -142,7 +158,7 @@ def _prepared(
             raise UsageError("--param sets a trace's parameter. Name a trace, or use --set for a chip's.")
         workload, declared = Workload(settings, overrides, {}, None, DEFAULT_CHIP), None
     elif Path(trace).suffix.lower() == ".py":
-        raise UsageError(f"A sweep takes a trace, not a script. Record one first: npusim run {trace} --emit my.trace")
+        raise UsageError(f"{trace} is a script, not a trace. Pass it as program=.")
     else:
         read = first_reading(trace, settings.get("chip"), overrides, parameters, vary)
         file, declared = TraceFile(Path(trace).absolute(), read_text(trace)), read.parameters
@@ -153,6 +169,29 @@ def _prepared(
     if trace is None:
         _check_operator(settings, {axis.key for axis in axes if axis.target == "setting"})
     return workload, axes
+
+
+def _prepared_program(
+    settings: dict[str, Any],
+    vary: Mapping[str, list[Any]],
+    command: Command,
+    overrides: dict[str, Any],
+    parameters: dict[str, Any],
+) -> tuple[Workload, list[Axis]]:
+    chip = load_chip(settings.get("chip", DEFAULT_CHIP), overrides)
+    axes = [program_axis(name, values, chip, command.parameters) for name, values in vary.items()]
+    _check_grid(axes)
+    given = {*parameters, *(key for key in TRACE_SETTINGS if key in settings), *(axis.key for axis in axes)}
+    for name in command.parameters:
+        if name not in given:
+            raise UsageError(f"{{{name}}} has no value. Give it some with --vary {name}=A,B or one with --param.")
+    for name in parameters.keys() - set(command.parameters):
+        raise UsageError(f"Nothing uses {name}. Write {{{name}}} in the program's arguments after --, or in a -D.")
+    multiples = [each for axis in axes if axis.target == "override" for each in axis.choices if as_multiple(each.value)]
+    if multiples and "chip" not in given:
+        raise UsageError(f"{multiples[0].label} is a multiple of a chip's figure. Name the chip with --chip.")
+    numbers = {name: as_number(value) for name, value in parameters.items()}
+    return Workload(settings, overrides, numbers, None, command=command), axes
 
 
 def _check_grid(axes: list[Axis]) -> None:
@@ -175,7 +214,8 @@ def _check_operator(settings: dict[str, Any], varied: set[str]) -> None:
 
 def _title(workload: Workload, axes: list[Axis], shape: object) -> str:
     """What stays the same."""
-    parts = {"setting": {"chip": workload.own_chip} | workload.settings}
+    own_chip = {} if workload.command else {"chip": workload.own_chip}  # a program may pick its own
+    parts = {"setting": own_chip | workload.settings}
     parts |= {"override": dict(workload.overrides), "parameter": dict(workload.parameters)}
     for axis in axes:
         parts[axis.target].pop(axis.key, None)
@@ -183,6 +223,8 @@ def _title(workload: Workload, axes: list[Axis], shape: object) -> str:
     src, to, chip = (fixed.pop(key, None) for key in ("src", "to", "chip"))
     pair = f"{src} to {to}" if src and to else f"cast from {src}" if src else f"cast to {to}" if to else "cast"
     words = [workload.trace.path.name if workload.trace else pair]
+    if command := workload.command:
+        words = [" ".join([*(Path(source).name for source in command.sources), *command.arguments])]
     words += [SETTINGS["shape"](shape).label] if fixed.pop("shape", None) is not None else []
     words += [
         f"{key}={value}" for key, value in [*fixed.items(), *parameters.items()] if key not in ("strict", "allow")

@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from npusim.errors import Finding, Location, NpusimError, ProgramError
 from npusim.operators import estimate
 from npusim.runtime import Result
 from npusim.studies.sweep.axes import MEASURES, Target
+from npusim.studies.sweep.programs import Command, ProgramFailed, in_own_process
 from npusim.studies.sweep.traces import TraceFile
 from npusim.trace import TraceError
 
@@ -23,17 +24,26 @@ Point = Sequence[tuple[Target, str, Any]]
 
 @dataclass(frozen=True)
 class Workload:
-    """What all points have in common. Without a `trace` it is the cast operator."""
+    """What all points have in common. Without a `trace` or a `command` it is the cast operator."""
 
     settings: dict[str, Any]
     overrides: dict[str, Any]
     parameters: dict[str, Any]
     trace: TraceFile | None
     own_chip: Chip | str = DEFAULT_CHIP  # where no setting names one
+    command: Command | None = None
 
     def measure(self, points: Sequence[Point]) -> list[Row]:
+        if self.command:
+            return [self._row_of_own_process(point) for point in points]
         with self.trace.on_disk() if self.trace else nullcontext() as path:
             return [self._row(point, path) for point in points]
+
+    def _row_of_own_process(self, point: Point) -> Row:
+        try:
+            return in_own_process(partial(self._row, point, None))
+        except ProgramFailed as error:
+            return dict.fromkeys(MEASURES) | {"reason": str(error)}
 
     def _row(self, point: Point, path: Path | None) -> Row:
         row = dict.fromkeys(MEASURES)
@@ -55,6 +65,9 @@ class Workload:
             if target == "override" and (factor := as_multiple(value)) is not None:
                 value = scaled(_chip(settings.get("chip", self.own_chip), self.overrides), key, factor)
             given[target][key] = value
+        if self.command:
+            values = {key: getattr(value, "name", value) for key, value in (settings | overrides | parameters).items()}
+            return self.command.filled(values).run(overrides=overrides, **settings)
         if path is None:
             return [estimate(chip=_chip(settings.pop("chip", self.own_chip), overrides), **settings)]
         from npusim.frontends.trace import run_trace
@@ -73,7 +86,7 @@ def _built(base: Chip | str, overrides: bytes) -> Chip:
 
 
 def _measures(results: list[Result]) -> Row:
-    """A trace's launches add up, and the longest names the bottleneck."""
+    """A program's launches add up, and the longest names the bottleneck."""
     time_us, longest = sum(result.time_us for result in results), max(results, key=lambda result: result.time_us)
     copied = sum(result.program.copied_bytes for result in results)
     return {

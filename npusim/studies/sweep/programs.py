@@ -1,0 +1,118 @@
+"""A user's own program as a sweep runs it: once for each point, in a process of its own.
+
+So a crash, an `exit()` or a module's state affects only that point, also on a worker that has several threads.
+"""
+
+import os
+import pickle
+import re
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+from npusim.errors import NpusimError, UsageError
+from npusim.files.disk import reading
+from npusim.runtime import Result
+
+Answer = TypeVar("Answer")
+
+_PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w.]*)\}")
+_CHILD = "import sys; sys.path.append(sys.argv[1]); from npusim.studies.sweep.programs import serve; serve(sys.argv[2])"
+_LONGEST_REASON = 300
+
+
+class ProgramFailed(NpusimError):
+    pass
+
+
+@dataclass(frozen=True)
+class Command:
+    """What `npusim run` would be given. A `{name}` in an argument, a macro, an input or an attribute is a parameter."""
+
+    sources: tuple[str, ...]
+    arguments: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+    define: dict[str, str] = field(default_factory=dict)
+    inputs: dict[str, str] = field(default_factory=dict)
+    attributes: dict[str, str] = field(default_factory=dict)
+    folder: str = field(default_factory=os.getcwd)
+    contents: dict[str, bytes] = field(default_factory=dict)  # of the source files, for a worker that lacks them
+
+    @property
+    def is_script(self) -> bool:
+        return Path(self.sources[0]).suffix.lower() == ".py"
+
+    @property
+    def parameters(self) -> list[str]:
+        texts = *self.arguments, *self.define.values(), *self.inputs.values(), *self.attributes.values()
+        return list(dict.fromkeys(name for text in texts for name in _PLACEHOLDER.findall(text)))
+
+    def checked(self) -> "Command":
+        """With its files read, so that a missing one is refused before any point runs."""
+        if self.is_script and (self.include or self.define or self.inputs or self.attributes):
+            raise UsageError("-I, -D, --input and --attr are for C++. Pass a script its arguments after --.")
+        contents = {}
+        for source in self.sources:
+            if not os.path.isdir(source):
+                with reading(source):
+                    contents[source] = Path(source).read_bytes()
+        return replace(self, contents=contents)
+
+    def filled(self, values: Mapping[str, Any]) -> "Command":
+        def fill(text: str) -> str:
+            return _PLACEHOLDER.sub(lambda match: str(values[match[1]]), text)
+
+        tables = {name: getattr(self, name) for name in ("define", "inputs", "attributes")}
+        changes: dict[str, Any] = {name: {key: fill(table[key]) for key in table} for name, table in tables.items()}
+        return replace(self, arguments=tuple(map(fill, self.arguments)), **changes)
+
+    def run(self, **settings: Any) -> list[Result]:
+        """In this process, which it leaves in another folder."""
+        from npusim.frontends.scripts import run_script
+
+        sources = self._sources_here()
+        results = run_script(sources[0], self.arguments, **settings)
+        if not results:
+            raise ProgramFailed("The program launched no kernel.")
+        return results
+
+    def _sources_here(self) -> list[str]:
+        """Goes to the folder where the sweep began. A worker that lacks the sources copies them to where it is."""
+        if os.path.isdir(self.folder) and all(Path(self.folder, source).exists() for source in self.sources):
+            os.chdir(self.folder)
+            return list(self.sources)
+        for source, content in self.contents.items():
+            Path(Path(source).name).write_bytes(content)
+        return [Path(source).name if source in self.contents else source for source in self.sources]
+
+
+def in_own_process(function: Callable[[], Answer]) -> Answer:
+    """What a function returns in a new Python process, whose output is dropped."""
+    with TemporaryDirectory(prefix="npusim-") as folder:
+        job, answer, errors = (Path(folder, name) for name in (".job", ".answer", ".errors"))
+        job.write_bytes(pickle.dumps(function))
+        command = [sys.executable, "-P", "-c", _CHILD, str(Path(__file__).parents[3]), folder]
+        with errors.open("wb") as stderr:
+            nowhere = subprocess.DEVNULL
+            status = subprocess.run(command, stdin=nowhere, stdout=nowhere, stderr=stderr, cwd=folder).returncode
+        if answer.exists():
+            result: Answer = pickle.loads(answer.read_bytes())
+            return result
+        raise ProgramFailed(_failure(status, errors.read_text(encoding="utf-8", errors="replace")))
+
+
+def serve(folder: str) -> None:
+    """The other end of `in_own_process`."""
+    function = pickle.loads(Path(folder, ".job").read_bytes())
+    Path(folder, ".answer").write_bytes(pickle.dumps(function()))
+
+
+def _failure(status: int, errors: str) -> str:
+    """The last line of a traceback or of a usage message names the cause."""
+    ending = f"The program was killed by signal {-status}" if status < 0 else f"The program ended with status {status}"
+    last_line = errors.strip().rpartition("\n")[2][:_LONGEST_REASON]
+    return f"{ending}: {last_line}" if last_line else f"{ending}."
