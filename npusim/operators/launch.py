@@ -38,7 +38,7 @@ def cast(
 ) -> Result:
     """Simulate a whole cast operator on `x`: its bits, its cycles and its findings.
 
-    `api="aclnn"`, the default, is what `tensor.to(dtype)` does on the device. `api="vector"` is the Cast
+    `api="aclnn"`, the default, is the stock operator, which PyTorch calls. `api="vector"` is the Cast
     instruction or a chain planned to match `convert`, and is implied by passing `mode` or `saturate`.
     `tuning` takes `cores`, `tile`, `buffers` and `cache`, and the switches `shortcuts`, `checked`, `strict`
     and `allow`.
