@@ -105,6 +105,8 @@ def form_faults(form: Form, chip: Chip) -> Iterator[Finding]:
     if not form.row.is_sequence:
         yield from _extent_faults(form)
         yield from _overlap_faults(form)
+    elif isinstance(form.extent, Repeats) and min(map(min, form.extent.strides)) < 0:
+        yield form.fault("unsupported", "{instruction} takes no negative stride.")
 
 
 def _extent_faults(form: Form) -> Iterator[Finding]:

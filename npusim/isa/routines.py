@@ -20,6 +20,7 @@ from npusim.isa.legality import listed_types, share_bytes
 from npusim.isa.operands import Buffer, Operand
 from npusim.isa.row import Check, Context, Cost, Form, Pass, Role, Row, form_of
 from npusim.isa.rows import elementwise
+from npusim.isa.shapes import MOST_ELEMENTS
 from npusim.numerics import Array, DType, ceil_div, convert_codes, encode_scalar
 from npusim.numerics.arithmetic import compute, round_to_integral, tree_reduce
 from npusim.numerics.chains import Step
@@ -63,15 +64,18 @@ class Value:
     run: Run
     dtype: DType
     data: Array
+    is_constant: bool = False  # the scalar unit works on it, at no cost to the vector pipe
 
     def step(self, key: str, function: Callable[..., Array], *others: "Value", dtype: DType | None = None) -> "Value":
         """The result of a function of flat codes, at the cost that the chip lists under `key`."""
         inputs = np.broadcast_arrays(self.data, *(other.data for other in others))
         dtype, shape = dtype or self.dtype, inputs[0].shape
-        self.run.steps.append(Work(key, self.dtype, dtype, inputs[0].size))
+        is_constant = all(value.is_constant for value in (self, *others))
+        if not is_constant:
+            self.run.steps.append(Work(key, self.dtype, dtype, inputs[0].size))
         if self.run.context is None:
-            return Value(self.run, dtype, np.logical_or.reduce(inputs))
-        return Value(self.run, dtype, function(*(each.ravel() for each in inputs)).reshape(shape))
+            return Value(self.run, dtype, np.logical_or.reduce(inputs), is_constant)
+        return Value(self.run, dtype, function(*(each.ravel() for each in inputs)).reshape(shape), is_constant)
 
     def row(self, name: str, *others: "Value | float") -> "Value":
         def function(*codes: Array) -> Array:
@@ -90,7 +94,8 @@ class Value:
 
     def constant(self, number: float, dtype: DType | None = None) -> "Value":
         dtype = dtype or self.dtype
-        return Value(self.run, dtype, _encoded(number, repr(number), dtype) if self.run.context else np.zeros(1, bool))
+        data = _encoded(number, repr(number), dtype) if self.run.context else np.zeros(1, bool)
+        return Value(self.run, dtype, data, is_constant=True)
 
     def to(self, dtype: DType, mode: str = "rint") -> "Value":
         def cast(codes: Array) -> Array:
@@ -218,6 +223,9 @@ def _usable(form: Form, chip: Chip) -> Iterator[Finding]:
     sizes = [value for value in (form.extent, *form.arguments) if type(value) is int]
     if min(sizes) < 0:
         yield form.fault("unsupported", "{instruction} takes no negative size, such as {size:,}.", size=min(sizes))
+    elif (elements := _largest_operand(form)) > MOST_ELEMENTS:
+        yield form.fault("unsupported", "{instruction} has {count:,} elements, more than any UB holds.", count=elements)
+        return
     for scratch in form.scratch:
         for part in form.parts:
             if part is not scratch and share_bytes(scratch, part):

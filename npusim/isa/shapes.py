@@ -37,5 +37,5 @@ def elements_at(dtype: DType, indices: Array) -> Lanes:
 def padded_rows(dtype: DType, rows: int, length: int, pitch: int) -> Lanes:
     """The first `length` elements of rows that start `pitch` elements apart."""
     if rows <= 1 or length == pitch or not 0 < rows * length <= MOST_ELEMENTS:
-        return dense_lanes(dtype, max(rows, 0) * length)
+        return dense_lanes(dtype, min(max(rows, 0) * length, 2**40))
     return elements_at(dtype, np.arange(rows)[:, None] * pitch + np.arange(length))

@@ -71,6 +71,12 @@ class Claim:
         self.storage.last_use = len(self._buffers.block.instructions)
         return self.storage.buffer
 
+    def successor(self) -> "Claim":
+        """A new value in the same buffer, from the next instruction on. Take this one's operand first."""
+        claim = Claim(self._buffers, self.storage)
+        self._buffers.take_over(claim, len(self._buffers.block.instructions))
+        return claim
+
     def bring_back(self, where: Location) -> None:
         assert self.eviction
         self._buffers.restore(self, self.eviction, where)
@@ -108,7 +114,7 @@ class AutomaticBuffers:
         if key not in self._owned:
             self._owned[key] = self._allocated(expression, nbytes, dtype, slots)
         claim = Claim(self, self._owned[key][slot])
-        self._take_over(claim, len(self.block.instructions))
+        self.take_over(claim, len(self.block.instructions))
         return claim
 
     def constant(self, expression: Expression, count: int, dtype: DType, value: Hashable) -> tuple[Claim, bool]:
@@ -121,7 +127,7 @@ class AutomaticBuffers:
         self._owned[key] = self._allocated(expression, round_up(dtype.nbytes(count)), dtype, 1)
         claim = self._constants[key] = Claim(self, self._owned[key][0])
         claim.constant = value
-        self._take_over(claim, len(self.block.instructions))
+        self.take_over(claim, len(self.block.instructions))
         return claim, True
 
     def _allocated(self, expression: Expression, nbytes: int, dtype: DType, slots: int) -> list[_Storage]:
@@ -129,7 +135,7 @@ class AutomaticBuffers:
         names = [expression.name] if slots == 1 else (f"{expression.name}_{slot}" for slot in range(slots))
         return [_Storage(self.block.layout.allocate(name, nbytes, dtype, where), where) for name in names]
 
-    def _take_over(self, claim: Claim, position: int) -> None:
+    def take_over(self, claim: Claim, position: int) -> None:
         storage = claim.storage
         self._claimed[position].append(storage.buffer)
         if previous := storage.live_claim:
@@ -144,7 +150,7 @@ class AutomaticBuffers:
             spare = _Storage(layout.allocate(f"{old.name}_kept", old.nbytes, layout.types[old], where), where)
             spares.append(spare)
         claim.storage, claim.eviction = spare, None
-        self._take_over(claim, eviction.position)
+        self.take_over(claim, eviction.position)
         self.block.core.restore(spare.buffer, eviction.contents)
         self.block.inserted[eviction.position].insert(0, _move(self.block.chip, spare.buffer, old, where))
 

@@ -143,6 +143,13 @@ def test_shifts_at_their_limits():
     assert y.tolist() == (x >> by).tolist()
 
 
+def test_a_right_shift_rounds_only_when_asked_by_name():
+    y, z, x = np.zeros(128, I16), np.zeros(128, I16), np.full(128, 17, I16)
+    ending = 5, 128, 1, asc.UnaryRepeatParams()
+    run(lambda y, z, x: (asc.shift_right(y, x, *ending, True), asc.shift_right(z, x, *ending, round_en=True)), y, z, x)
+    assert (y[0], z[0]) == (0, 1)
+
+
 def test_the_modulus_and_the_long_product():
     y, z = np.zeros(64, F32), np.full(64, 3 - 4j, np.complex64)
     run(lambda y, z: asc.abs(y, z, 64), y, z, chip=A950)

@@ -99,12 +99,14 @@ def test_a_small_scratch_buffer_costs_start_ups():
         def action(y, x):
             adv.quant(y, x, 2.0, 0.0, temp_buffer=asc.LocalTensorAuto(asc.uint8, nbytes))
 
-        result = run(action, np.zeros(SIZE, I8), numbers(F16))
+        result = run(action, np.zeros(SIZE, I8), numbers(F32))
         (call,) = (each for each in instructions(result) if each.name == "quant")
         return call.cycles(result.chip)
 
     chip = npusim.load_chip("atlas-a2")
-    assert cycles(512) - cycles(2048) == pytest.approx(3 * (2 * chip.vector_startup_cycles + chip.cast_startup_cycles))
+    assert cycles(512) - cycles(2048) == pytest.approx(
+        3 * (2 * chip.vector_startup_cycles + 2 * chip.cast_startup_cycles)
+    )
 
 
 def test_quant_by_channel():

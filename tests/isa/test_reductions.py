@@ -138,3 +138,12 @@ def test_scratch_holds_garbage_afterwards():
 def test_what_is_refused(action, chip, wording):
     with pytest.raises(npusim.ProgramError, match=wording):
         run(action, numbers(np.float32), numbers(np.float32), chip=chip)
+
+
+def test_910_needs_a_destination_stride():
+    with pytest.raises(npusim.ProgramError, match="no destination repeat stride of 0"):
+        run(
+            lambda y, x: asc.whole_reduce_sum(y, x, 8, 1, 0, 1, 8),
+            *numbers(np.float16).reshape(2, -1),
+            chip="atlas-training",
+        )

@@ -9,7 +9,7 @@ import pytest
 
 import npusim
 from npusim.frontends import asc, asc2, asctile
-from tests.kernels.helpers import assert_replays, failure, inside, kinds, launch, on_tiles
+from tests.kernels.helpers import assert_replays, failure, inside, kinds, launch, on_tiles, ub_used
 
 RNG = np.random.default_rng(3)
 X, W = RNG.uniform(0.1, 1.4, (2, 8, 16)).astype(np.float32)
@@ -49,6 +49,7 @@ CASES = {
     "prod": (lambda x: x.prod(0), (X,), X.prod(axis=0)),
     "pow": (lambda x, w: x**w + x**2 + 2**w, (X, W), X**W + X**2 + 2**W),
     "transpose": (lambda x: x.T, (X,), X.T),
+    "both ways": (lambda x: x.T.T + x, (X,), 2 * X),
     "permute": (lambda x: x.reshape(2, 8, 8).transpose(2, 0, 1), (X,), X.reshape(2, 8, 8).transpose(2, 0, 1)),
     "concat": (lambda a, b: asc2.concat(a, b), (ROW[:4], ROW[4:]), ROW),
     "broadcast": (lambda x, g: sum(asc2.broadcast_tensors(g, x, g)), (X, ROW), X + 2 * ROW),
@@ -65,6 +66,10 @@ def test_a_function_agrees_with_numpy_and_replays(function, inputs, expected, tm
     np.testing.assert_allclose(y, expected, rtol=2e-6, atol=1e-6)
     assert not result.findings
     assert_replays(result, {f"argument{i + 1}": each for i, each in enumerate(inputs)}, {"target": y}, tmp_path)
+
+
+def test_a_transposed_load_takes_one_buffer():
+    assert ub_used(on_tiles(lambda x: x.T, X.T.copy(), X)) == X.nbytes
 
 
 def test_rsqrt_rounds_twice():

@@ -119,7 +119,7 @@ def _fits(calls: list[Call], positional: int, keywords: tuple[str, ...]) -> list
     found = []
     for call in calls:
         for required, optional in call.overloads:
-            known = *required, *optional
+            known = *required, *sorted(optional, key=lambda name: name == "round_en")  # Python has it by keyword only
             names = known[:positional] + tuple(key if key in known else _SPELLINGS.get(key, key) for key in keywords)
             if len(set(names)) == positional + len(keywords) and set(required) <= set(names) <= set(known):
                 found.append(_Fit(call, names, len(required)))

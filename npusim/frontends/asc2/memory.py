@@ -176,7 +176,7 @@ def copy_in(
     filler = _zero(dtype) if pad_value is None else scalar_as(pad_value, dtype)
     is_filled = real_shape is not None or pad_value is not None
     tile = filled((room,), filler, dtype) if is_filled else LocalTensor.new(dtype, (room,))
-    tile.shape = sizes
+    tile.shape, tile.is_loaded = sizes, True
     pads_by_hand = dtype.bits == 64 and filler != 0  # the copy pads such types with 0 only
     for gm, rows in copies:
         ub = tile.operand.moved(rows.ub_offset)

@@ -190,7 +190,11 @@ def transpose(input: LocalTensor, *axis: Any) -> LocalTensor:
     if len(axes_of(tuple(axes), rank, "transpose", -rank)) != rank:
         raise KernelRuntimeError(f"transpose takes an order of all {rank} axes, not {axes}.")
     order = tuple(each % rank for each in axes)
-    source, result = input.operand, LocalTensor.new(input.dtype, tuple(input.shape[each] for each in order))
+    source, shape = input.operand, tuple(input.shape[each] for each in order)
+    if input.is_loaded:  # the compiler makes it part of the load, so it takes no buffer of its own
+        result = LocalTensor(input.dtype, shape, input.storage.successor())
+    else:
+        result = LocalTensor.new(input.dtype, shape)
     issue_row("tile_transpose", result.operand, source, shape=input.shape, axes=order)
     return result
 

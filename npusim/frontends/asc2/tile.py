@@ -56,6 +56,7 @@ class LocalTensor(PartlyModelled):
     storage: Claim
     origin: CastOrigin | None = None
     is_accumulator: bool = False
+    is_loaded: bool = False  # it comes straight from GM
     recast: "Callable[[DType], LocalTensor] | None" = None  # makes it anew in another type, if the compiler would
 
     __array_ufunc__ = None

@@ -73,7 +73,7 @@ def _reversed(row: Row) -> Row:
 
     def function(context: Context, *inputs: Array) -> Any:
         *others, tensor, scalar = inputs
-        return row.function(context, *others, np.broadcast_to(scalar, tensor.shape), tensor)
+        return row.function(context, *others, np.repeat(scalar, tensor.size), tensor)
 
     *before, last = (role.parameter or role.name for role in row.roles)
     required = [option.parameter or option.name for option in row.options if option.default is REQUIRED]

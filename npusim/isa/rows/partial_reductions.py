@@ -118,6 +118,13 @@ def _has_order(form: Form, chip: Chip) -> Iterator[Finding]:
         yield form.fault("unsupported", problem, chip=chip.name, takes=takes, order=order)
 
 
+def _has_stride(form: Form, chip: Chip) -> Iterator[Finding]:
+    stride = form.stride_of(form.row.roles[0])
+    if "needs-dst-stride" in form.quirks and stride and stride.repeat == 0:
+        problem = "{instruction} on {chip} takes no destination repeat stride of 0."
+        yield form.fault("unsupported", problem, advice="Use 1.", chip=chip.name)
+
+
 def _repeat(form: Form) -> int:
     return form.width
 
@@ -148,7 +155,7 @@ def _partial(name: str, cpp: str, operation: str, size: GroupSize, signature: st
         most_stride=Stride(65535, 65535),
         counts_source_lanes=True,
         unset=partial(_unset, size),
-        checks=(listed_types, _has_order, dst_aligned_to(result_bytes)),
+        checks=(listed_types, _has_order, _has_stride, dst_aligned_to(result_bytes)),
         cost=streaming_cost,
         **usual | others,
     )
