@@ -124,7 +124,7 @@ def source_of(statements, depth=1):
 
 
 @settings(max_examples=30)
-@given(st.lists(LOOPS, min_size=1, max_size=4), st.sampled_from([0, 1]))
+@given(st.lists(LOOPS, min_size=1, max_size=4), st.sampled_from([0, 1, 2]))
 def test_random_kernels_match_numpy_never_race_and_replay(tmp_path_factory, statements, reuse_alloc):
     head = ["def kernel(x, y):", "    rows = (row % 8 for row in count())"]
     head += [f"    v{i} = load(x, {i})" for i in range(4)]

@@ -8,10 +8,11 @@ import pickle
 import re
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any, TypeVar
 
 from npusim.errors import NpusimError, UsageError
@@ -21,7 +22,7 @@ from npusim.runtime import Result
 Answer = TypeVar("Answer")
 
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w.]*)\}")
-_CHILD = "import sys; sys.path.append(sys.argv[1]); from npusim.studies.sweep.programs import serve; serve(sys.argv[2])"
+_CHILD = "import sys; sys.path.append(sys.argv[1]); from npusim.studies.sweep.programs import serve; serve()"
 _LONGEST_REASON = 300
 
 
@@ -71,44 +72,46 @@ class Command:
         return replace(self, arguments=tuple(map(fill, self.arguments)), **changes)
 
     def run(self, **settings: Any) -> list[Result]:
-        """In this process, which it leaves in another folder."""
+        """In this process."""
         from npusim.frontends.scripts import run_script
 
-        sources = self._sources_here()
-        results = run_script(sources[0], self.arguments, **settings)
+        with self._sources_here() as sources:
+            results = run_script(sources[0], self.arguments, **settings)
         if not results:
             raise ProgramFailed("The program launched no kernel.")
         return results
 
-    def _sources_here(self) -> list[str]:
-        """Goes to the folder where the sweep began. A worker that lacks the sources copies them to where it is."""
+    @contextmanager
+    def _sources_here(self) -> Iterator[list[str]]:
+        """In the folder where the sweep began, or on a worker that lacks the sources, beside copies of them."""
         if os.path.isdir(self.folder) and all(Path(self.folder, source).exists() for source in self.sources):
-            os.chdir(self.folder)
-            return list(self.sources)
-        for source, content in self.contents.items():
-            Path(Path(source).name).write_bytes(content)
-        return [Path(source).name if source in self.contents else source for source in self.sources]
+            with chdir(self.folder):
+                yield list(self.sources)
+            return
+        with TemporaryDirectory() as folder, chdir(folder):
+            for source, content in self.contents.items():
+                Path(Path(source).name).write_bytes(content)
+            yield [Path(source).name if source in self.contents else source for source in self.sources]
 
 
 def in_own_process(function: Callable[[], Answer]) -> Answer:
-    """What a function returns in a new Python process, whose output is dropped."""
-    with TemporaryDirectory(prefix="npusim-") as folder:
-        job, answer, errors = (Path(folder, name) for name in (".job", ".answer", ".errors"))
-        job.write_bytes(pickle.dumps(function))
-        command = [sys.executable, "-P", "-c", _CHILD, str(Path(__file__).parents[3]), folder]
-        with errors.open("wb") as stderr:
-            nowhere = subprocess.DEVNULL
-            status = subprocess.run(command, stdin=nowhere, stdout=nowhere, stderr=stderr, cwd=folder).returncode
-        if answer.exists():
-            result: Answer = pickle.loads(answer.read_bytes())
-            return result
-        raise ProgramFailed(_failure(status, errors.read_text(encoding="utf-8", errors="replace")))
+    """What a function returns in a new Python process, whose own output is dropped."""
+    command = [sys.executable, "-P", "-c", _CHILD, str(Path(__file__).parents[3])]
+    with TemporaryFile() as errors:
+        done = subprocess.run(command, input=pickle.dumps(function), stdout=subprocess.PIPE, stderr=errors)
+        if done.stdout:
+            answer: Answer = pickle.loads(done.stdout)
+            return answer
+        errors.seek(0)
+        raise ProgramFailed(_failure(done.returncode, errors.read().decode(errors="replace")))
 
 
-def serve(folder: str) -> None:
+def serve() -> None:
     """The other end of `in_own_process`."""
-    function = pickle.loads(Path(folder, ".job").read_bytes())
-    Path(folder, ".answer").write_bytes(pickle.dumps(function()))
+    function = pickle.loads(sys.stdin.buffer.read())
+    with open(os.dup(1), "wb") as answers, open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+        answers.write(pickle.dumps(function()))
 
 
 def _failure(status: int, errors: str) -> str:
