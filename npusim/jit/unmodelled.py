@@ -14,7 +14,6 @@ _LEFT_OUT = {
     "simt": "SIMT is left out",
     r"matmul|mmad|fixpipe|load_?data|load_image|cv_strategy|distribmode|\.copy$": "the matrix unit is left out",
     "inline": "it pastes C++, which a Python kernel cannot run here",
-    "ib_set|ib_wait|cross_core|_block$": "blocks can wait for each other with sync_all, or by polling GM",
     "sliceinfo": "use a DataCopyParams for each row of slices instead",
 }
 

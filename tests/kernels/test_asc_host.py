@@ -147,6 +147,35 @@ def test_pools_that_share_bytes():
     assert "need 160 bytes, but it has 128" in failure(through_pools, x, y, 160, True).message
 
 
+@pytest.mark.parametrize("way", ["next block", "earlier block", "flag", "not at all"])
+def test_blocks_hand_a_value_on(way):
+    @asc.jit
+    def kernel(x, signals):
+        index, workspaces = asc.get_block_idx(), (gm(signals), asc.LocalTensorAuto(asc.int32, 8))
+        is_first = index == (way == "earlier block")
+        if way == "next block":
+            asc.wait_pre_block(*workspaces)
+        elif way == "earlier block" and not is_first:
+            asc.ib_wait(*workspaces, 1, 1)
+        elif way == "flag" and not is_first:
+            asc.cross_core_wait_flag(8, 0, asc.PipeID.PIPE_S)
+        local = loaded(x, 8)
+        asc.adds(local, local, 1, 8)
+        asc.data_copy(gm(x), local, 8)
+        if way == "next block":
+            asc.notify_next_block(*workspaces)
+        elif way == "earlier block" and is_first:
+            asc.ib_set(*workspaces, 1, 1)
+        elif way == "flag" and is_first:
+            asc.cross_core_wait_flag(8, 0, asc.PipeID.PIPE_S)
+
+    x, signals = np.zeros(8, np.int32), np.zeros(32, np.int32)
+    if way == "not at all":
+        assert failure(kernel, x, signals, cores=2).kind == "race"
+    else:
+        assert not launch(kernel, x, signals, cores=2).findings and (x == 2).all() and not signals.any()
+
+
 def test_the_runtimes_device_queries():
     with vendor_imports(), npusim.device("Ascend910B4"):
         from asc.lib import runtime

@@ -23,7 +23,19 @@ from npusim.frontends.asc.enums import (
     TPosition,
     UnaryRepeatParams,
 )
-from npusim.frontends.asc.ordering import data_cache_clean_and_invalid, pipe_barrier, set_flag, sync_all, wait_flag
+from npusim.frontends.asc.ordering import (
+    cross_core_set_flag,
+    cross_core_wait_flag,
+    data_cache_clean_and_invalid,
+    ib_set,
+    ib_wait,
+    notify_next_block,
+    pipe_barrier,
+    set_flag,
+    sync_all,
+    wait_flag,
+    wait_pre_block,
+)
 from npusim.frontends.asc.queues import TBuf, TBufPool, TPipe, TQue, TQueBind, get_tpipe_ptr, pop_stack_buffer
 from npusim.frontends.asc.registers import (
     get_ctrl_spr,
@@ -137,6 +149,8 @@ __all__ = [
     "codegen",
     "complex32",
     "complex64",
+    "cross_core_set_flag",
+    "cross_core_wait_flag",
     "data_cache_clean_and_invalid",
     "data_copy",
     "data_copy_pad",
@@ -158,6 +172,8 @@ __all__ = [
     "get_tpipe_ptr",
     "half",
     "hifloat8",
+    "ib_set",
+    "ib_wait",
     "init_soc_state",
     "int1",
     "int4",
@@ -168,6 +184,7 @@ __all__ = [
     "int_",
     "jit",
     "lib",
+    "notify_next_block",
     "number",
     "pipe_barrier",
     "pop_stack_buffer",
@@ -198,6 +215,7 @@ __all__ = [
     "uint64",
     "void",
     "wait_flag",
+    "wait_pre_block",
 ]
 _GATHERED = vector.NAMES | {name: vars(module)[name] for module in (system, vector_records) for name in module.__all__}
 __all__ += _GATHERED
