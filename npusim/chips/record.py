@@ -106,22 +106,26 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     gm_bytes: Annotated[int, _size("GM capacity", 1024, 2**50)]
 
     memory_gbs: Annotated[float, _rate("GB/s", "Nominal memory bandwidth")]
-    memory_efficiency: Annotated[float, _figure("ratio", "Share of it that a stream of reads sustains", 0.001, 2)]
+    memory_efficiency: Annotated[
+        float, _figure("ratio", "Share of memory_gbs that a stream of reads sustains", 0.001, 2)
+    ]
     turnaround_ns: Annotated[float, _figure("ns", "Memory time lost by each read that forces write-backs")]
-    write_back_ns_per_kib: Annotated[float, _figure("ns/KiB", "Further time lost for each KiB that it forces out")]
+    write_back_ns_per_kib: Annotated[
+        float, _figure("ns/KiB", "Memory time lost for each KiB that a read evicts from L2")
+    ]
     write_through: Annotated[float, _figure("ratio", "Share of a write that L2 passes on to memory at once", 0, 1)]
     l2_gbs: Annotated[float, _rate("GB/s", "Nominal L2 bandwidth")]
-    l2_efficiency: Annotated[float, _figure("ratio", "Share of it that copies sustain", 0.001, 2)]
-    line_bytes: Annotated[int, _size("Granule that a misaligned burst is widened to", 32, 4096)]
+    l2_efficiency: Annotated[float, _figure("ratio", "Share of l2_gbs that copies sustain", 0.001, 2)]
+    line_bytes: Annotated[int, _size("Line size; a misaligned burst is widened to whole lines", 32, 4096)]
     burst_overhead_bytes: Annotated[float, _figure("bytes", "Shared bandwidth that a burst uses beyond its data")]
-    same_line_slowdown: Annotated[float, _figure("ratio", "Cost of reading what another core is reading", 1)]
-    warm_limit: Annotated[float, _figure("ratio", "The footprint, over L2, at which `auto` is half warm")]
+    same_line_slowdown: Annotated[float, _figure("ratio", "Slowdown when cores read the same line at once", 1)]
+    warm_limit: Annotated[float, _figure("ratio", "Data size / L2 size at which `auto` has a 50% hit rate")]
     auto_dirty_share: Annotated[float, _figure("ratio", "Share of `dirty`'s write-backs that `auto` assumes", 0, 1)]
-    reuse_window: Annotated[float, _figure("ratio", "Traffic, over L2, that an output survives in replay; 0: guess")]
+    reuse_window: Annotated[float, _figure("ratio", "In replay, traffic / L2 size that evicts an output; 0 infers it")]
 
-    read_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "One DMA queue's port from L2")]
+    read_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "Read rate of one DMA queue from L2")]
     miss_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "One DMA queue's rate on L2 misses")]
-    write_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "One DMA queue's port to L2")]
+    write_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "Write rate of one DMA queue to L2")]
     hit_latency_ns: Annotated[float, _figure("ns", "Latency of a read that hits L2")]
     miss_latency_ns: Annotated[float, _figure("ns", "Latency of a read that misses L2")]
     write_latency_ns: Annotated[float, _figure("ns", "Latency of a write")]
@@ -147,9 +151,9 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     read_conflict_cycles: Annotated[float, _cycles("Added to a repeat by each further access to a bank group")]
     write_conflict_cycles: Annotated[float, _cycles("Added to a repeat that reads a bank being written")]
     emulated_startup_cycles: Annotated[float, _cycles("Fixed cost of a step that has no instruction")]
-    emulated_repeat_cycles: Annotated[float, _cycles("One repeat of such a step")]
-    packing_repeat_cycles: Annotated[float, _cycles("128 elements of such a step that keeps an integer's low bits")]
-    extension_startup_cycles: Annotated[float, _cycles("Fixed cost of such a step that widens an integer")]
+    emulated_repeat_cycles: Annotated[float, _cycles("One repeat of a step that has no instruction")]
+    packing_repeat_cycles: Annotated[float, _cycles("Cost of narrowing 128 integers to their low bits")]
+    extension_startup_cycles: Annotated[float, _cycles("Fixed cost of widening integers without an instruction")]
     vector_alus: Annotated[int, _count("Arithmetic instructions that a register loop issues in a cycle", 64)]
     ub_bank_groups: Annotated[int, _count("Bank groups that UB's blocks interleave over", 64)]
     ub_banks_per_group: Annotated[int, _count("Banks in a group", 64)]
@@ -157,22 +161,28 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
 
     launch_ns: Annotated[float, _figure("ns", "Dispatch and completion of a task, outside the cores")]
     core_launch_ns: Annotated[float, _figure("ns", "Interval between the starts of the first two blocks")]
-    launch_exponent: Annotated[float, _figure("power", "Block n starts n to this power such intervals in", 0.25, 2)]
-    launch_stagger: Annotated[float, _figure("ratio", "Share of its head start that an early block can use", 0, 1)]
+    launch_exponent: Annotated[
+        float, _figure("power", "Block n starts at core_launch_ns times n to this power", 0.25, 2)
+    ]
+    launch_stagger: Annotated[
+        float, _figure("ratio", "1: blocks start when dispatched; 0: all start with the last", 0, 1)
+    ]
     kernel_start_cycles: Annotated[float, _cycles("From a core's start to a kernel's first instruction")]
-    icache_start_cycles: Annotated[float, _cycles("The part of that which a warm instruction cache saves")]
-    icache_launch_share: Annotated[float, _figure("ratio", "Share of core_launch_ns that it saves", 0, 1)]
+    icache_start_cycles: Annotated[float, _cycles("Part of kernel_start_cycles that a warm instruction cache saves")]
+    icache_launch_share: Annotated[
+        float, _figure("ratio", "Share of core_launch_ns that a warm instruction cache saves", 0, 1)
+    ]
     operator_setup_cycles: Annotated[float, _cycles("The stock operator's own set-up on each core")]
     aicpu_launch_us: Annotated[float, _figure("us", "Fixed cost of an AI CPU task")]
     aicpu_ns_per_element: Annotated[float, _figure("ns", "AI CPU time for one element")]
 
     event_ids: Annotated[int, _count("Flags for each ordered pair of pipes", 64)]
     copy_pad_bits: Annotated[int, _figure("bits", "Widest element of DataCopyPad; 0 if it is absent", 0, 128)]
-    switchable_saturation: Annotated[bool, _switch("If not, casts always saturate")]
+    switchable_saturation: Annotated[bool, _switch("Whether saturation can be switched off")]
     deq_scale_preset: Annotated[bool, _switch("Whether the deq scale starts at 1")]
     reinterprets_global: Annotated[bool, _switch("Whether a GM tensor can be retyped")]
     ub_to_ub_copy: Annotated[bool, _switch("Whether DataCopy works within UB")]
-    register_based: Annotated[bool, _switch("Setting it sets the eight capabilities below at once")]
+    register_based: Annotated[bool, _switch("Shorthand that sets the eight capabilities below")]
     vector_registers: Annotated[bool, _switch("Whether vector code keeps values in registers between its steps")]
     count_form_keeps_mask: Annotated[bool, _switch("Whether a call with a count leaves the vector mask as it was")]
     extended_copy_pad: Annotated[bool, _switch("Whether DataCopyPad has compact mode and negative gaps")]

@@ -25,13 +25,13 @@ from npusim.studies.explain.value import explain_value
 @click.argument("files", nargs=-1, metavar="[INPUT OUTPUT]")
 @click.option("--from", "src", metavar="TYPE", help="The type of a raw or text INPUT, or of --value.")
 @click.option("--to", metavar="TYPE", help="The type of a raw or text OUTPUT, or the target of --value.")
-@click.option("--reference", metavar="FILE", help="What you expected. It is explained too, and compared.")
+@click.option("--reference", metavar="FILE", help="The output that you expected, to explain and compare as well.")
 @click.option("--scale", "--scales", metavar="FILE", help="The scales that came with a quantised OUTPUT.")
 @click.option("--offset", metavar="FILE", help="Its offsets, if it is asymmetric.")
 @click.option("--scale-type", metavar="TYPE", help="The type of raw or text scales: float32, or e8m0 for MX.")
 @click.option("--tensor", metavar="NAME", help="Which tensor to take from files that hold several.")
 @click.option("--value", metavar="NUMBER", help="In place of files: one number, or its bits, such as 0x3fc00000.")
-@click.option("--limit", type=click.IntRange(0), default=8, metavar="N", help="Differing elements to show.")
+@click.option("--limit", type=click.IntRange(0), default=8, metavar="N", help="How many differing elements to show.")
 @chip_options(default=None, without="every product")
 @json_option
 def command(

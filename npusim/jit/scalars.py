@@ -275,7 +275,7 @@ def cast_scalar(value: object, dtype: DType, round_mode: Any = None) -> PlainVal
     if (block := running_block()) and not _compiles(value.dtype, dtype):
         way = "float32" if value.dtype.is_float and dtype.is_float else "int32 and float32"
         problem = "The vendor's compiler refuses to cast a run-time scalar from {src} to {dst}."
-        block.report("portability", problem, caller(), advice=f"Go by way of {way}.", src=value.dtype, dst=dtype)
+        block.report("portability", problem, caller(), advice=f"Cast through {way}.", src=value.dtype, dst=dtype)
     return PlainValue(value.value, dtype)
 
 

@@ -111,7 +111,7 @@ def check(
     for name in scheme_options:
         raise UsageError(f"check takes {name} only with a scale, if at all. Name a scale too, or leave it out.")
     if feature_level is not None and api != "directml":
-        raise UsageError(f"A feature level belongs to the api directml, not {api}. Drop it, or change the api.")
+        raise UsageError(f"A feature level applies only to --api directml, not {api}. Drop it, or change the api.")
     call = _Call(mode and parse_mode(mode), _shape(rank, shape), contiguous, out_contiguous, feature_level)
     return replace(APIS[api](chip, parse_type(src), parse_type(to), call), remark=chip.remark)
 
@@ -177,7 +177,7 @@ def _aclnn(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
         return Support(True, "native", ["none"], lambda: ([], "An empty tensor passes, and launches nothing."))
     conditions = ["The input must be contiguous."] if needs_contiguous_input(src, dst) else []
     if dst is int4:
-        conditions.append("So must the output, and the last axis must be even.")
+        conditions.append("The output must be contiguous too, and the last axis must be even.")
     if dst is float64 and src is not dst:
         conditions.append(
             "In PyTorch, tensor.double() and tensor.to(torch.float64) give float32 instead. "
@@ -238,7 +238,7 @@ def _vector(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
         if native and chip.cast_routine(src, dst) == "dequantise":
             return [f"deq:{dst}"], f"{reason} It ignores the mode, and multiplies by the deq scale."
         if native and src is dst:
-            return [f"cvt:{dst}:{mode or modes[0]}"], f"{reason} It rounds to a whole number, and is no copy."
+            return [f"cvt:{dst}:{mode or modes[0]}"], f"{reason} It rounds to a whole number; it does not just copy."
         try:
             plan = vector_plan(chip, src, dst, mode or (modes[0] if native and len(modes) == 1 else None))
         except ProgramError as error:
@@ -246,7 +246,7 @@ def _vector(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
             return [], cause.message if "cast_refusal" in cause.facts else f"{reason} {cause.problem}"
         except NpusimError as error:
             return [], f"{reason} {error}"
-        way_round = "" if native or src is dst else "The chain shown gives what convert gives."
+        way_round = "" if native or src is dst else "The chain shown gives the correctly rounded result."
         return plan.chain, f"{reason} {plan.deviation or way_round}".strip()
 
     if native:
@@ -289,7 +289,7 @@ def _scalar(chip: Chip, src: DType, dst: DType, call: _Call) -> Support:
         return _refused(reason, modes)
     reason = f"The scalar unit of {chip.name} does this, one value at a time."
     if src.bits == 4:
-        reason += " Of a byte, it converts the low half."
+        reason += " It converts only the low four bits of a byte."
     return Support(True, "native", list(modes), lambda: ([f"cvt:{dst}:{mode or modes[0]}"], reason))
 
 

@@ -194,7 +194,7 @@ BAD_FILES = [
     ("x.npy", npy_header((0, 10**30)), None, "impossible shape"),
     ("x.npy", npy_header((-1,)), None, "impossible shape"),
     ("x.npz", zipped("a.npy", npy_header((10**15,))), None, "truncated"),
-    ("x.npz", zipped("notes.txt", b"hello"), None, "no array"),
+    ("x.npz", zipped("notes.txt", b"hello"), None, "not an array"),
     ("x.npz", saved(np.savez, ONES)[:-30], None, "truncated"),
     ("x.npz", saved(np.savez, np.array([{}])), None, "pickled"),
     ("x.npz", saved(np.savez, ONES, ONES), None, "holds 2 tensors"),

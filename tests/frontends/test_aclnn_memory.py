@@ -193,7 +193,7 @@ class TestSecondPhase:
         self.refused(161002, "allocation of 100", workspace=acl.aclrtMalloc(100)[1])
         self.refused(161002, "bytes 32 to 544", workspace=self.workspace + 32)
         self.refused(161002, "device pointer", workspace=bytearray(512))
-        self.refused(161002, "stream is destroyed", stream=stream)
+        self.refused(161002, "stream has been destroyed", stream=stream)
         with npusim.device("atlas-350"):
             self.refused(161002, "made for atlas-a2")
         assert downloaded(self.y, 8, "f2").tolist() == [9] * 8

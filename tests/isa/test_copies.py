@@ -79,7 +79,7 @@ def test_950_can_reread_one_burst():
         ("atlas-inference", "int16", CopyPad, {}, "no DataCopyPad for int16"),
         ("atlas-training", "int16", CopyPad, {}, "no DataCopyPad"),
         ("atlas-200i-a2", "int64", CopyPad, {}, "no DataCopyPad for int64"),
-        ("atlas-a2", "int16", CopyPad, {"length": 5}, "no whole number of int16"),
+        ("atlas-a2", "int16", CopyPad, {"length": 5}, "not a whole number of int16"),
         ("atlas-a2", "int16", CopyPad, {"compact": True}, "no compact mode"),
         ("atlas-a2", "int16", CopyPad, {"bursts": 2, "src_gap": -32}, "GM gap"),
         ("atlas-a2", "int16", CopyPad, {"padding": Padding(17, 0, 0)}, "left padding"),

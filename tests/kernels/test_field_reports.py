@@ -176,5 +176,5 @@ def test_uint32_to_float32_keeps_every_value_or_shows_one_that_it_changes(chip):
     ("chip", "dtype", "able"), [("atlas-inference", "bfloat16", "atlas-a2"), ("atlas-a2", "float8_e4m3fn", "atlas-350")]
 )
 def test_weights_of_a_type_that_the_chip_lacks(chip, dtype, able):
-    with pytest.raises(npusim.ProgramError, match=f"161002. Products that have it: {able}, .* The host can convert"):
+    with pytest.raises(npusim.ProgramError, match=f"161002.* that have it: {able}, .* The host can convert"):
         npusim.cast(np.ones(8, getattr(ml_dtypes, dtype)), "float16", chip=chip)
