@@ -13,6 +13,9 @@ from npusim.operators.device import Device, device
 from npusim.runtime import Result
 
 if TYPE_CHECKING:
+    from npusim.cpp.kernels import load_kernels
+    from npusim.cpp.programs import run_cpp
+    from npusim.cpp.project.running import run_project
     from npusim.frontends.scripts import run_script, vendor_imports
     from npusim.frontends.trace import run_trace, write_trace
     from npusim.studies.audit import record_casts
@@ -41,6 +44,9 @@ _LAZY = {
     "quantize_model": "studies.models.quantize",
     "explain": "studies.explain",
     "record_casts": "studies.audit",
+    "load_kernels": "cpp.kernels",
+    "run_cpp": "cpp.programs",
+    "run_project": "cpp.project.running",
     "replay": "studies.replay",
     "run_script": "frontends.scripts",
     "run_trace": "frontends.trace",
@@ -74,10 +80,13 @@ __all__ = [
     "estimate",
     "explain",
     "load_chip",
+    "load_kernels",
     "quantize",
     "quantize_model",
     "record_casts",
     "replay",
+    "run_cpp",
+    "run_project",
     "run_script",
     "run_trace",
     "sweep",

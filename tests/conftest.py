@@ -1,4 +1,5 @@
 import csv
+import os
 import textwrap
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from npusim.cli import main
+from npusim.cpp.build.compiler import compiler_command
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -31,6 +33,18 @@ def shared_table(shared):
             return list(csv.DictReader(file))
 
     return read
+
+
+@pytest.fixture(scope="session")
+def compiler(tmp_path_factory):
+    """Skips without one. Builds go to a cache that all the workers of this run share."""
+    if compiler_command() is None:
+        pytest.skip("there is no C++ compiler")
+    base = tmp_path_factory.getbasetemp()
+    os.environ.setdefault(
+        "NPUSIM_CACHE_DIR", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cpp")
+    )
+    return compiler_command()
 
 
 @pytest.fixture

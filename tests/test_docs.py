@@ -46,7 +46,9 @@ def run_command(cli, line):
 
 
 @each_page
-def test_the_examples_run_as_shown(page, cli, folder):
+def test_the_examples_run_as_shown(page, cli, folder, request):
+    if "examples/cpp" in page.read_text(encoding="utf-8"):
+        request.getfixturevalue("compiler")
     if re.search(r"^import torch$", page.read_text(encoding="utf-8"), re.MULTILINE):
         pytest.importorskip("torch")
     namespace = {"__name__": "__main__"}

@@ -200,6 +200,9 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     atomics: dict[Literal["add", "max", "min"], str] = {}  # how a store can combine with GM: types
     repeat_cycles: dict[str, RepeatCycles]  # by operation
     quirks: dict[str, str] = {}  # operation: the ways in which this chip departs from its plain definition
+    register_casts: dict[str, dict[str, str]] = {}  # as `casts`, between registers; "any" if a pair never rounds
+    register_types: dict[str, str] = {}  # as `arithmetic`, for operations on registers
+    register_cycles: dict[str, RepeatCycles] = {}  # of one register, by operation
     aclnn: AclnnTables = AclnnTables()
     quantisers: dict[Operator, Quantiser] = {}
 

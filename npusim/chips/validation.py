@@ -41,6 +41,9 @@ TABLES = (
     "atomics",
     "repeat_cycles",
     "quirks",
+    "register_casts",
+    "register_types",
+    "register_cycles",
     "aclnn",
     "quantisers",
 )
@@ -63,7 +66,7 @@ _FORMS = {
 def check_keys(layer: dict[str, Any]) -> None:
     _check_names("chip parameter", layer, [*PARAMETERS, *TABLES, "name", "title"])
     # The shipped files say which operations there are, and a test holds them to the instruction table.
-    for table in ("arithmetic", "repeat_cycles", "quirks"):
+    for table in ("register_types", "register_cycles", "arithmetic", "repeat_cycles", "quirks"):
         if isinstance(layer.get(table), dict):
             _check_names("operation", layer[table], dict(architecture_entries(table)))
     if isinstance(layer.get("aclnn"), dict):

@@ -7,6 +7,7 @@ import click
 
 from npusim import __version__
 from npusim.cli.output import INTERRUPTED, report_error, show_json_error, tell
+from npusim.cpp.errors import CrashError
 from npusim.errors import NpusimError, ProgramError
 
 COMMANDS = (
@@ -39,7 +40,7 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except NpusimError as error:
             report_error(error)
-            ctx.exit(1 if isinstance(error, ProgramError) else 2)
+            ctx.exit(1 if isinstance(error, ProgramError | CrashError) else 2)
         except click.UsageError as error:
             show_json_error(error.format_message())
             raise

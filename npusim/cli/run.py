@@ -10,7 +10,9 @@ from npusim.chips import DEFAULT_CHIP
 from npusim.cli.artefacts import Artefacts, artefact_options, show_findings, tell_written
 from npusim.cli.options import cache_option, chip_options, finding_options, json_option, pairs_option
 from npusim.cli.output import show, show_json, tell
+from npusim.cli.run_cpp import FOR_CPP, ProgramCommand, compiler_options, files_named, project_options, run_cpp_program
 from npusim.cli.scripts import failure_status
+from npusim.cpp import is_cpp
 from npusim.errors import NpusimError, ProgramError, UsageError, unknown_name
 from npusim.files import Entry, write_tensors
 from npusim.reports.by_line import lines_report
@@ -22,29 +24,38 @@ _FOR_TRACES = {"inputs": "--input", "outputs": "--output", "parameters": "--para
 _FOR_TRACES["timing_only"] = "--timing-only"
 
 
-@click.command()
+@click.command(cls=ProgramCommand)
 @click.argument("program")
-@click.argument("arguments", nargs=-1, metavar="[-- ARGS]")
-@pairs_option("--input", "inputs", metavar="NAME=FILE", help="The data of a trace's tensor.")
-@pairs_option("--output", "outputs", metavar="NAME=FILE", help="Save a trace's tensor after the run.")
+@click.argument("arguments", nargs=-1, metavar="[MORE.cpp]... [-- ARGS]")
+@pairs_option("--input", "inputs", metavar="NAME=FILE", help="The data of a trace's or an operator's tensor.")
+@pairs_option("--output", "outputs", metavar="NAME=FILE", help="Save such a tensor after the run.")
 @pairs_option("--param", "parameters", metavar="NAME=VALUE", help="Set a trace's parameter.")
 @click.option("--seed", type=int, default=0, metavar="N", help="For a trace's inputs that are not given.")
 @click.option("--timing-only", is_flag=True, help="Time a trace without moving data or checking bounds.")
 @click.option("--by-line", is_flag=True, help="Show each source line's count, cycles and stalls, worst first.")
+@compiler_options
+@project_options
 @chip_options(default=None, without=f"the program's own, or {DEFAULT_CHIP}")
 @cache_option
 @finding_options
 @artefact_options
 @json_option
 def command(program: str, arguments: tuple[str, ...], as_json: bool, by_line: bool, **options: Any) -> None:
-    """Run a trace, or a Python script that launches kernels, and report its faults and cycles.
+    """Run a trace, a Python or C++ program or an operator project, and report its faults and cycles.
 
-    In a script, `import asc` and `import asc2` give npusim's own, and ARGS become its sys.argv.
+    In a script, `import asc` and `import asc2` give npusim's own. C++ is built with $CXX, clang++ or g++. ARGS go to
+    the program. An operator project is a folder with op_host and op_kernel: give it --input and --output, or name
+    its test program beside it.
     """
-    artefacts = Artefacts.take(options, [program, *options["inputs"].values()], options["outputs"].values())
+    artefacts = Artefacts.take(options, *files_named(program, arguments, options))
     status = 0
     try:
-        if Path(program).suffix.lower() == ".py":
+        if is_cpp(program):
+            with redirect_stdout(sys.stderr) if as_json else nullcontext():
+                results, status = run_cpp_program(program, arguments, options)
+        elif flag := next((flag for name, flag in FOR_CPP.items() if options.pop(name)), None):
+            raise UsageError(f"{flag} is for C++ programs and operator projects, but {program} is neither.")
+        elif Path(program).suffix.lower() == ".py":
             with redirect_stdout(sys.stderr) if as_json else nullcontext():
                 results, status = _run_script(program, arguments, options)
         elif arguments:

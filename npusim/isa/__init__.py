@@ -7,6 +7,7 @@ from npusim.isa.lanes import Extent, Repeats, Stride
 from npusim.isa.operands import Access, Buffer, Operand, Tensor, round_up
 from npusim.isa.ordering import Barrier, Flag, SetFlag, SyncAll, WaitFlag, WaitForStore
 from npusim.isa.raw import RawLoad, RawStore
+from npusim.isa.registers import VectorFunction
 from npusim.isa.scalar import GetValue, ScalarWork, SetControl, SetDeqScale, SetValue
 from npusim.isa.table import TABLE, vector_instruction
 from npusim.isa.vector import VectorInstruction
@@ -41,6 +42,7 @@ __all__ = [
     "Stride",
     "SyncAll",
     "Tensor",
+    "VectorFunction",
     "VectorInstruction",
     "WaitFlag",
     "WaitForStore",

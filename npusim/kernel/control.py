@@ -6,7 +6,7 @@ from npusim.kernel.block import Block
 from npusim.kernel.errors import KernelValueError
 
 # Each modelled bit of CTRL: its field, and the bit's value that turns the field on.
-_CONTROL_BITS = {
+CONTROL_BITS = {
     48: ("floats", 0),
     50: ("keep_nan", 1),
     53: ("arithmetic", 1),
@@ -24,9 +24,9 @@ _SATURATION_MODES = {
 
 def _fields(start_bit: int, end_bit: int) -> list[tuple[str, int]]:
     bits = range(start_bit, end_bit + 1)
-    if not bits or any(bit not in _CONTROL_BITS for bit in bits):
-        raise KernelValueError(f"npusim models bits {', '.join(map(str, _CONTROL_BITS))} of CTRL only.")
-    return [_CONTROL_BITS[bit] for bit in bits]
+    if not bits or any(bit not in CONTROL_BITS for bit in bits):
+        raise KernelValueError(f"npusim models bits {', '.join(map(str, CONTROL_BITS))} of CTRL only.")
+    return [CONTROL_BITS[bit] for bit in bits]
 
 
 def set_control_bits(block: Block, start_bit: int, end_bit: int, value: int, where: Location) -> None:

@@ -42,10 +42,16 @@ class Launch:
         self._shared = Shared(blocks, options, BufferNames(memory.bytes), FlagPlacer(device.chip), Signals())
         self._bodies: dict[int, tuple[Instruction, ...]] = {}
 
-    def run(self, kernel: Callable[[Block], object], ub_of: Callable[[int], Array] | None = None) -> None:
+    def run(
+        self,
+        kernel: Callable[[Block], object],
+        ub_of: Callable[[int], Array] | None = None,
+        on_resume: Callable[[], object] | None = None,
+    ) -> None:
         """Calls `kernel` with each block. One that waits for another keeps its thread, and the next gets another.
 
-        `ub_of` gives the bytes for each block's UB, where the kernel needs them in a certain place.
+        `ub_of` gives the bytes for each block's UB, where the kernel needs them in a certain place. `on_resume`
+        is called in a block's thread whenever it goes on after waiting.
         """
 
         def run_block(index: int) -> None:
@@ -53,7 +59,7 @@ class Launch:
             block = Block(core, self._shared, turns)
             self._bodies[index] = block.run(kernel, self._where)
 
-        ledger, turns = self._machine.ledger, Turns(self._blocks, self._device.chip.cores, run_block)
+        ledger, turns = self._machine.ledger, Turns(self._blocks, self._device.chip.cores, run_block, on_resume)
         try:
             turns.run()
         except ProgramError as error:

@@ -69,7 +69,8 @@ class _Waiting:
 class Turns:
     """No more blocks than `cores` have started and not yet ended, as on the device."""
 
-    def __init__(self, blocks: int, cores: int, run_block: RunBlock) -> None:
+    def __init__(self, blocks: int, cores: int, run_block: RunBlock, on_resume: Callable[[], object] | None) -> None:
+        self._on_resume = on_resume
         self._unstarted, self._cores, self._run_block = deque(range(blocks)), cores, run_block
         self._waiting: list[_Waiting] = []  # the longest first
         self._running: _BlockThread | None = None
@@ -105,6 +106,8 @@ class Turns:
             waiting.thread.pause()
         else:
             self._hand_out_turns()
+        if self._on_resume:
+            self._on_resume()
 
     def _hand_out_turns(self) -> None:
         """Until it is the turn of the block on this thread, or no block waits."""

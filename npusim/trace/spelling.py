@@ -14,7 +14,17 @@ from msgspec import structs
 from npusim import isa
 from npusim.chips import Chip
 from npusim.errors import Location
-from npusim.isa import Barrier, Control, Copy, CopyView, Instruction, Operand, SetValue, VectorInstruction
+from npusim.isa import (
+    Barrier,
+    Control,
+    Copy,
+    CopyView,
+    Instruction,
+    Operand,
+    SetValue,
+    VectorFunction,
+    VectorInstruction,
+)
 from npusim.isa.instruction import VENDOR_PIPE_NAMES
 from npusim.isa.ordering import FlagInstruction
 from npusim.trace import fields
@@ -22,6 +32,7 @@ from npusim.trace.fields import Codec, positional
 from npusim.trace.rows import ROWS_BY_MNEMONIC, read_row, write_row
 from npusim.trace.scope import Arguments, Scope
 from npusim.trace.tokens import Mistake
+from npusim.trace.vector_functions import read_function, write_function
 
 
 @cache
@@ -65,6 +76,8 @@ def read_instruction(mnemonic: str, arguments: Arguments, scope: Scope, where: L
         arguments.allow_only()
         event, *number = positional(arguments, f"'{mnemonic} EVENT, ID'", 1, 2)
         return kind(fields.read_flag(event, number[0] if number else None, scope.variables), where=where)
+    if kind is VectorFunction:
+        return read_function(arguments, scope, where)
     if kind is Barrier:
         arguments.allow_only()
         return Barrier(fields.read_pipe(*positional(arguments, "'barrier PIPE' or 'barrier ALL'", 1)), where=where)
@@ -104,6 +117,8 @@ def _copy_length(arguments: Arguments, src: Operand, scope: Scope) -> int:
 def write_instruction(instruction: Instruction, spell: Callable[[Operand], str]) -> str:
     if isinstance(instruction, VectorInstruction):
         return write_row(instruction, spell)
+    if isinstance(instruction, VectorFunction):
+        return write_function(instruction, spell)
     kind = type(instruction)
     if isinstance(instruction, FlagInstruction):
         return f"{_mnemonic(kind)} {instruction.flag.event}, {instruction.flag.id}"

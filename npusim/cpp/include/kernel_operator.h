@@ -1,0 +1,18 @@
+// Ascend C's device API, for a host compiler and npusim.
+#pragma once
+
+#include <string.h>
+
+#include "npusim/copies.h"
+#include "npusim/core.h"
+#include "npusim/library.h"
+#include "npusim/macros.h"
+#include "npusim/queues.h"
+#include "npusim/vector.h"
+#ifdef NPUSIM_REGISTERS
+#include "npusim/registers/arranging.h"
+#include "npusim/registers/memory.h"
+#endif
+
+// In place of this line, the build declares the vector calls that the program names.
+struct npusim_vector_calls;

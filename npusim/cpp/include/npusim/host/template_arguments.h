@@ -1,0 +1,66 @@
+// The template arguments of an operator's kernel, which the host packs into the tiling key.
+#pragma once
+
+#include "npusim/host/graph.h"
+
+#define ASCENDC_TPL_1_BW 1
+#define ASCENDC_TPL_2_BW 2
+#define ASCENDC_TPL_4_BW 4
+#define ASCENDC_TPL_8_BW 8
+#define ASCENDC_TPL_UI_RANGE 0
+#define ASCENDC_TPL_UI_LIST 1
+#define ASCENDC_TPL_UI_MIX 2
+#define ASCENDC_TPL_AIV_ONLY 0
+#define ASCENDC_TPL_AIC_ONLY 1
+#define ASCENDC_TPL_MIX_AIV_1_0 4
+#define ASCENDC_TPL_MIX_AIC_1_0 5
+#define ASCENDC_TPL_MIX_AIC_1_1 6
+#define ASCENDC_TPL_MIX_AIC_1_2 7
+#define ASCENDC_TPL_INPUT(index) (index)
+#define ASCENDC_TPL_OUTPUT(index) (index)
+
+// Only the combination that is launched gets compiled, so the list of legal ones is not needed.
+#define ASCENDC_TPL_SEL(...)
+
+#ifdef __CCE_AICORE__
+#define ASCENDC_TPL_ARGS_DECL(...)
+#else
+
+namespace npusim {
+
+struct TemplateParameter {
+    enum Kind { VALUE, TYPE, INDEXED, ABSENT };
+    const char* name;
+    Kind kind;
+    uint64_t bits;
+    std::vector<uint64_t> values;  // an indexed one's start with how they are listed
+
+    template <class... Values>
+    TemplateParameter(const char* text, Kind how, uint64_t width, Values... listed)
+        : name(text), kind(how), bits(width), values{static_cast<uint64_t>(listed)...} {}
+};
+
+bool declare_template_parameters(std::vector<TemplateParameter> parameters);
+uint64_t pack_tiling_key(const std::vector<uint64_t>& values);
+
+template <class... Values>
+uint64_t tiling_key_of(Values... values) {
+    return pack_tiling_key({static_cast<uint64_t>(values)...});
+}
+
+}  // namespace npusim
+
+#define NPUSIM_PARAMETER(name, kind, ...) npusim::TemplateParameter(#name, npusim::TemplateParameter::kind, __VA_ARGS__)
+#define ASCENDC_TPL_DTYPE_DECL(name, ...) NPUSIM_PARAMETER(name, VALUE, 8)
+#define ASCENDC_TPL_FORMAT_DECL(name, ...) NPUSIM_PARAMETER(name, VALUE, 8)
+#define ASCENDC_TPL_DATATYPE_DECL(name, ...) NPUSIM_PARAMETER(name, TYPE, 8)
+#define ASCENDC_TPL_BOOL_DECL(name, ...) NPUSIM_PARAMETER(name, VALUE, 1)
+#define ASCENDC_TPL_UINT_DECL(name, ...) NPUSIM_PARAMETER(name, INDEXED, __VA_ARGS__)
+#define ASCENDC_TPL_KERNEL_TYPE_DECL(name, ...) NPUSIM_PARAMETER(name, VALUE, 8)
+#define ASCENDC_TPL_SHARED_KERNEL_TYPE_DECL(name, ...) NPUSIM_PARAMETER(name, VALUE, 8)
+#define ASCENDC_TPL_DETERMINISTIC_DECL(...) NPUSIM_PARAMETER(deterministic, ABSENT, 0)
+#define ASCENDC_TPL_ARGS_DECL(Operator, ...) \
+    static const bool npusim_parameters_##Operator = npusim::declare_template_parameters({__VA_ARGS__});
+#define GET_TPL_TILING_KEY(...) npusim::tiling_key_of(__VA_ARGS__)
+#define ASCENDC_TPL_SEL_PARAM(context, ...) (context)->SetTilingKey(GET_TPL_TILING_KEY(__VA_ARGS__))
+#endif

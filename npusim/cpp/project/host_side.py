@@ -1,0 +1,209 @@
+"""Builds a project's op_host with `driver.cpp`, and runs it once for each question."""
+
+import re
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from npusim.cpp.build.builder import Recipe, build
+from npusim.cpp.build.includes import reach_of
+from npusim.cpp.calls import TYPES_BY_NUMBER, Answer, Calls
+from npusim.cpp.errors import CrashError
+from npusim.cpp.host import Host
+from npusim.cpp.memory import UB_START, SharedMemory
+from npusim.cpp.process import Child
+from npusim.cpp.project.definition import (
+    NUMBERS_BY_TYPE,
+    Attribute,
+    Configuration,
+    Definition,
+    Parameter,
+    TemplateParameter,
+    TilingField,
+    packed_key,
+)
+from npusim.cpp.project.layout import Layout
+from npusim.errors import Location
+from npusim.frontends.aclnn.constants import aclDataType
+from npusim.numerics import DType
+from npusim.runtime import Device
+
+_DRIVER = Path(__file__).with_name("driver.cpp")
+_UNDEFINED_TYPE = 28
+_SIZE_IN_BITS = 1000  # added to the size of a type that is less than a byte
+_CALLS = Calls()
+
+
+class Job(IntEnum):
+    DESCRIBE = 0
+    INFER_TYPE = 1
+    INFER_SHAPE = 2
+    TILE = 3
+
+
+class Described(NamedTuple):
+    """A tensor as the host functions see it. `place` is in the shared memory, or 0 while it has no bytes."""
+
+    dtype: DType | None
+    shape: tuple[int, ...] | None
+    place: int = 0
+
+
+class Tiling(NamedTuple):
+    blocks: int
+    key: int
+    workspace_bytes: int
+    data: bytes
+
+
+@dataclass
+class Report:
+    """What one run of the driver said."""
+
+    operators: dict[str, Definition] = field(default_factory=dict)
+    structs: dict[str, list[TilingField]] = field(default_factory=dict)  # each after those that it holds
+    registered: dict[str, str] = field(default_factory=dict)  # the struct of OPERATOR or OPERATOR_KEY
+    template_parameters: list[TemplateParameter] = field(default_factory=list)
+    outputs: list[Described] = field(default_factory=list)
+    tiling: Tiling | None = None
+    has_failed: bool = False
+
+
+class _Driver(Host):
+    def __init__(self, child: Child, device: Device, job: Answer) -> None:
+        super().__init__(child, device, _CALLS)
+        self.job, self.report = job, Report()
+
+
+class HostSide:
+    def __init__(self, layout: Layout, options: Recipe, device: Device, memory: SharedMemory) -> None:
+        self._layout, self._device, self._memory = layout, device, memory
+        self._sources = layout.host_sources()
+        sources = (*(path.resolve() for path in self._sources), _DRIVER)
+        include = (*options.include, *layout.include("op_host"))
+        self._recipe = replace(options, sources=sources, include=include, is_host_side=True)
+        self._executable = build(self._recipe, device.chip)
+        self.declared = self.run(Job.DESCRIBE)
+
+    def template_parameters(self, kernel: Path) -> list[TemplateParameter]:
+        """Host code that sets a plain key may never include their header, so then that is built by itself."""
+        files = reach_of(kernel, self._recipe.include).files
+        headers = [path for path, text in files.items() if re.search(r"^\s*ASCENDC_TPL_ARGS_DECL", text, re.MULTILINE)]
+        if not headers or (self.declared.template_parameters and len(self.declared.operators) == 1):
+            return self.declared.template_parameters if headers else []
+        alone = build(replace(self._recipe, sources=(headers[0], _DRIVER)), self._device.chip)
+        return self._serve(alone, Answer(Job.DESCRIBE)).template_parameters
+
+    def run(
+        self,
+        job: Job,
+        operator: str = "",
+        inputs: Sequence[Sequence[Described]] = (),
+        outputs: Sequence[Sequence[Described]] = (),
+        attributes: Sequence[bytes | None] = (),
+    ) -> Report:
+        parts = [_text(operator.encode()), _tensors(inputs), _tensors(outputs), _words(len(attributes))]
+        return self._serve(self._executable, Answer(job, b"".join([*parts, *map(_text, attributes)])))
+
+    def _serve(self, executable: Any, job: Answer) -> Report:
+        with Child(executable, self._memory, self._sources) as child:
+            driver = _Driver(child, self._device, job)
+            if status := driver.serve():
+                raise CrashError(f"The host code of {self._layout.root} called exit({status}).")
+        return driver.report
+
+
+def _words(*numbers: int) -> bytes:
+    return struct.pack(f"<{len(numbers)}q", *numbers)
+
+
+def _text(data: bytes | None) -> bytes:
+    """Its length, then it and at least one zero, in whole words."""
+    return _words(-1) if data is None else _words(len(data)) + data + bytes(8 - len(data) % 8)
+
+
+def _tensors(parameters: Sequence[Sequence[Described]]) -> bytes:
+    numbers = [len(parameters)]
+    for tensors in parameters:
+        numbers.append(len(tensors))
+        for dtype, shape, place in tensors:
+            numbers += [NUMBERS_BY_TYPE[dtype] if dtype else _UNDEFINED_TYPE, len(shape or ()), *(shape or ())]
+            numbers.append(place and place - UB_START)
+    return _words(*numbers)
+
+
+@_CALLS.named("job")
+def _job(driver: _Driver, where: Location) -> Answer:
+    return driver.job
+
+
+@_CALLS.named("operator")
+def _operator(driver: _Driver, where: Location, name: str, attributes: list[Any], *functions: bool) -> None:
+    infers_types, infers_shapes, has_tiling = functions
+    listed = [Attribute(*each) for each in attributes]
+    driver.report.operators[name] = Definition(name, listed, infers_types, infers_shapes, has_tiling)
+
+
+@_CALLS.named("configuration")
+def _configuration(
+    driver: _Driver, where: Location, name: str, chip: str, inputs: list[Any], outputs: list[Any], *kernel: str
+) -> None:
+    parameters = [Parameter(*each) for each in inputs], [Parameter(*each) for each in outputs]
+    driver.report.operators[name].configurations[chip] = Configuration(*parameters, *kernel)
+
+
+@_CALLS.named("tiling struct")
+def _struct(driver: _Driver, where: Location, name: str, fields: list[Any]) -> None:
+    driver.report.structs[name] = [TilingField(*each) for each in fields]
+
+
+@_CALLS.named("register tiling struct")
+def _register(driver: _Driver, where: Location, operator: str, name: str) -> None:
+    driver.report.registered[operator] = name
+
+
+@_CALLS.named("template parameters")
+def _start_parameters(driver: _Driver, where: Location) -> None:
+    driver.report.template_parameters = []
+
+
+@_CALLS.named("template parameter")
+def _parameter(driver: _Driver, where: Location, *fields: Any) -> None:
+    driver.report.template_parameters.append(TemplateParameter(*fields))
+
+
+@_CALLS.named("pack tiling key")
+def _pack_key(driver: _Driver, where: Location, values: list[int]) -> int:
+    return packed_key(driver.report.template_parameters, values)
+
+
+@_CALLS.named("output")
+def _output(driver: _Driver, where: Location, number: int, shape: list[int]) -> None:
+    driver.report.outputs.append(Described(TYPES_BY_NUMBER.get(number), tuple(shape)))
+
+
+@_CALLS.named("tiling")
+def _tiling(driver: _Driver, where: Location, *fields: Any) -> None:
+    driver.report.tiling = Tiling(*fields)
+
+
+@_CALLS.named("status")
+def _status(driver: _Driver, where: Location, status: int) -> None:
+    driver.report.has_failed = status != 0
+
+
+@_CALLS.named("size of type")
+def _size_of_type(driver: _Driver, where: Location, number: int) -> int:
+    if number not in TYPES_BY_NUMBER:
+        return -1
+    bits = TYPES_BY_NUMBER[number].bits
+    return bits // 8 or _SIZE_IN_BITS + bits
+
+
+@_CALLS.named("name of type")
+def _name_of_type(driver: _Driver, where: Location, number: int) -> Answer:
+    name = aclDataType(number).name.removeprefix("ACL_") if number in TYPES_BY_NUMBER else "UNDEFINED"
+    return Answer(0, f"DT_{name}".encode())

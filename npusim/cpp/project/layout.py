@@ -1,0 +1,75 @@
+"""Finds an operator project's source files."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from npusim.chips import Chip
+from npusim.cpp.build.includes import source_text
+from npusim.cpp.toolchains import toolchain_of
+from npusim.errors import FileError, Location
+
+_SUFFIXES = (".cpp", ".cc", ".asc")
+_NOT_HOST_SIDE = re.compile(r"op_api|config|tests?|ut|examples?|build\w*|(aclnn|test)_.*|main\.\w+")
+_KERNEL = re.compile(r"^[^/\n]*?__global__\b[^;{}]*?\bvoid\b[\s\w]*?\b(\w+)\s*\(", re.MULTILINE)
+
+
+class KernelSource(NamedTuple):
+    function: str
+    where: Location
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+
+
+class Layout:
+    def __init__(self, root: Path, chip: Chip) -> None:
+        self.root, self._own_folder = root, toolchain_of(chip).project_folder
+        for name in ("op_host", "op_kernel"):
+            if not (root / name).is_dir():
+                raise FileError(
+                    f"{root} is no operator project, because it has no {name} folder. Name the folder that holds "
+                    "op_host and op_kernel, or a source file."
+                )
+
+    def include(self, side: str) -> list[Path]:
+        other = "op_kernel" if side == "op_host" else "op_host"
+        folders = self.root / side, self.root / other, self.root, self.root / "op_kernel" / self._own_folder
+        return [folder.resolve() for folder in folders if folder.is_dir()]
+
+    def _for_this_chip(self, side: str) -> list[Path]:
+        """Files for one architecture have its name in their path. Those for the register-based one are only for it."""
+        found = sorted(path for path in (self.root / side).rglob("*") if path.suffix in _SUFFIXES)
+        marks = {path: set(re.findall(r"arch\d\d", str(path.relative_to(self.root)))) for path in found}
+        if self._own_folder and any(self._own_folder in each for each in marks.values()):
+            return [path for path in found if marks[path] <= {self._own_folder}]
+        return [path for path in found if "arch35" not in marks[path]]
+
+    def host_sources(self) -> list[Path]:
+        def is_host_side(path: Path) -> bool:
+            return not any(map(_NOT_HOST_SIDE.fullmatch, path.relative_to(self.root).parts))
+
+        if sources := list(filter(is_host_side, self._for_this_chip("op_host"))):
+            return sources
+        raise FileError(f"{self.root / 'op_host'} has no source file for this chip. Try another with --chip.")
+
+    def kernel(self, operator: str, file: str, function: str) -> KernelSource:
+        """`file` and `function` are what the definition says, if anything. Each defaults to the operator's name."""
+        usual = snake_case(operator)
+        kernels = list(_kernels_in(self._for_this_chip("op_kernel")))
+        named = [each for each in kernels if each.function == (function or usual)]
+        in_file = [each for each in kernels if Path(each.where.file).stem == (file or usual)]
+        only = kernels if len(kernels) == 1 else []
+        for candidates in ([each for each in named if each in in_file], named, in_file, only):
+            if candidates:
+                return candidates[0]
+        raise FileError(f"No file in {self.root / 'op_kernel'} has a __global__ function called {function or usual}.")
+
+
+def _kernels_in(paths: Iterable[Path]) -> Iterable[KernelSource]:
+    for path in paths:
+        text = source_text(path)
+        for match in _KERNEL.finditer(text):
+            yield KernelSource(match[1], Location(str(path), text.count("\n", 0, match.start(1)) + 1, "cpp"))

@@ -1,0 +1,7 @@
+#pragma once
+#include <cstdint>
+
+struct Tiling {
+    uint32_t count;
+    float offset;
+};
