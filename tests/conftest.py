@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from npusim.cli import main
-from npusim.cpp.build.compiler import compiler_command
+from npusim.cpp.compiling.compiler import compiler_command
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from npusim.chips import Chip, ChipSpec, load_chip
-from npusim.cpp.build.builder import Executable, Recipe, build
-from npusim.cpp.build.rewriting import enlisting
+from npusim.cpp.compiling.builder import Executable, Recipe, build
+from npusim.cpp.compiling.rewriting import enlisting
 from npusim.cpp.memory import SharedMemory
 from npusim.cpp.serving import Address, launch_by_name
 from npusim.errors import UsageError, unknown_name

@@ -14,7 +14,7 @@ from typing import IO, Self
 
 import msgspec
 
-from npusim.cpp.build.builder import Executable
+from npusim.cpp.compiling.builder import Executable
 from npusim.cpp.errors import BuildError, CrashError
 from npusim.cpp.memory import SIZE, SharedMemory
 from npusim.errors import Location

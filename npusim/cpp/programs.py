@@ -42,7 +42,7 @@ def run_cpp(
 
     A folder among the sources is an operator project, whose `aclnn_` header the program may include.
     """
-    from npusim.cpp.build.builder import Recipe, build
+    from npusim.cpp.compiling.builder import Recipe, build
     from npusim.cpp.host import Host
     from npusim.cpp.memory import SharedMemory
     from npusim.cpp.process import Child

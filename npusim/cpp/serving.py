@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npusim.cpp.build.builder import Executable
 from npusim.cpp.calls import TYPES_BY_NUMBER, Answer
+from npusim.cpp.compiling.builder import Executable
 from npusim.cpp.device import run_launch
 from npusim.cpp.errors import CrashError
 from npusim.cpp.host import Host

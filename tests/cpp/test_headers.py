@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import npusim
-from npusim.cpp.build.builder import chip_macros
-from npusim.cpp.build.declarations import ADAPTED, calls_by_name, declarations
-from npusim.cpp.build.includes import HEADERS, stand_ins
+from npusim.cpp.compiling.builder import chip_macros
+from npusim.cpp.compiling.declarations import ADAPTED, calls_by_name, declarations
+from npusim.cpp.compiling.includes import HEADERS, stand_ins
 from npusim.cpp.device.launch import PREPARERS
 from npusim.cpp.device.vector import prepare_row
 from npusim.cpp.left_out import LEFT_OUT, RAW_INTRINSICS

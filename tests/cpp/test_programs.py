@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import npusim
-from npusim.cpp.build import builder, cache
-from npusim.cpp.build.compiler import Compiler
+from npusim.cpp.compiling import builder, cache
+from npusim.cpp.compiling.compiler import Compiler
 from tests.cpp.helpers import EXAMPLES, PROGRAMS, line_of
 
 LAUNCHING = PROGRAMS / "launching"

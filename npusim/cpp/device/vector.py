@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from npusim.cpp.build.declarations import calls_by_name
 from npusim.cpp.calls import IN_KERNEL, type_of
+from npusim.cpp.compiling.declarations import calls_by_name
 from npusim.cpp.device.launch import PREPARERS, Prepared, RunningBlock
 from npusim.cpp.device.names import ROUND_MODES
 from npusim.cpp.device.tensors import Local

@@ -8,9 +8,9 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from npusim.cpp.build.builder import Recipe, build
-from npusim.cpp.build.includes import reach_of
 from npusim.cpp.calls import TYPES_BY_NUMBER, Answer, Calls
+from npusim.cpp.compiling.builder import Recipe, build
+from npusim.cpp.compiling.includes import reach_of
 from npusim.cpp.errors import CrashError
 from npusim.cpp.host import Host
 from npusim.cpp.memory import UB_START, SharedMemory

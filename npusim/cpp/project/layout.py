@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from npusim.chips import Chip
-from npusim.cpp.build.includes import source_text
+from npusim.cpp.compiling.includes import source_text
 from npusim.cpp.toolchains import toolchain_of
 from npusim.errors import FileError, Location
 

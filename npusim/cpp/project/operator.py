@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npusim.cpp.build.builder import Recipe, build
-from npusim.cpp.build.includes import reach_of
-from npusim.cpp.build.rewriting import ENTRY, enlisting
 from npusim.cpp.calls import TYPES_BY_NUMBER
+from npusim.cpp.compiling.builder import Recipe, build
+from npusim.cpp.compiling.includes import reach_of
+from npusim.cpp.compiling.rewriting import ENTRY, enlisting
 from npusim.cpp.memory import Region, SharedMemory
 from npusim.cpp.project.definition import (
     NUMBERS_BY_TYPE,

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from npusim.chips import DEFAULT_CHIP, ChipSpec
-from npusim.cpp.build.builder import Recipe
+from npusim.cpp.compiling.builder import Recipe
 from npusim.cpp.memory import Region, SharedMemory
 from npusim.cpp.project.host_side import Described
 from npusim.cpp.project.operator import Operator, Project, Tensors, nbytes_of

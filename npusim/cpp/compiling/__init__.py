@@ -1,0 +1,1 @@
+"""From source files to an executable, through a cache."""

@@ -1,0 +1,83 @@
+"""The C++ declarations of the vector calls, made from the instruction table, and of the calls that are left out.
+
+Each call takes any arguments after its first tensor, and any of the template lists that the vendor uses. The
+simulator matches them to a row. So branches that never run compile, whatever their types, and a new row needs no C++.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection
+from functools import cache
+
+from npusim.cpp.left_out import LEFT_OUT, RAW_INTRINSICS
+from npusim.isa import TABLE
+from npusim.isa.calls import Call
+
+_MOST_ARGUMENTS = 10  # after the first
+# Calls whose records and template arguments are no row's parameters. `device.library` adapts them to rows.
+ADAPTED = """AntiQuantize AscendAntiQuant AscendDequant BroadCast Broadcast Dequantize LayerNorm Quantize
+    ReduceDataBlock ReducePairElem ReduceRepeat RmsNorm SoftMax Sum"""
+_CONFIG = "const auto& C, std::enable_if_t<std::is_class_v<std::decay_t<decltype(C)>>, int> = 0"
+_T, _U, _W = (f"npusim::TypeArgument<{name}>()" for name in "TUW")
+# Each list of template parameters, with what is sent for it.
+_TEMPLATES = {
+    "class T = void, auto... V": f"{_T}, V...",
+    "class T, class U, auto... V": f"{_T}, {_U}, V...",
+    "class T, class U, class W, auto... V": f"{_T}, {_U}, {_W}, V...",
+    "auto F, class T = void, class U = void, auto... V": f"F, {_T}, {_U}, V...",
+    _CONFIG: "npusim::config(C)",
+    f"class T, class U, class W, {_CONFIG}, const auto& P": f"{_T}, {_U}, {_W}, npusim::config(C), P",
+    f"class T, class U, class W, bool F, {_CONFIG}, const auto& P": f"{_T}, {_U}, {_W}, npusim::config(C), P",
+    f"class T, {_CONFIG}": f"{_T}, npusim::config(C)",
+    f"class T, auto F, {_CONFIG}": f"{_T}, F, npusim::config(C)",
+    f"class T, auto F, auto G, {_CONFIG}": f"{_T}, F, G, npusim::config(C)",
+    f"class T, class U, auto F, {_CONFIG}": f"{_T}, {_U}, F, npusim::config(C)",
+}
+
+
+@cache
+def calls_by_name() -> dict[str, list[Call]]:
+    calls: dict[str, list[Call]] = defaultdict(list, {name: [] for name in ADAPTED.split()})
+    for row in TABLE.values():
+        for name in filter(None, (row.cpp, *row.cpp_aliases)):
+            calls[name].append(Call(row))
+    return dict(calls)
+
+
+def declarations(names: Collection[str]) -> str:
+    """For those of `names` that are calls, on one line."""
+    modelled = calls_by_name()
+    inside = [_modelled(name, modelled[name]) for name in sorted(modelled) if name in names]
+    inside += [_left_out(name) for name in sorted(LEFT_OUT) if name in names and name not in modelled]
+    outside = [_left_out(name) for name in RAW_INTRINSICS if name in names]
+    return f"namespace AscendC {{ {' '.join(inside)} }} {' '.join(outside)}"
+
+
+def _modelled(name: str, calls: list[Call]) -> str:
+    numbers = range(_MOST_ARGUMENTS)
+    parameters = ", ".join(f"const npusim::Argument& a{n} = npusim::absent" for n in numbers)
+    arguments = ", ".join(f"a{n}" for n in numbers)
+    functions = [
+        f"template <{head}> void {name}(npusim::Tensor first, {parameters}) "
+        f'{{ npusim::tell("{name}", {{{{{sent}}}, first, {arguments}}}); }}'
+        for head, sent in _TEMPLATES.items()
+    ]
+    return " ".join([*functions, *dict.fromkeys(_count_form(name, call) for call in calls)])
+
+
+def _count_form(name: str, call: Call) -> str:
+    """The vendor's exact signature, for programs that pass the function itself as a template argument."""
+    row = call.row
+    is_plain = all(role.dtype == "shared" and not role.optional for role in row.roles)
+    is_usual = call.leading == (*call.operands, "scalar") if row.has_scalar else call.leading == call.operands
+    if not (is_plain and is_usual and row.has_count):
+        return ""
+    types = ["const T&" if parameter == "scalar" else "const LocalTensor<T>&" for parameter in call.leading]
+    parameters = ", ".join(f"{each} a{n}" for n, each in enumerate([*types, "const int32_t&"]))
+    arguments = ", ".join(f"a{n}" for n in range(len(types) + 1))
+    return f'template <class T> void {name}({parameters}) {{ npusim::tell("{name}", {{{{}}, {arguments}}}); }}'
+
+
+def _left_out(name: str) -> str:
+    parameters = ", ".join("npusim::Ignored = {}" for _ in range(_MOST_ARGUMENTS + 4))
+    body = f'{{ npusim::refuse("unmodelled", {{"{name}"}}); }}'
+    return " ".join(f"template <{head}> npusim::Anything {name}({parameters}) {body}" for head in _TEMPLATES)
