@@ -9,13 +9,14 @@ import click
 from npusim.chips import Chip, load_chip, products
 from npusim.cli.artefacts import check_outputs, tell_written
 from npusim.cli.options import json_option, pairs_option
-from npusim.cli.output import progress_bar, show, show_json, tell
+from npusim.cli.output import INTERRUPTED, progress_bar, show, show_json, tell
 from npusim.cli.scripts import failure_status
 from npusim.errors import UsageError
 from npusim.files.disk import reading
 from npusim.frontends.scripts import run_script
 from npusim.pytorch.importing import require_torch
-from npusim.reports.audit import audit_dict, audit_report
+from npusim.reports.audit.sections import audit_dict
+from npusim.reports.audit.terminal import audit_report
 from npusim.studies.audit import Recording, record_casts
 
 
@@ -47,7 +48,8 @@ def command(
     """Run a PyTorch script on the CPU, and report the casts that it would launch on each chip.
 
     The script may be written for a card, for CUDA or for the CPU, and ARGS become its sys.argv. The exit status is 1
-    if a chip that was named cannot run some cast, or if the script fails.
+    if a chip that was named cannot run some cast, or if the script fails. Ctrl-C stops the script, and reports its
+    casts so far.
     """
     chips = [load_chip(name, overrides) for name in dict.fromkeys(names or products())]
     if not names:
@@ -62,7 +64,7 @@ def command(
         recording, status = _record(script, arguments, chips[0], check_data)
     with progress_bar() as bar:
         audits = [recording.on(chip) for chip in bar.track(chips, description="Timing")]
-    failure = f"{script} failed, with status {status}. These are its casts until then." if status else ""
+    failure = _failure(script, status)
     if html:
         from npusim.reports.html.audit import write_audit_html
 
@@ -84,4 +86,13 @@ def _record(script: str, arguments: tuple[str, ...], chip: Chip, check_data: boo
             run_script(script, arguments, chip=chip)
         except (Exception, SystemExit) as error:
             return recording, failure_status(error)
+        except KeyboardInterrupt:  # a few steps of a long training run have shown all its casts
+            return recording, INTERRUPTED
     return recording, 0
+
+
+def _failure(script: str, status: int) -> str:
+    if not status:
+        return ""
+    ending = "was interrupted" if status == INTERRUPTED else f"failed, with status {status}"
+    return f"{script} {ending}. These are its casts until then."

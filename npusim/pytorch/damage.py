@@ -1,11 +1,28 @@
 """What a cast does to real data, by its types alone: whether a chip then saturates or wraps is another matter."""
 
+import math
+from typing import Any
+
 import torch
 
 from npusim.errors import UsageError
 from npusim.numerics import convert, parse_type, typed
 from npusim.numerics.statistics import compare
+from npusim.pytorch.card import tensors_in
 from npusim.pytorch.log import Damage
+
+# The operators that make infinity of finite values only by overflow, in a note's words.
+_OVERFLOWING = {
+    **dict.fromkeys(["mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot"], "matrix product"),
+    "convolution": "convolution",
+    "add": "addition",
+    "sub": "subtraction",
+    "mul": "multiplication",
+    "pow": "power",
+    "exp": "exponential",
+    "sum": "sum",
+    "cumsum": "sum",
+}
 
 
 def not_finite(tensor: torch.Tensor) -> int:
@@ -13,6 +30,21 @@ def not_finite(tensor: torch.Tensor) -> int:
         return 0
     values = tensor.float() if tensor.itemsize == 1 else tensor
     return values.numel() - int(values.isfinite().sum())
+
+
+def could_overflow(operator: str, args: tuple[Any, ...]) -> bool:
+    """Whether an infinite result would be the operator's own doing. Ask before it runs, since it may work in place."""
+    if operator not in _OVERFLOWING:
+        return False
+    tensors = tensors_in(*args)
+    is_dense = all(each.layout == torch.strided and not each.is_nested for each in tensors)
+    if not is_dense or not any(each.dtype == torch.float16 for each in tensors):
+        return False
+    return all(math.isfinite(each) for each in args if isinstance(each, float)) and not any(map(not_finite, tensors))
+
+
+def overflow_note(operator: str) -> str:
+    return f"A float16 {_OVERFLOWING[operator]} overflowed by itself, with no cast involved."
 
 
 def damage_of(tensor: torch.Tensor, dst: str) -> Damage | None:

@@ -2,7 +2,8 @@
 
 import sys
 import time
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -77,10 +78,26 @@ def _is_available() -> bool:
     return card.expected or card.in_use
 
 
+def _has_bfloat16(including_emulation: bool = True) -> bool:
+    return "bfloat16" in card.chip.aclnn.types.split()
+
+
+def _capability(device: object = None) -> tuple[int, int]:
+    """CUDA scripts choose bfloat16 from 8.0 on."""
+    return (8, 0) if _has_bfloat16() else (7, 0)
+
+
 def _properties(device: object = None) -> SimpleNamespace:
     chip = card.chip
+    major, minor = _capability()
     return SimpleNamespace(
-        name=chip.soc, total_memory=chip.gm_bytes, vector_core_num=chip.cores, L2_cache_size=chip.l2_bytes
+        name=chip.soc,
+        total_memory=chip.gm_bytes,
+        vector_core_num=chip.cores,
+        multi_processor_count=chip.cores,
+        L2_cache_size=chip.l2_bytes,
+        major=major,
+        minor=minor,
     )
 
 
@@ -115,7 +132,7 @@ def device_functions() -> dict[str, Any]:
         "is_available": _is_available,
         "is_initialized": _answer(True),
         "is_current_stream_capturing": _answer(False),
-        "is_bf16_supported": lambda *args, **kwargs: "bfloat16" in card.chip.aclnn.types.split(),
+        "is_bf16_supported": _has_bfloat16,
         "device_count": _answer(1),
         "device": Stream,
         "get_device_name": lambda device=None: card.chip.soc,
@@ -136,6 +153,16 @@ def device_functions() -> dict[str, Any]:
         "current_stream": _answer(stream),
         "default_stream": _answer(stream),
     }
+
+
+def cuda_functions() -> dict[str, Any]:
+    markers = dict.fromkeys(["range_push", "range_pop", "range_start", "range_end", "mark"], _nothing)
+    nvtx = module_of("torch.cuda.nvtx", markers | {"range": contextmanager(_no_range)})
+    return device_functions() | {"get_device_capability": _capability, "nvtx": nvtx}
+
+
+def _no_range(*args: Any, **kwargs: Any) -> Iterator[None]:
+    yield
 
 
 def accelerator_functions() -> dict[str, Any]:

@@ -6,6 +6,7 @@ argument there. Meanwhile `call.place` says where it takes place, for the layers
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,6 +25,7 @@ from npusim.pytorch.card import (
     device_of,
     mark_host_scalar,
     put_on_card,
+    setting,
     storage_of,
     tensors_in,
 )
@@ -54,6 +56,8 @@ _TRANSPARENT |= {torch.nn.functional.multi_head_attention_forward}
 _TAKE_OTHERS_DEVICE = {Tensor.to, Tensor.type_as}
 _WRITE_TO_FIRST = {Tensor.copy_, Tensor.__setitem__}
 _MAY_SHARE_MEMORY = {torch.as_tensor, torch.asarray}
+# By the position of their data. An array or a list is converted on the host, and then uploaded.
+_FROM_DATA = {torch.tensor: 0, torch.as_tensor: 0, torch.asarray: 0, Tensor.new_tensor: 1}
 
 
 class Placement(TorchFunctionMode):
@@ -70,11 +74,15 @@ class Placement(TorchFunctionMode):
             return _parse_to(args, kwargs)
         if function is Tensor.type and len(args) > 1 and (dtype := legacy_dtype(args[1])):
             function, args = Tensor.to, (args[0], CardDevice("npu"), dtype, *args[2:])
+        if kwargs.get("pin_memory") and "npu" in card.names:  # the CPU's build has no pinned memory
+            kwargs = kwargs | {"pin_memory": False}
         outer = call.name, call.place
         call.name = getattr(function, "__name__", "")
         try:
             if function in _TRANSPARENT:
                 return _placed_call(function, self._staying_active(function, types), args, kwargs)
+            if _takes_host_data(function, args, kwargs):
+                return _placed_call(function, partial(_upload, function), args, kwargs)
             return _placed_call(function, function, args, kwargs)
         finally:
             call.name, call.place = outer
@@ -85,6 +93,22 @@ class Placement(TorchFunctionMode):
                 return torch.overrides.redispatch_function(function, types, args, kwargs)
 
         return run if hasattr(torch.overrides, "redispatch_function") else function
+
+
+def _takes_host_data(function: Any, args: Arguments, kwargs: dict[str, Any]) -> bool:
+    position = _FROM_DATA.get(function)
+    if position is None:
+        return False
+    data = args[position] if position < len(args) else kwargs.get("data", kwargs.get("obj"))
+    return not isinstance(data, Tensor)
+
+
+def _upload(constructor: Any, *args: Any, **kwargs: Any) -> Any:
+    with setting(call, place="transfer"):
+        result = constructor(*args, **kwargs)
+        if result.is_meta and not (result.is_floating_point() or result.is_complex()):
+            return constructor(*args, **kwargs | {"device": "cpu"}).to("meta")  # so that `meta` sees the values
+        return result
 
 
 def _make_device(*args: Any, **kwargs: Any) -> Any:

@@ -15,7 +15,7 @@ from npusim.pytorch.autocast import autocast_in_thread, autocast_settings
 from npusim.pytorch.callers import Owner, owner
 from npusim.pytorch.card import CardDevice, card, card_device, device_of, put_on_card, setting
 from npusim.pytorch.importing import has_real_torch_npu, torch_npu_importable
-from npusim.pytorch.npu_module import accelerator_functions, device_functions, npu_modules
+from npusim.pytorch.npu_module import accelerator_functions, cuda_functions, npu_modules
 from npusim.pytorch.placement import Placement
 
 
@@ -77,7 +77,7 @@ def _set_up_cuda(stack: ExitStack) -> None:
     def construct_on_cpu(scaler: Any, device: str = "cuda", *args: Any, **kwargs: Any) -> None:
         construct_scaler(scaler, "cpu" if card_device(device) else device, *args, **kwargs)
 
-    stack.enter_context(_overlaid(torch.cuda, device_functions(), lambda asker: asker == "user"))
+    stack.enter_context(_overlaid(torch.cuda, cuda_functions(), lambda asker: asker == "user"))
     stack.enter_context(_overlaid(torch.accelerator, accelerator_functions(), _sees_the_card))
     stack.enter_context(patch.object(torch.Tensor, "cuda", _mover("cuda")))
     stack.enter_context(patch.object(torch.amp.GradScaler, "__init__", construct_on_cpu))
@@ -174,6 +174,8 @@ def fill_module(module: ModuleType, stack: ExitStack, importer: FrameType) -> No
         card.expected |= owner(importer) == "user"
         submodules = torch_npu_module.submodules()
         vars(module).update(torch_npu_module.members(), **submodules)
+        for name, operator in torch_npu_module.operators().items():
+            stack.enter_context(patch.object(torch.ops.npu, name, operator, create=True))
         for name, submodule in (submodules | {"npu.amp": torch.npu.amp}).items():
             sys.modules[f"torch_npu.{name}"] = submodule
             stack.callback(sys.modules.pop, f"torch_npu.{name}", None)

@@ -25,6 +25,10 @@ _QUANTISED = {torch.qint8: "int8", torch.quint8: "uint8", torch.qint32: "int32",
 _HELD_AS_BYTES = ("hifloat8", "float8_e8m0fnu")
 
 
+def type_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
 def element_type(argument: object) -> DType:
     if isinstance(argument, int):
         if argument not in _BY_NUMBER:

@@ -5,13 +5,15 @@ from unittest.mock import MagicMock
 
 import torch
 
-from npusim.errors import UsageError
+from npusim.errors import UsageError, unknown_name
 from npusim.numerics import DType, convert, parse_type
 from npusim.operators import cast
 from npusim.pytorch.npu_module import module_of
 from npusim.pytorch.own_operators import able_chip, announce, one_kernel
 from npusim.pytorch.quantisers import QUANTISERS
 from npusim.pytorch.tensor_types import OWN_TYPES, element_shape, element_type, elements_of, empty, fill, holder
+
+_FORMAT_ND = 2  # ACL's number for the plain layout
 
 
 class _DtypeCast(torch.autograd.Function):
@@ -50,6 +52,19 @@ def npu_rms_norm(x: torch.Tensor, gamma: torch.Tensor, epsilon: float = 1e-6) ->
     return (wide * reciprocal * gamma).to(x.dtype), reciprocal
 
 
+@one_kernel
+def npu_rotary_mul(input: torch.Tensor, r1: torch.Tensor, r2: torch.Tensor, rotary_mode: str = "half") -> torch.Tensor:
+    """Rotary position embedding, with the cosines in `r1` and the sines in `r2`. The values are the CPU's."""
+    if rotary_mode == "half":
+        first, second = input.chunk(2, -1)
+        rotated = torch.cat([-second, first], -1)
+    elif rotary_mode == "interleave":
+        rotated = torch.stack([-input[..., 1::2], input[..., ::2]], -1).flatten(-2)
+    else:
+        raise unknown_name("rotary_mode", rotary_mode, ["half", "interleave"])
+    return (input * r1 + rotated * r2).to(input.dtype)
+
+
 def npu_swiglu(x: torch.Tensor, dim: int = -1) -> torch.Tensor:
     gate, value = x.chunk(2, dim)
     return torch.nn.functional.silu(gate) * value
@@ -72,12 +87,18 @@ def submodules() -> dict[str, Any]:
     return {"npu": torch.npu, "optim": module_of("torch_npu.optim", fused), "profiler": MagicMock(name="profiler")}
 
 
+def operators() -> dict[str, Any]:
+    """Those of `torch_npu` that `torch.ops.npu` has too."""
+    functions = npu_dtype_cast, npu_rms_norm, npu_rotary_mul, npu_swiglu, *QUANTISERS
+    return {function.__name__: function for function in functions}
+
+
 def members() -> dict[str, Any]:
-    functions = npu_dtype_cast, npu_rms_norm, npu_swiglu, *QUANTISERS
     return {
         **OWN_TYPES,
-        **{function.__name__: function for function in functions},
+        **operators(),
         "npu_format_cast": lambda tensor, acl_format: tensor,
+        "get_npu_format": lambda tensor: _FORMAT_ND,
         "__version__": torch.__version__.partition("+")[0],
         "__getattr__": _unmodelled,
     }

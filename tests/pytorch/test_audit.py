@@ -188,3 +188,59 @@ def test_the_page_keeps_the_users_text_as_text(audit):
 def test_a_compiled_model_runs_eagerly(audit):
     done = audit("torch.compile(lambda x: x.half(), mode='max-autotune')(torch.ones(8))", "--chip", "a2")
     assert "float32 to float16" in done.stdout and "torch.compile was skipped" in done.stdout
+
+
+@pytest.mark.parametrize(("step", "words"), [("x += x", "addition"), ("x * 2", "multiplication"), ("x.sum()", "sum")])
+def test_an_overflow_in_float16_arithmetic_is_noted_above_the_tables(audit, step, words):
+    script = f"x = torch.full((4,), 6e4).half()\nx + float('inf')\n{step}"
+    lines = audit(script, "--chip", "a2", "--check-data").stdout.splitlines()
+    (at,) = [at for at, line in enumerate(lines) if "overflowed by itself" in line]
+    assert lines[at].startswith(f"model.py:4: A float16 {words} ")
+    assert at < lines.index("Costliest on atlas-a2, by line")
+
+
+def test_ctrl_c_stops_the_script_and_reports_its_casts_so_far(audit):
+    done = audit("torch.ones(8).half()\nraise KeyboardInterrupt", "--chip", "a2")
+    assert done.exit_code == 130 and "was interrupted" in done.stderr
+    assert "runs so far" in done.stdout and "float32 to float16" in done.stdout
+
+
+def test_what_stops_any_chip_comes_before_what_is_only_slow(audit):
+    done = audit("torch.ones(8, dtype=torch.float64).float().bfloat16()", "--chip", "a2", "--chip", "310p")
+    assert done.stdout.index("Unsupported on atlas-inference") < done.stdout.index("On the AI CPU of atlas-a2")
+
+
+def test_only_the_numbers_that_differ_become_a_star_in_a_modules_name(audit):
+    script = """
+    block = lambda: torch.nn.Sequential(torch.nn.ReLU(), torch.nn.Linear(4, 4))
+    model = torch.nn.Sequential()
+    model.layers = torch.nn.Sequential(block(), block())
+    with torch.autocast("npu"):
+        model(torch.ones(4))
+    """
+    assert "layers.*.1 " in audit(script, "--chip", "a2").stdout
+
+
+@pytest.mark.parametrize(
+    ("chip", "slow", "words", "advised"),
+    [
+        ("a2", lambda x: x.npu().float(), "float32 on the host", lambda x: x.float().npu()),
+        ("310p", lambda x: (x > 0).sum(), "dtype=torch.int32", lambda x: (x > 0).sum(dtype=torch.int32)),
+    ],
+)
+def test_following_the_advice_keeps_a_cast_off_the_ai_cpu(chip, slow, words, advised):
+    x = torch.ones(8, dtype=torch.float64)
+    with npusim.record_casts() as before:
+        slow(x)
+    with npusim.record_casts() as after:
+        advised(x)
+    (cast,) = [cast for cast in before.on(chip).casts if cast.engine == "aicpu"]
+    assert words in cast.advice and after.on(chip).runs and after.on(chip).on_aicpu == 0
+
+
+def test_integers_that_are_written_out_keep_their_values_on_the_meta_device():
+    with npusim.record_casts() as recording:
+        with torch.device("meta"):
+            mask = torch.tensor([0, 1, 1])
+        assert mask.is_meta and (mask * torch.tensor([4, 5, 6], device="meta")).tolist() == [0, 5, 6]
+    assert not recording.notes

@@ -1,5 +1,6 @@
 """Explicit conversions: which launch a Cast, and with which copies around it."""
 
+import numpy as np
 import pytest
 
 import npusim
@@ -155,3 +156,26 @@ def test_an_upload_keeps_float64(casts_of):
         assert torch.ones(8).double().npu().dtype == torch.float64
 
     assert casts_of(run) == []
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda data: torch.tensor(data, dtype=torch.float32, device="npu"),
+        lambda data: torch.as_tensor(data, dtype=torch.float32, device="npu"),
+        lambda data: torch.tensor(data=data, dtype=torch.float32),
+        lambda data: npu().new_tensor(data),
+        lambda data: torch.npu.FloatTensor(data),
+        lambda data: torch.FloatTensor(data),
+    ],
+)
+def test_an_array_is_converted_on_the_host_when_a_tensor_is_made_of_it(casts_of, make):
+    assert casts_of(lambda: make(np.ones((4, 8))).half()) == NARROWING
+
+
+def test_a_tensor_that_shares_an_arrays_memory_is_converted_like_any_other(casts_of):
+    assert casts_of(lambda: torch.from_numpy(np.ones((4, 8), np.float32)).half()) == NARROWING
+
+
+def test_a_tensor_made_of_one_on_the_card_is_converted_there(casts_of):
+    assert casts_of(lambda: torch.as_tensor(npu(), dtype=torch.float16)) == NARROWING

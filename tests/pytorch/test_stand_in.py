@@ -196,3 +196,43 @@ def test_a_kernel_script_may_import_torch_npu(tmp_path):
     done = subprocess.run([sys.executable, "-m", "npusim", "run", script, "--json"], capture_output=True, text=True)
     assert done.returncode == 0 and json.loads(done.stdout)["cycles"] == 0
     assert "[1.0, 1.0]" in done.stderr and f"npusim audit {script}" in done.stderr
+
+
+@pytest.mark.parametrize(("chip", "dtype"), [("310p", "float16"), ("a2", "bfloat16")])
+def test_a_cuda_script_that_chooses_by_capability_gets_a_type_that_the_chip_has(chip, dtype):
+    with npusim.record_casts(chip=chip) as recording, torch.cuda.nvtx.range("step"):
+        major, _ = torch.cuda.get_device_capability()
+        assert torch.cuda.get_device_properties(0).major == major
+        torch.ones(8, pin_memory=True).cuda().to(torch.bfloat16 if major >= 8 else torch.float16)
+    assert [(cast.dst, cast.engine) for cast in recording.on(chip).casts] == [(dtype, "aicore")]
+
+
+def test_the_operators_are_also_in_torch_ops_while_torch_npu_is_there():
+    with npusim.record_casts() as recording:
+        import torch_npu  # noqa: F401
+
+        torch.ops.npu.npu_dtype_cast(torch.ones(8).npu(), torch.float16)
+    assert recording.on().count == 1 and not hasattr(torch.ops.npu, "npu_dtype_cast")
+
+
+@pytest.mark.parametrize(("mode", "turned"), [("half", [-3, -4, 1, 2]), ("interleave", [-2, 1, -4, 3])])
+def test_a_rotary_embedding_turns_pairs_and_launches_no_cast(recording, mode, turned):
+    import torch_npu
+
+    x = torch.tensor([1, 2, 3, 4], dtype=torch.float16, device="npu")
+    y = torch_npu.npu_rotary_mul(x, torch.zeros_like(x), torch.ones_like(x), mode)  # by a right angle
+    assert y.tolist() == turned and y.is_npu and recording.on().casts == []
+
+
+def test_a_thread_that_a_recording_cannot_see_is_refused_one_of_its_own():
+    def record():
+        with npusim.record_casts() as recording:
+            torch.ones(8).half()
+        return recording.on().count
+
+    with ThreadPoolExecutor(1) as earlier:
+        assert earlier.submit(record).result() == 1
+        with npusim.record_casts(), ThreadPoolExecutor(1) as later:
+            assert later.submit(record).result() == 1
+            with pytest.raises(npusim.UsageError, match="Another thread is recording"):
+                earlier.submit(record).result()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element
 
 from npusim.files.disk import PathLike
-from npusim.reports.audit import Row, Section, data_verdict, footnotes, sections, verdicts
+from npusim.reports.audit.sections import LIMITS, Row, Section, remarks, sections, verdicts
 from npusim.reports.html.document import write_page
 from npusim.reports.html.markup import Child, note, table, tag
 from npusim.studies.audit import ChipAudit, Recording
@@ -19,9 +19,8 @@ def write_audit_html(
     linecache.checkcache()
     body = [tag("p.error", failure)] if failure else []
     body.append(_table(verdicts(audits, is_complete=not failure)))
-    if text := data_verdict(recording, audits):
-        body.append(tag("p", text))
-    body += map(note, footnotes(recording))
+    body += [tag("p", text) for text in remarks(recording, audits)]
+    body.append(note(LIMITS))
     leading = {section.title for section in sections(audits)}
     for section in sorted(sections(audits, every_chip=True), key=lambda section: section.title not in leading):
         details = tag("details", tag("summary", section.title), _table(section))

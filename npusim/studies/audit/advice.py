@@ -12,6 +12,10 @@ def advice_for(cast: Cast, chip: Chip, engine: str | None, refusal: Refusal | No
     if refusal:
         return _for_unsupported(cast, chip, refusal)
     if engine == "aicpu" and (way := way_round(Case(TYPES[cast.src], TYPES[cast.dst], cast.source.size), chip)):
+        if way.src is way.dst and cast.src == "float64":  # such as NumPy's data
+            return f"Convert it to {cast.dst} on the host, before it goes to the card."
+        if cast.cause == "promotion" and cast.operator == "sum" and cast.dst == "int64":
+            return "sum gives int64 unless it is told otherwise. Pass dtype=torch.int32, if that holds the total."
         old, new = (cast.dst, way.dst) if way.src.name == cast.src else (cast.src, way.src)
         return f"Use {new} for {old}, if it holds your values. That keeps the cast off the AI CPU."
     if waste:

@@ -40,7 +40,13 @@ class Group:
         names = defaultdict(set)
         for each in self.casts:
             names[module_pattern(each.module)].add(each.module)
-        return [pattern if len(own) > 1 else own.pop() for pattern, own in names.items()]
+        return [_merged(own) for own in names.values()]
+
+
+def _merged(names: set[str]) -> str:
+    """layers.0.1 and layers.1.1 give layers.*.1."""
+    columns = zip(*(name.split(".") for name in names), strict=True)
+    return ".".join(parts[0] if len(set(parts)) == 1 else "*" for parts in columns)
 
 
 def module_pattern(name: str) -> str:

@@ -31,12 +31,13 @@ def record_casts(*, check_data: bool = False, chip: ChipSpec | None = None) -> I
 
     The code runs on the CPU. Within the block `import torch_npu`, the devices "npu" and "cuda" and `torch.npu` work,
     and autocast follows the card's lists. Unless the code puts some tensor on a card, all are taken to be there.
+    Threads are recorded too, if they start within the block.
 
     `check_data` also counts what each cast does to its values. `chip` is the one whose bits `npu_dtype_cast` and the
     quantisers give; the recording serves for any chip.
     """
     require_torch("Recording casts")
-    from npusim.pytorch.recorder import recording
+    from npusim.pytorch.recording import recording
 
     log = Log(check_data)
     with recording(log, None if chip is None else load_chip(chip)):

@@ -1,23 +1,19 @@
 """What an audit says, as sections that the terminal and the page both show."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rich.console import Group as Lines
-from rich.console import RenderableType
-from rich.padding import Padding
-from rich.text import Text
-
 from npusim.errors import Location
 from npusim.pytorch.log import Site
-from npusim.reports.text import counted, microseconds, printable, table
+from npusim.reports.text import counted, microseconds
 from npusim.studies.audit import AuditedCast, ChipAudit, Recording
 from npusim.studies.audit.advice import for_waste
 from npusim.studies.audit.groups import Group, by_line, by_module, grouped
 
 _NO_CARD = "No tensor was put on a card, so all were taken to be there."
-_LIMITS = "Only casts are checked and timed, not other operators. Times on the AI CPU are an order of magnitude."
+LIMITS = "Only casts are checked and timed, not other operators. Times on the AI CPU are an order of magnitude."
 
 
 class Row(NamedTuple):
@@ -46,12 +42,17 @@ def notes(recording: Recording) -> list[str]:
     return found
 
 
-def footnotes(recording: Recording) -> list[str]:
-    return [*notes(recording), _LIMITS]
+def remarks(recording: Recording, audits: Sequence[ChipAudit]) -> list[str]:
+    """What to read along with the verdicts."""
+    checked = [each for audit in audits for each in audit.casts if each.damage]
+    if recording.log.checks_data and checked and all(each.first_damage is None for each in checked):
+        return ["No cast overflowed, made a NaN or flushed a value to zero.", *notes(recording)]
+    return notes(recording)
 
 
 def _place(site: Site) -> str:
-    place = ", ".join(filter(None, [_short(site.line or site.library_line), site.module]))
+    parts = [_short(site.line or site.library_line), site.module, "backward" if site.backward else ""]
+    place = ", ".join(filter(None, parts))
     return f"{place}: " if place else ""
 
 
@@ -100,17 +101,22 @@ def verdicts(audits: Sequence[ChipAudit], is_complete: bool) -> Section:
     return Section("", ["<Chip", "Verdict", ">Casts", ">On AI CPU", ">Unsupported", ">Time"], rows)
 
 
-def _trouble(audit: ChipAudit) -> Iterator[Section]:
-    def rows(engine: str | None) -> Iterator[Row]:
-        for group in by_line(each for each in audit.casts if each.engine == engine):
-            first = group.casts[0]
-            advice = first.advice if first.advice == first.reason else f"{first.reason} {first.advice}".strip()
-            cells = [f"{group.count:,}", _what(group), _where(first), _modules(group)]
-            yield Row(cells, advice, first.location)
+def _trouble(audits: Sequence[ChipAudit], heading: str, engine: str | None) -> Iterator[Section]:
+    """The casts of one engine, or the unsupported. Related chips have the same, and share a section."""
+    alike: dict[object, list[ChipAudit]] = defaultdict(list)
+    for audit in audits:
+        alike[tuple(tuple(row.cells) for row in _trouble_rows(audit, engine))].append(audit)
+    for related in alike.values():
+        names = ", ".join(audit.chip.name for audit in related)
+        rows = list(_trouble_rows(related[0], engine))
+        yield Section(f"{heading} {names}", [">Casts", "Cast", "Line", "Module"], rows)
 
-    headers = [">Casts", "Cast", "Line", "Module"]
-    yield Section(f"Unsupported on {audit.chip.name}", headers, list(rows(None)))
-    yield Section(f"On the AI CPU of {audit.chip.name}", headers, list(rows("aicpu")))
+
+def _trouble_rows(audit: ChipAudit, engine: str | None) -> Iterator[Row]:
+    for group in by_line(each for each in audit.casts if each.engine == engine):
+        first = group.casts[0]
+        advice = first.advice if first.advice == first.reason else f"{first.reason} {first.advice}".strip()
+        yield Row([f"{group.count:,}", _what(group), _where(first), _modules(group)], advice, first.location)
 
 
 def _costliest(audit: ChipAudit) -> Iterator[Section]:
@@ -159,52 +165,7 @@ def _data(audit: ChipAudit) -> Section:
 def sections(audits: Sequence[ChipAudit], every_chip: bool = False) -> list[Section]:
     """Trouble is shown for every chip. Costs are for the first that runs everything, unless `every_chip`."""
     main = next((audit for audit in audits if audit.runs), audits[0])
-    found = [_data(main), *_without_repeats([section for audit in audits for section in _trouble(audit)])]
+    found = [_data(main), *_trouble(audits, "Unsupported on", None), *_trouble(audits, "On the AI CPU of", "aicpu")]
     for audit in audits if every_chip else [main]:
         found += [*_costliest(audit), _waste(audit)]
     return [section for section in found if section.rows]
-
-
-def _without_repeats(found: list[Section]) -> Iterator[Section]:
-    """Related chips fail on the same casts."""
-    seen: dict[object, Section] = {}
-    for section in filter(lambda section: section.rows, found):
-        kind, _, chip = section.title.rpartition(" ")
-        key = kind, tuple(tuple(row.cells) for row in section.rows)
-        seen[key] = seen[key]._replace(title=f"{seen[key].title}, {chip}") if key in seen else section
-    yield from seen.values()
-
-
-def data_verdict(recording: Recording, audits: Sequence[ChipAudit]) -> str:
-    checked = [each for audit in audits for each in audit.casts if each.damage]
-    if not recording.log.checks_data or not checked or any(each.first_damage is not None for each in checked):
-        return ""
-    return "No cast overflowed, made a NaN or flushed a value to zero."
-
-
-def audit_report(recording: Recording, audits: Sequence[ChipAudit], most_rows: int, is_complete: bool) -> Lines:
-    parts: list[RenderableType] = [_grid(verdicts(audits, is_complete), len(audits))]
-    if text := data_verdict(recording, audits):
-        parts += ["", text]
-    for section in sections(audits):
-        parts += ["", Text(printable(section.title), "bold"), *_numbered(section, most_rows)]
-    return Lines(*parts, "", *map(printable, footnotes(recording)))
-
-
-def _grid(section: Section, most_rows: int) -> RenderableType:
-    return table(section.headers, [row.cells for row in section.rows[:most_rows]])
-
-
-def _numbered(section: Section, most_rows: int) -> Iterator[RenderableType]:
-    """Advice is long and repeats, so it goes below the table, and rows refer to it."""
-    shown = section.rows[:most_rows]
-    advice = list(dict.fromkeys(row.advice for row in shown if row.advice))
-    if advice:
-        rows = [[*row.cells, f"[{advice.index(row.advice) + 1}]" if row.advice else ""] for row in shown]
-        yield table([*section.headers, "<Fix"], rows)
-    else:
-        yield _grid(section, most_rows)
-    if len(section.rows) > most_rows:
-        yield f"and {counted(len(section.rows) - most_rows, 'more row')}; see --top, --html or --json"
-    for number, text in enumerate(advice, 1):
-        yield Padding(f"[{number}] {printable(text)}", (0, 0, 0, 2), expand=False)

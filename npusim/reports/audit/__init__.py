@@ -1,0 +1,1 @@
+"""An audit as sections, which the terminal and the page both show."""
