@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from npusim.cli import COMMANDS
+from docs import generate
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^(?:<!-- file: (\S+) -->\n+)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
@@ -47,7 +47,7 @@ def run_command(cli, line):
 
 @each_page
 def test_the_examples_run_as_shown(page, cli, folder, request):
-    if "examples/cpp" in page.read_text(encoding="utf-8"):
+    if re.search(r"examples/cpp|^```cpp", page.read_text(encoding="utf-8"), re.MULTILINE):
         request.getfixturevalue("compiler")
     if re.search(r"^import torch$", page.read_text(encoding="utf-8"), re.MULTILINE):
         pytest.importorskip("torch")
@@ -75,7 +75,11 @@ def test_the_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_readme_lists_every_page_and_the_commands_page_every_command():
-    readme, commands = ((ROOT / name).read_text(encoding="utf-8") for name in ("README.md", "docs/commands.md"))
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
-    assert [name for name in COMMANDS if f"npusim {name}" not in commands] == []
+def test_the_index_lists_every_page():
+    index = (ROOT / "docs/index.md").read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if page.name not in index] == ["index.md"]
+
+
+@pytest.mark.parametrize("page", generate.PAGES, ids=lambda page: page.stem)
+def test_the_generated_pages_are_current(page):
+    assert page.read_text(encoding="utf-8") == generate.text_of(generate.PAGES[page]), "Run: make docs"

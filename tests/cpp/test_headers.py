@@ -14,7 +14,7 @@ from npusim.cpp.device.launch import PREPARERS
 from npusim.cpp.device.vector import prepare_row
 from npusim.cpp.left_out import LEFT_OUT, RAW_INTRINSICS
 
-PAGE = Path(__file__).parents[2] / "docs" / "cpp.md"
+PAGE = Path(__file__).parents[2] / "docs" / "how-to" / "cpp.md"
 EVERY_CALL = declarations({*calls_by_name(), *LEFT_OUT, *RAW_INTRINSICS})
 OWN_SOURCES = sorted(HEADERS.parent.rglob("*.cpp"))
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import npusim
-from docs.instruction_tables import PAGE, updated
 from npusim.chips.catalogue import architecture_entries
 from npusim.frontends import asc
 from npusim.frontends.trace import run_trace
@@ -201,8 +200,3 @@ def test_a_row_may_convert_and_read_its_destination():
     assert "takes float16>float32, but not float16" in bench.refusal(
         VectorInstruction.of(row, bench.core.chip, (x, x), 64)
     )
-
-
-def test_the_manuals_table_is_current():
-    page = PAGE.read_text(encoding="utf-8")
-    assert page == updated(page), "Run: python -m docs.instruction_tables"

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import npusim
-from docs.support_tables import PAGE, updated
 from npusim.chips import products
 from npusim.frontends import aclnn, asc, asc2, directml
 from npusim.frontends.directml.levels import ELEMENT_TYPES
@@ -207,10 +206,6 @@ class TestAnswers:
     def test_every_api_tells_of_the_separate_vector_core(self, cli, api):
         for arguments in (["f32", "f16", "--chip", "310p"], ["--chip", "310p"]):
             assert "Vector Core of Atlas inference products has none" in cli("check", "--api", api, *arguments).stdout
-
-    def test_the_docs_tables_are_current(self):
-        page = PAGE.read_text(encoding="utf-8")
-        assert page == updated(page), "Run: python -m docs.support_tables"
 
 
 class TestCommand:

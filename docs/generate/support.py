@@ -1,25 +1,18 @@
-"""Generates the tables of docs/support.md: `python -m docs.support_tables`."""
+"""What each chip supports, from the tables that the frontends run on."""
 
 from collections.abc import Iterator
 
-from benchmarks.markdown import DOCS, table
+from benchmarks.markdown import table
 from npusim.chips import Chip, load_chip, products
-from npusim.files import read_text, write_text
+from npusim.chips.quantisers import TITLES
 from npusim.frontends.directml.levels import TIERS, level_name
 from npusim.reports.support import LEGEND, distinct_matrices, grouped
 from npusim.studies.support import check, matrix, range_text
 
-PAGE = DOCS / "support.md"
-MARKER = "<!-- Generated from here on: python -m docs.support_tables -->"
 
-
-def updated(page: str) -> str:
-    """The page with current tables after its marker."""
+def parts() -> Iterator[str]:
     chips = [load_chip(product) for product in products()]
-    return "\n\n".join([page.partition(MARKER)[0] + MARKER, *_sections(chips)]) + "\n"
-
-
-def _sections(chips: list[Chip]) -> Iterator[str]:
+    yield from ("# Supported casts", "These are the tables that [`npusim check`](../how-to/check.md) answers from.")
     yield from ("## aclnn", LEGEND)
     yield from _matrices(chips, "aclnn")
     yield from ("### Guaranteed ranges", "Other inputs get the chain's value and an `inexact-range` warning.")
@@ -37,6 +30,17 @@ def _sections(chips: list[Chip]) -> Iterator[str]:
         for level, ranks, types in TIERS
     )
     yield table(("From feature level", "Dimensions", "Types"), rows)
+    yield from ("## Quantisers", _quantisers(chips))
+
+
+def _quantisers(chips: list[Chip]) -> str:
+    rows = []
+    for operator, title in TITLES.items():
+        offered = grouped((chip.name, chip.quantisers[operator]) for chip in chips if operator in chip.quantisers)
+        for each, names in offered.items():
+            blocks = each.block_rows and f"blocks of {each.block_rows} by {each.block_columns}"
+            rows.append((title, ", ".join(names), each.sources, each.targets, each.scales or blocks))
+    return table(("Operator", "Products", "From", "To", "Scales"), rows)
 
 
 def _matrices(chips: list[Chip], api: str) -> Iterator[str]:
@@ -60,7 +64,3 @@ def _modes(chips: list[Chip], api: str) -> str:
     columns = grouped((name, tuple(" ".join(each[pair].modes) for pair in pairs)) for name, each in matrices.items())
     rows = ((src.name, dst.name, *cells) for (src, dst), *cells in zip(pairs, *columns, strict=True))
     return table(("From", "To", *(", ".join(names) for names in columns.values())), rows)
-
-
-if __name__ == "__main__":
-    write_text(PAGE, updated(read_text(PAGE)))
