@@ -64,7 +64,8 @@ def parameters(function: Callable[..., object]) -> str:
 
 
 def _call(name: str, function: Callable[..., object]) -> str:
-    return f"```text\n{textwrap.fill(name + parameters(function), 100, subsequent_indent='    ', break_on_hyphens=False)}\n```"
+    call = textwrap.fill(name + parameters(function), 100, subsequent_indent="    ", break_on_hyphens=False)
+    return f"```text\n{call}\n```"
 
 
 def _members(kind: type) -> Iterator[tuple[str, str]]:

@@ -127,9 +127,9 @@ def _fits(calls: list[Call], positional: int, keywords: tuple[str, ...]) -> list
 
 
 def _usage(call: Call) -> str:
-    endings = ", or ".join(", ".join(ending) for ending in call.endings)
+    endings = "; or ".join(", ".join(ending) for ending in call.endings)
     leading = ", ".join(call.leading)
-    return f"After {leading}, {call.row.asc} takes either {endings}." if endings else f"{call.row.asc} takes {leading}."
+    return f"After {leading}, {call.row.asc} takes {endings}." if endings else f"{call.row.asc} takes {leading}."
 
 
 def _function(name: str, calls: list[Call]) -> Callable[..., None]:
