@@ -1,23 +1,53 @@
 """Predicted beside measured: writes docs/accuracy.md and its plot."""
 
-import json
 from collections.abc import Callable, Sequence
-from statistics import median
+from statistics import fmean, median
 from typing import NamedTuple
 
 import numpy as np
 
 import npusim
-from benchmarks.fit import HELD_OUT, STAGES
+from benchmarks import held_out
+from benchmarks.held_out import Errors, HeldOut, of_kind
 from benchmarks.markdown import DOCS, table, verdict
 from benchmarks.measurements import FAMILIES, Measurement, measurements, predict, select
-from npusim.chips import PARAMETERS, products
 from npusim.files import replacing, write_text
 
 Model = Callable[[Measurement], float]
-WITH_CASTS = {"2201": 0.08, "1001": 0.15, "2002": 0.2}  # and the median error to stay within
-LEAST_WITHIN_QUARTER = {"2201": 0.8}
-SIZES = {"under 100 kB": 1e5, "100 kB to 10 MB": 1e7, "10 to 200 MB": 2e8, "over 200 MB": np.inf}
+WITH_CASTS = {"2201": 0.08, "1001": 0.15, "2002": 0.2}  # and the median error to stay within, once fitted to them
+LEAST_IN_RANGE, WIDEST_RANGE = 0.85, 2.0
+
+
+class Group(NamedTuple):
+    """Measurements that are judged together when left out of the fit, and the most that one of their errors may be."""
+
+    name: str
+    architecture: str
+    kind: str
+    most: float
+    statistic: str = "median"
+    sizes: tuple[float, float] = (0, np.inf)  # in bytes read and written
+
+    def rows(self, predictions: Sequence[HeldOut]) -> list[HeldOut]:
+        rows = of_kind(predictions, self.architecture, self.kind)
+        return [row for row in rows if self.sizes[0] <= row.nbytes <= self.sizes[1]]
+
+    def ranges(self, predictions: Sequence[HeldOut]) -> list[tuple[bool, float]]:
+        basis = of_kind(predictions, self.architecture, "cast" if self.kind == "replayed" else self.kind)
+        return held_out.ranges(self.rows(predictions), basis)
+
+    def is_met(self, predictions: Sequence[HeldOut]) -> bool:
+        return getattr(Errors.of(row.error for row in self.rows(predictions)), self.statistic) <= self.most
+
+
+GROUPS = [
+    Group("A2 casts", "2201", "cast", 0.09),
+    Group("A2 casts of 10 to 200 MB, replayed", "2201", "replayed", 0.2, "mean", (1e7, 2e8)),
+    Group("950 element-wise operators", "3510", "elementwise", 0.1),
+    Group("950 quantisers", "3510", "quantiser", 0.15),
+    Group("910 casts", "1001", "cast", 0.15),
+    Group("310P casts", "2002", "cast", 0.2),
+]
 
 
 class Target(NamedTuple):
@@ -72,6 +102,7 @@ def gains(row: Measurement) -> tuple[float, float]:
 
 
 def targets() -> list[Target]:
+    """For the shipped figures, on the rows that they were fitted to."""
     found = []
     for architecture, most in WITH_CASTS.items():
         rows = select("cast", architecture)
@@ -79,8 +110,7 @@ def targets() -> list[Target]:
             Target(f"Casts on {FAMILIES[architecture]}: median error", len(rows), median(errors(rows)), most=most)
         )
     rows = select("cast", "2201")
-    share, least = within_quarter(errors(rows)), LEAST_WITHIN_QUARTER["2201"]
-    found.insert(1, Target("Casts on A2 and A3: share within 25%", len(rows), share, least))
+    found.insert(1, Target("Casts on A2 and A3: share within 25%", len(rows), within_quarter(errors(rows)), 0.8))
     vector = [
         abs(predict(row).vector_us / row.vector_us - 1) for row in rows if row.vector_us and row.work.elements > 2**20
     ]
@@ -91,83 +121,84 @@ def targets() -> list[Target]:
     kernels = {row.name: row for row in select("kernel") if not row.held_out}
     changes = [gain for row in kernels.values() if row.after and abs((gain := gains(row))[0]) >= 0.1]
     right_way = sum(measured * predicted > 0 for measured, predicted in changes) / len(changes)
-    rows = select("simulated")
     return [
         *found,
         Target("Kernel experiments: median error", len(kernels), median(errors(list(kernels.values()))), most=0.07),
         Target("Their changes of 10% or more: share that go the right way", len(changes), right_way, least=1),
         Target("Add on A2: gain from double buffering", 1, gains(kernels["add_a2_4"])[1], most=0.05),
         Target("Add on A2: gain from bypassing L2", 1, gains(kernels["add_a2_5"])[1], 0.2, 0.35),
-        Target(
-            "Casts on the vendor's 950 simulator, not silicon: median error", len(rows), median(errors(rows)), most=0.1
-        ),
     ]
 
 
-def _score(sizes: Sequence[float]) -> str:
-    return f"{median(sizes):.1%} ({within_quarter(sizes):.0%})"
+def _percentages(sizes: Sequence[float]) -> list[object]:
+    return [len(sizes), *(f"{each:.1%}" for each in Errors.of(sizes))]
 
 
-def _by_family_and_size() -> str:
+_ERRORS = [">Cases", ">Median", ">90th percentile", ">Mean"]
+
+
+def summary_table() -> str:
+    """The README has this too."""
+    predictions = held_out.read()
+    lines = [
+        [
+            group.name,
+            *_percentages([row.error for row in group.rows(predictions)]),
+            f"{group.statistic} {group.most:.0%}: {verdict(group.is_met(predictions))}",
+        ]
+        for group in GROUPS
+    ]
+    return table(["Left out of the fit", *_ERRORS, "Target"], lines)
+
+
+def all_ranges() -> dict[str, list[tuple[bool, float]]]:
+    predictions = held_out.read()
+    ranges = {group.name: group.ranges(predictions) for group in GROUPS}
+    return ranges | {"All": [each for own in ranges.values() for each in own]}
+
+
+def _ranges() -> str:
+    lines = []
+    for name, ranges in all_ranges().items():
+        share, width = fmean(holds for holds, _ in ranges), median(width for _, width in ranges)
+        verdicts = verdict(share >= LEAST_IN_RANGE), verdict(width <= WIDEST_RANGE)
+        lines.append([name, f"{share:.0%}", verdicts[0], f"{width:.2f}", verdicts[1]])
+    return table(["Left out of the fit", ">In range", f"{LEAST_IN_RANGE:.0%}", ">Median high / low", "Twofold"], lines)
+
+
+def _by_source() -> str:
+    predictions, lines = held_out.read(), []
+    casts = of_kind(predictions, "2201", "cast")
+    for fold in sorted({row.fold for row in casts}):
+        lines.append([f"A2 casts of {fold}", *_percentages([row.error for row in casts if row.fold == fold])])
+    for group in GROUPS:
+        whole = [row.error for row in predictions if (row.kind, row.fold) == (group.kind, held_out.WHOLE_SOURCE)]
+        if whole:
+            lines.append([f"{group.name}, with all of hicann/cann-bench left out", *_percentages(whole)])
+    return table(["Left out of the fit", *_ERRORS], lines)
+
+
+def _never_fitted() -> str:
+    names = {
+        "copy": "A3 copies inside a model",
+        "elementwise": "950 element-wise operators of a second source",
+        "kernel": "950 hand-written kernels",
+        "quantiser": "A2 DynamicQuant",
+        "simulated": "950 casts on the vendor's simulator, which is not silicon",
+    }
+    lines = [
+        [name, *_percentages(errors([row for row in select(kind) if row.held_out]))] for kind, name in names.items()
+    ]
+    return table(["Never fitted to", *_ERRORS], lines)
+
+
+def _baselines() -> str:
     lines = []
     for architecture in WITH_CASTS:
         casts = select("cast", architecture)
         models = simulated, linear_fit(casts), roofline
-        parts = {"**all**": casts} | {name: [] for name in SIZES}
-        for row in casts:
-            parts[next(name for name, limit in SIZES.items() if row.work.nbytes < limit)].append(row)
-        for name, rows in parts.items():
-            if rows:
-                lines.append(
-                    [FAMILIES[architecture], name, len(rows), *(_score(errors(rows, each)) for each in models)]
-                )
-    return table(["Family", "Bytes read and written", ">Rows", ">npusim", ">Linear fit", ">Roofline"], lines)
-
-
-def _held_out() -> str:
-    stored, lines = json.loads(HELD_OUT.read_text()), []
-    for architecture in WITH_CASTS:
-        folds = {name: [abs(error) for error in signed] for name, signed in stored[architecture].items()}
-        folds["**each in turn**"] = [size for sizes in folds.values() for size in sizes]
-        lines += [[FAMILIES[architecture], name, len(sizes), _score(sizes), ""] for name, sizes in folds.items()]
-        pooled, most = folds["**each in turn**"], WITH_CASTS[architecture]
-        lines[-1][-1] = f"{most:.0%}: {verdict(median(pooled) <= most)}"
-        if least := LEAST_WITHIN_QUARTER.get(architecture):
-            lines[-1][-1] += f"; {least:.0%} within 25%: {verdict(within_quarter(pooled) >= least)}"
-    return table(["Family", "Left out", ">Rows", ">Median error (share within 25%)", "Target"], lines)
-
-
-def _compared(row: Measurement) -> list[str]:
-    return [f"{row.time_us:,.2f}", f"{simulated(row):,.2f}", f"{simulated(row) / row.time_us - 1:+.0%}"]
-
-
-def _worst() -> str:
-    lines = []
-    for architecture, count in (("2201", 6), ("1001", 4), ("2002", 2)):
-        for row in sorted(select("cast", architecture), key=lambda row: -errors([row])[0])[:count]:
-            trust = npusim.estimate(*row.work[:3], chip=row.soc, cores=row.work.cores).trust
-            lines.append([row.soc, row.name, *_compared(row), f"{trust.warm_us:,.2f} to {trust.dirty_us:,.2f}"])
-    return table(["SoC", "Cast and elements", ">Measured", ">Predicted", ">Error", ">Warm to dirty"], lines)
-
-
-def _kernels() -> str:
-    def line(row: Measurement) -> list[str]:
-        change = "{}: {:+.0%}, {:+.0%}".format(row.after, *(-gain for gain in gains(row))) if row.after else ""
-        return [row.name + " (never fitted to)" * row.held_out, *_compared(row), change]
-
-    headers = ["Kernel", ">Measured", ">Predicted", ">Error", "Change from: measured, predicted"]
-    return table(headers, map(line, select("kernel")))
-
-
-def _parameters() -> str:
-    chips = {chip.architecture: chip for chip in map(npusim.load_chip, products())}
-    staged = {name for stages in STAGES.values() for stage in stages for name in stage.start}
-
-    def cell(chip: npusim.Chip, name: str) -> str:
-        return ("**{:g}**" if chip.evidence[name].basis == "fitted" else "{:g}").format(getattr(chip, name))
-
-    lines = [[f"`{name}`", *(cell(chips[each], name) for each in FAMILIES)] for name in PARAMETERS if name in staged]
-    return table(["Parameter", *(f">{family}" for family in FAMILIES.values())], lines)
+        lines.append([FAMILIES[architecture], *(f"{median(errors(casts, model)):.1%}" for model in models)])
+    return table(["Casts on", ">npusim", ">Linear fit", ">Roofline"], lines)
 
 
 def _sources() -> str:
@@ -182,15 +213,12 @@ def plot(path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(11, 5.6), layout="constrained")
-    kernels = select("kernel")
     panels = {
         "The stock Cast on silicon": {FAMILIES[each]: select("cast", each) for each in ("1001", "2201", "2002")},
-        "Other kernels on silicon, and the vendor's simulator": {
-            "950 casts, simulator": select("simulated"),
-            **{
-                f"{FAMILIES[each]} kernels": [row for row in kernels if row.architecture == each]
-                for each in ("2201", "3510")
-            },
+        "Other work on silicon": {
+            "hand-written kernels": select("kernel"),
+            "950 element-wise operators": select("elementwise"),
+            "quantisers": select("quantiser"),
         },
     }
     styles = ("#999999", "."), ("#0072b2", "o"), ("#d55e00", "^")
@@ -212,66 +240,54 @@ def page() -> str:
     results = [[each.name, each.rows, f"{each.value:.1%}", each.wanted, verdict(each.met)] for each in targets()]
     return f"""# Accuracy
 
-How far npusim's times are from published measurements. `python -m benchmarks accuracy` writes this page from the
-figures in `benchmarks/figures/`; [timing.md](timing.md) describes the model. An error is |predicted / measured - 1|,
-and times are in us. Casts on silicon use `cache="auto"` and their recorded core count; all else starts with a cold L2.
+How far npusim's times are from published measurements. An error is |predicted / measured - 1|.
+`python -m benchmarks accuracy` writes this page from `benchmarks/figures/`; [timing](timing.md) describes the model.
 
-**No cast on 950 silicon has been published, nor any float8 cast, nor any timing of a 310B or of a chip known to be
-an A3.** A3 shares A2's core and figures. 950 rests on other kernels and on the vendor's simulator.
+**No cast on 950 silicon has been published, nor any float8 cast.** Casts there rest on element-wise operators and
+quantisers. A3 shares A2's figures. The 310B was fitted to its one published cast, so its error is unknown.
 
-![Predicted against measured times](images/accuracy.png)
+## Errors on data left out of the fit
 
-## Targets
+The model is fitted again without one source, and then predicts that source's measurements. The 950, 910 and 310P have
+one source each to fit to, so alternate cases are left out instead, which is a weaker test. The form of the model, its
+starting values and replay's rules were chosen with all the data in view. Reports quote these medians as typical errors.
 
-The parameters were fitted to these same rows. The next section has the errors on rows that a fit never saw.
+{summary_table()}
 
-{table(["Against", ">Rows", ">Result", "Target", ""], results)}
+Casts run with `cache="auto"` at their recorded core count. Replayed ones get the states that [replay](profiles.md)
+infers. The 950's operators are warm where their source says so, and `auto` otherwise; its element-wise ones are
+rebuilt with an assumed tiling. Most large errors are a wrong guess at L2, which can change a time fourfold.
 
-## Left out of the fit
+{_by_source()}
 
-`python -m benchmarks.fit` fits again from its starting values without one source, and predicts that source's casts.
-The 910 and the 310P have one source each, so every other size is left out instead, which is a weaker test. The model's
-form and its starting values were chosen with all sources in view. The pooled medians are the typical errors that
-reports quote for casts.
+The last two rows show how far the 950's stock operators are from a fit to the vendor's hand-tuned kernels alone.
 
-On A2, two sources hold nearly all casts of 10 to 100 MB, and they disagree. In msinsight's training step those casts
-mostly run as if L2 were dirty, and in vTriton's benchmark as if it were warm. A fit to either misses the other, so
-`warm_limit` is the least certain figure. The shipped one follows the running model.
+## Ranges
 
-{_held_out()}
+A time's range, `trust.low_us` to `trust.high_us`, is meant to hold nine measurements in ten. Here each row's range
+uses only the errors of the other sources, or of the other half of the cases. It is widest where L2's state is unknown
+and matters.
 
-## By family and size
+{_ranges()}
 
-Each cell is the median error, with the share of rows within 25%. The roofline moves every byte at the nominal memory
-bandwidth. The linear fit is a fixed cost, a cost for each core and a multiple of the roofline, fitted to each family.
+## Other checks
 
-{_by_family_and_size()}
+These use the shipped figures.
 
-## The worst casts
+{_never_fitted()}
 
-No capture records the state of L2, and between about 10 and 200 MB that state can change a time fourfold. `auto` has
-to guess it from the size; most large errors are a wrong guess, which is why reports also give the range. On the 910,
-mid-sized casts of cold data are slower than even the dirty end of it.
+## On the data that was fitted to
 
-{_worst()}
+These flatter the model, and no report quotes them. They guard against regressions.
 
-## Kernel experiments
+{table(["Against", ">Cases", ">Result", "Target", ""], results)}
 
-`benchmarks/kernels.py` rebuilds each as a program. Many parameters were set from these very kernels, so only the rows
-marked as never fitted to are a test; the targets leave those out. `bank_a2_*` were timed inside the kernel, so their
-predictions leave out dispatch and the core's start, as those for the vendor's simulator leave out dispatch.
-`read_a2_7` and `read_a2_8` read 128-byte bursts past L2, which costs A2 more than the model charges.
+For scale, here are the median errors of two simpler models. The roofline moves every byte at the nominal memory
+bandwidth. The linear fit adds a fixed cost and a cost for each core.
 
-Not rebuilt: empty kernels that call a SIMT function, two variants of GELU that differ only in their arithmetic, and
-experiments whose timers allow only ratios or differences.
+{_baselines()}
 
-{_kernels()}
-
-## Fitted parameters
-
-Bold figures were fitted; all SoCs of an architecture share them. `npusim chips NAME` gives units and sources.
-
-{_parameters()}
+![Predicted against measured times, with the shipped figures](images/accuracy.png)
 
 ## Sources
 

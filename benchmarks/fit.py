@@ -1,6 +1,6 @@
 """Fits each architecture's timing figures to the published measurements: python -m benchmarks.fit [--write]
 
-It then fits again with each source left out, and predicts that source's casts. That takes some minutes.
+It then fits again with each source left out, and predicts what that source measured. That takes some minutes.
 """
 
 import json
@@ -12,13 +12,18 @@ from typing import NamedTuple
 
 import click
 
-from benchmarks.measurements import FAMILIES, FIGURES, Measurement, measurements, predict, select
-from npusim.chips import load_chip, products
+from benchmarks import held_out
+from benchmarks.held_out import HeldOut
+from benchmarks.measurements import FAMILIES, Measurement, measurements, predict, select
 from npusim.chips.catalogue import CONFIGS
 from npusim.files import write_text
 from npusim.studies.fitting import LAUNCH_NOISE, Values, fit
 
-HELD_OUT = FIGURES / "held_out.json"
+_RECORDED = {  # the keys of a track record for each kind's error and margin
+    "cast": ("cast_error", "margin"),
+    "elementwise": ("operator_error", "margin"),
+    "quantiser": ("quantiser_error", "quantiser_margin"),
+}
 _KERNEL_NOISE = 0.02  # a kernel timed by itself repeats far better than one inside a model
 
 
@@ -45,11 +50,13 @@ def _vector(**start: float) -> Stage:
 
 def _small_casts() -> Stage:
     start = {"operator_setup_cycles": 500, "core_launch_ns": 100, "launch_exponent": 1}
-    return Stage(start, "profiled casts of under 1 MB", lambda row: _is_cast(row) and row.work.nbytes < 1e6)
+    return Stage(
+        start, "profiled casts of under 1 MB", lambda row: row.kind in ("cast", "replayed") and row.work.nbytes < 1e6
+    )
 
 
 def _large_casts(**start: float) -> Stage:
-    start |= {"warm_limit": 0.5, "launch_stagger": 0.7}
+    start |= {"warm_limit": 0.5}
     return Stage(start, "profiled casts of 1 MB or more", lambda row: _is_cast(row) and row.work.nbytes >= 1e6)
 
 
@@ -78,9 +85,14 @@ STAGES = {
             "add kernels, and profiled casts that overflow L2",
             lambda row: row.name.startswith("add_") or (_is_cast(row) and row.work.nbytes > 2e8),
         ),
+        Stage(
+            {"launch_stagger": 0.7, "icache_launch_share": 0.5},
+            "replayed casts of 1 MB or more",
+            lambda row: row.kind == "replayed" and row.work.nbytes >= 1e6,
+        ),
         _large_casts(),
     ],
-    "1001": [_small_casts(), _large_casts(memory_efficiency=1, l2_efficiency=0.75)],
+    "1001": [_small_casts(), _large_casts(memory_efficiency=0.9, l2_efficiency=0.75, launch_stagger=0.7)],
     "2002": [
         _vector(cast_startup_cycles=29, extension_startup_cycles=1000),
         Stage(
@@ -93,16 +105,23 @@ STAGES = {
             "the empty kernels of asc-devkit@82b89a1",
             _named("empty"),
         ),
-        _reads("950", memory_efficiency=1, l2_efficiency=1),
-        Stage({"miss_latency_ns": 376} | _WRITE_BACKS, "the add kernels of asc-devkit@82b89a1", _named("add_")),
+        _reads("950", memory_efficiency=0.95, l2_efficiency=0.95),
+        Stage({"miss_latency_ns": 376}, "the one-core add kernel of asc-devkit@82b89a1", _named("add_950_1")),
+        Stage(_WRITE_BACKS | {"write_through": 0.1}, "the add kernels of asc-devkit@82b89a1", _named("add_")),
         Stage(
-            {"operator_setup_cycles": 600},
-            "casts on the vendor's simulator, not silicon",
-            lambda row: row.kind == "simulated",
+            {"operator_setup_cycles": 600, "auto_dirty_share": 0.5, "warm_limit": 0.07},
+            "element-wise operators and AntiQuant",
+            lambda row: row.kind == "elementwise" or "AntiQuant" in row.name,
+        ),
+        Stage(
+            {"repeat_cycles.mx_loop": 1, "repeat_cycles.apply_scales": 0.5},
+            "the quantisers of hicann/cann-bench@d59d44c",
+            lambda row: row.kind == "quantiser",
         ),
     ],
-    "3002": [],
+    "3002": [Stage({"memory_efficiency": 0.8}, "the one published cast", lambda row: row.kind == "lone cast")],
 }
+JUDGED = ("cast", "replayed", "elementwise", "quantiser")  # the kinds that are left out in turn
 
 
 def fit_architecture(architecture: str, left_out: Sequence[Measurement] = ()) -> Values:
@@ -128,92 +147,79 @@ def _fit_stage(stage: Stage, rows: list[Measurement], others: Values) -> Values:
 
 
 def folds(architecture: str) -> dict[str, list[Measurement]]:
-    """The casts of each source; or, where there is one source, those of every other size."""
-    casts = select("cast", architecture)
-    sources = sorted({row.source for row in casts})
-    if len(sources) != 1:
-        return {source: [row for row in measurements() if row.source == source] for source in sources}
-    sizes = sorted({row.work.elements for row in casts})
-    return {
-        name: [row for row in casts if row.work.elements in sizes[i::2]]
-        for i, name in enumerate(("odd sizes", "even sizes"))
+    """All that each source measured; or, where there is one source, alternate cases."""
+    rows = [row for row in measurements() if row.architecture == architecture and not row.held_out]
+    judged = [row for row in rows if row.kind in JUDGED]
+    repositories = sorted({row.repository for row in judged})
+    if len(repositories) != 1:
+        return {name: [row for row in rows if row.repository == name] for name in repositories}
+    # Casts of one size go together, since several captures hold the same case.
+    sizes = sorted({row.work.elements for row in judged if _is_cast(row)})
+    places = {row: sizes.index(row.work.elements) if _is_cast(row) else index for index, row in enumerate(judged)}
+    halves = {
+        name: [row for row in judged if places[row] % 2 == i] for i, name in enumerate(("odd cases", "even cases"))
     }
+    return halves if sizes else halves | {held_out.WHOLE_SOURCE: judged}
 
 
-def held_out_errors(architecture: str) -> dict[str, list[float]]:
-    errors = {}
+def predict_held_out(architecture: str) -> list[HeldOut]:
+    found = []
     for name, rows in folds(architecture).items():
         print(f"  without {name}")
         values = fit_architecture(architecture, rows)
-        errors[name] = [round(predict(row, values).time_us / row.time_us - 1, 3) for row in rows if _is_cast(row)]
-    return errors
+        found += [HeldOut.of(row, name, values) for row in rows if row.kind in JUDGED]
+    return found
 
 
-def median_error(rows: Sequence[Measurement], values: Values) -> float:
-    return round(median(abs(predict(row, values).time_us / row.time_us - 1) for row in rows), 3)
-
-
-def track_record(architecture: str, values: Values, held_out: dict[str, list[float]]) -> dict[str, object]:
+def track_record(architecture: str, predictions: Sequence[HeldOut]) -> dict[str, object]:
     record: dict[str, object] = {}
     if casts := select("cast", architecture):
         record["pairs"] = " ".join(sorted({f"{row.work.src}>{row.work.dst}" for row in casts}))
         record["socs"] = " ".join(sorted({row.soc for row in casts}))
-        record["cast_error"] = round(median(abs(error) for errors in held_out.values() for error in errors), 3)
-    for kind, key in (("kernel", "kernel_error"), ("simulated", "simulator_error")):
-        rows = select(kind, architecture)
-        if rows := [row for row in rows if row.held_out] or rows:
-            record[key] = median_error(rows, values)
-    return record or {"borrowed_error": borrowed_error(architecture)}
-
-
-def borrowed_error(architecture: str) -> float:
-    """How badly an architecture's unfitted figures would do on the casts of the two older chips: the worse of them."""
-    chip = next(chip for chip in map(load_chip, products()) if chip.architecture == architecture)
-    borrowed = {other: [name for stage in STAGES[other] for name in stage.start] for other in ("1001", "2002")}
-    return max(
-        median_error(select("cast", other), {name: getattr(chip, name) for name in names})
-        for other, names in borrowed.items()
-    )
+    for kind, (error, margin) in _RECORDED.items():
+        if rows := held_out.of_kind(predictions, architecture, kind):
+            record |= {error: round(median(row.error for row in rows), 3), margin: held_out.margin_for(rows)}
+    return record
 
 
 def write_figures(architecture: str, values: Values, record: dict[str, object]) -> None:
-    """Puts them last among the file's figures, in place of whatever it had for them."""
+    """Puts them last among the file's figures, or first in their table, in place of whatever it had for them."""
     path = CONFIGS / "architectures" / f"{architecture}.toml"
+    heading = "# Written by `python -m benchmarks.fit --write`."
+    names = "|".join([*(name.rpartition(".")[2] for name in values), "track_record.*?"])
+    text = re.sub(rf"^(?:(?:{names}) = .*|{re.escape(heading)})\n", "", path.read_text(), flags=re.MULTILINE)
     lines = []
     for stage in STAGES[architecture]:
         for name, start in stage.start.items():
-            moved = values[name] != start
-            basis, source = (
-                ("fitted", f"to {stage.evidence}")
-                if moved
-                else ("assumed", f"{stage.evidence} gave no reason to move it")
-            )
-            lines.append(f'{name} = {{ value = {values[name]:g}, basis = "{basis}", source = "{source}" }}')
+            if values[name] != start:
+                basis, source = "fitted", f"to {stage.evidence}"
+            else:
+                basis, source = "assumed", f"{stage.evidence} gave no reason to move it"
+            table, _, key = name.rpartition(".")
+            line = f'{key} = {{ value = {values[name]:g}, basis = "{basis}", source = "{source}" }}'
+            if table:
+                text = text.replace(f"[{table}]\n", f"[{table}]\n{line}\n")
+            else:
+                lines.append(line)
     lines += [f"track_record.{key} = {json.dumps(value)}" for key, value in record.items()]
-    heading = "# Written by `python -m benchmarks.fit --write`."
-    old = re.compile(rf"^(?:(?:{'|'.join([*values, 'track_record.*?'])}) = .*|{re.escape(heading)})\n", re.M)
-    figures, bracket, tables = path.read_text().partition("\n[")
-    write_text(path, "\n".join([old.sub("", figures).rstrip(), "", heading, *lines, ""]) + bracket + tables)
+    figures, bracket, tables = text.partition("\n[")
+    write_text(path, "\n".join([figures.rstrip(), "", heading, *lines, ""]) + bracket + tables)
 
 
 @click.command(help=__doc__)
 @click.argument("architectures", nargs=-1, type=click.Choice(list(STAGES)))
-@click.option("--write", is_flag=True, help="Store the figures in configs/, and the held-out errors in figures/.")
+@click.option("--write", is_flag=True, help="Store the figures in configs/, and the held-out predictions in figures/.")
 def main(architectures: tuple[str, ...], write: bool) -> None:
     for architecture in architectures or STAGES:
         print(FAMILIES[architecture])
         values = fit_architecture(architecture)
         print(f"  {values}")
-        held_out = held_out_errors(architecture)
-        record = track_record(architecture, values, held_out)
+        predictions = predict_held_out(architecture)
+        record = track_record(architecture, predictions)
         print(f"  {record}")
         if write:
             write_figures(architecture, values, record)
-        if write and held_out:
-            stored = (json.loads(HELD_OUT.read_text()) if HELD_OUT.exists() else {}) | {architecture: held_out}
-            write_text(
-                HELD_OUT, json.dumps(stored, sort_keys=True).replace("], ", "],\n ").replace("}, ", "},\n") + "\n"
-            )
+            held_out.write(architecture, predictions)
 
 
 if __name__ == "__main__":

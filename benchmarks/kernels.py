@@ -1,8 +1,9 @@
 """The published experiments, rebuilt as programs. The defaults are the sizes that their authors used."""
 
+import math
 from collections.abc import Sequence
 
-from npusim.chips import DEFAULT_CHIP, load_chip
+from npusim.chips import DEFAULT_CHIP, Chip, load_chip
 from npusim.isa import (
     Barrier,
     Buffer,
@@ -12,13 +13,16 @@ from npusim.isa import (
     Instruction,
     Operand,
     Repeats,
+    ScalarWork,
     SetFlag,
     Stride,
     Tensor,
     WaitFlag,
     vector_instruction,
 )
-from npusim.numerics import TYPES
+from npusim.numerics import TYPES, ceil_div
+from npusim.operators.pipeline import Pipeline
+from npusim.operators.tiling import BYTES_WORTH_A_CORE
 from npusim.program import Group, Loop, Program
 
 HALF, FLOAT = TYPES["float16"], TYPES["float32"]
@@ -78,6 +82,37 @@ def elementwise(
     rows, extra = divmod(SIDE, cores)  # the first cores take a row more
     groups = [Group(range(extra), body(0, (rows + 1) * SIDE))] if extra else []
     return Program("elementwise", tensors, (*groups, Group(range(extra, cores), body(extra * SIDE, rows * SIDE))))
+
+
+def stock_elementwise(
+    chip: Chip, operator: str, dtype: str, shapes: Sequence[Sequence[int]], cores: int | None = None
+) -> Program:
+    """The vendor's tilings for these are not public, so they follow its Cast's: two sets of buffers that fill UB.
+
+    An input that is broadcast is small, and left out. GELU takes seven cycles for 64 elements, as it does in the
+    optimised kernel of asc-devkit@82b89a1, so seven plain instructions on as many bytes stand for it.
+    """
+    element, elements = TYPES[dtype], math.prod(shapes[0])
+    size, inputs = element.sizeof(), sum(shape == shapes[0] for shape in shapes)
+    cores = cores or min(chip.cores, ceil_div(elements * size, BYTES_WORTH_A_CORE))
+    share = ceil_div(elements * size, cores * 512) * 512
+    tile = chip.ub_bytes // (2 * (inputs + 1)) // 512 * 512
+    tensors = tuple(_tensor(name, element, cores, share // size) for name in (*"xy"[:inputs], "z"))
+    pipeline = Pipeline(2)
+
+    def one_tile(index, nbytes=tile):
+        first = pipeline.next_slots.input * len(tensors)
+        *sources, result = (_ub((first + i) * tile, tile, element) for i in range(len(tensors)))
+        *read, written = (Operand(each, element, index * tile, core_step=share) for each in tensors)
+        work = vector_instruction(chip, "max" if inputs == 2 else "abs", result, *sources, extent=nbytes // size)
+        loads = [Copy(source, gm, nbytes) for source, gm in zip(sources, read, strict=True)]
+        steps = 7 * 4 // size if operator == "gelu" else 1
+        return pipeline.tile(loads, [[work] * steps], [Copy(written, result, nbytes)])
+
+    whole, rest = divmod(share, tile)
+    tiles = pipeline.repeat(whole, one_tile) + (one_tile(whole, rest) if rest else [])
+    body = pipeline.body([ScalarWork(chip.operator_setup_cycles)], tiles)
+    return Program(operator, tensors, (Group(range(cores), body),))
 
 
 def _row_of_tiles(x, offset, width, bursts, burst_bytes, core_step=0, bypass=False):

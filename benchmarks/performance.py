@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import audits, checkpoints, conversion, scaling, speed, sweeps, user_kernels
+from benchmarks import audits, checkpoints, conversion, fast_paths, scaling, speed, sweeps, user_kernels
 from benchmarks.markdown import DOCS, table, verdict
 from npusim.files import write_text
 
@@ -75,6 +75,7 @@ SECTIONS = {
     "kernels": ("Kernels", user_kernels.section),
     "conversion": ("Converting", _conversion),
     "speed": ("Casts and estimates", _speed),
+    "fast-paths": ("Fast paths and replay", fast_paths.section),
     "scaling": ("Long programs", _scaling),
     "sweeps": ("Sweeps", _sweeps),
 }

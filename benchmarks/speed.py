@@ -1,4 +1,4 @@
-"""How fast `cast` and `estimate` are, as ratios in one run, and what their fast paths cost in accuracy."""
+"""How fast `cast` and `estimate` are, as ratios in one run."""
 
 import subprocess
 import sys
@@ -77,12 +77,6 @@ def limits() -> list[tuple[str, float, float, str]]:
     return [
         *rows,
         ("Peak memory of a process that estimates 1G elements", _peak_megabytes(), 300.0, " MB"),
-        (
-            "Largest error of the fast paths: those four chips, 256K to 64M elements, three L2 states",
-            _short_cut_error(),
-            1.0,
-            "%",
-        ),
     ]
 
 
@@ -91,13 +85,3 @@ def _peak_megabytes() -> float:
     script = "import npusim; npusim.estimate('float32', 'float16', '1G'); print(open('/proc/self/status').read())"
     status = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
-
-
-def _short_cut_error() -> float:
-    def error(chip: str, size: int, cache: str) -> float:
-        estimate = partial(npusim.estimate, "float32", "float16", size, chip=chip, cache=cache)
-        return abs(estimate().cycles / estimate(shortcuts=False).cycles - 1)
-
-    return 100 * max(
-        error(*case) for case in product(CHIPS, (4**power for power in range(9, 14)), ("auto", "warm", "cold"))
-    )

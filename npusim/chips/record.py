@@ -55,14 +55,19 @@ class RepeatCycles(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class TrackRecord(Struct, frozen=True, forbid_unknown_fields=True):
-    """What an architecture's timing was checked against, with median errors as fractions. None means never."""
+    """An architecture's errors on silicon measurements that were left out of the fit. None means that there are none.
+
+    Errors are medians, as fractions. A margin is the factor either way that holds nine measurements in ten.
+    """
 
     pairs: str = ""  # casts that were timed on silicon, each as SOURCE>DESTINATION
     socs: str = ""  # that they were timed on
     cast_error: float | None = None
-    kernel_error: float | None = None  # hand-written kernels on silicon
-    simulator_error: float | None = None  # casts on the vendor's simulator
-    borrowed_error: float = 0.3  # of one architecture's figures on another's silicon
+    operator_error: float | None = None  # element-wise operators, where they have to stand in for casts
+    margin: float = 2.0
+    quantiser_error: float | None = None
+    quantiser_margin: float | None = None
+    borrowed_error: float = 0.3  # for hardware without a record: about that of one architecture's figures on another
 
 
 def _figure(unit: str, meaning: str, least: float = 0, most: float = 1e9, **limits: Any) -> Meta:
@@ -175,6 +180,7 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     operator_setup_cycles: Annotated[float, _cycles("The stock operator's own set-up on each core")]
     aicpu_launch_us: Annotated[float, _figure("us", "Fixed cost of an AI CPU task")]
     aicpu_ns_per_element: Annotated[float, _figure("ns", "AI CPU time for one element")]
+    calibration_error: Annotated[float, _figure("ratio", "Median error of `calibrate` on cases left out; 0 if none")]
 
     event_ids: Annotated[int, _count("Flags for each ordered pair of pipes", 64)]
     copy_pad_bits: Annotated[int, _figure("bits", "Widest element of DataCopyPad; 0 if it is absent", 0, 128)]

@@ -12,14 +12,14 @@ from npusim.studies.calibrate import calibrate
 
 
 @click.command("calibrate")
-@click.argument("profile", metavar="PROFILE.csv")
+@click.argument("profile", metavar="PROFILE")
 @click.option("--output", "-o", required=True, metavar="FILE.toml", help="The chip file to write.")
 @chip_options()
 @json_option
 def command(profile: str, output: str, chip: str, overrides: dict[str, str], as_json: bool) -> None:
     """Fit a chip file to a profile of your own machine.
 
-    The file extends --chip. A third of the profile's casts are left out of the fit, to measure its error.
+    PROFILE is as for replay. The file extends --chip. A third of the casts are left out, to measure the fit's error.
     """
     check_outputs([output], [profile], [chip])
     if not output.lower().endswith(".toml"):

@@ -10,17 +10,18 @@ from npusim.studies.replay import replay
 
 
 @click.command("replay")
-@click.argument("profile", metavar="PROFILE.csv")
+@click.argument("profile", metavar="PROFILE")
 @chip_options()
-@click.option("--what-if", metavar="CHIP", help="Also give the total on this chip.")
+@click.option("--what-if", multiple=True, metavar="CHIP", help="Also give the total on this chip. May be repeated.")
 @cache_option
 @json_option
 def command(
-    profile: str, chip: str, overrides: dict[str, str], what_if: str | None, cache: str | None, as_json: bool
+    profile: str, chip: str, overrides: dict[str, str], what_if: tuple[str, ...], cache: str | None, as_json: bool
 ) -> None:
-    """Simulate a profile's casts beside their measured times.
+    """Simulate a profile's casts and quantisers beside their measured times.
 
-    PROFILE.csv is the profiler's kernel_details.csv or op_summary_*.csv, and --chip is the chip that it was taken on.
+    PROFILE is the profiler's folder, its kernel_details.csv or op_summary_*.csv, or its database. --chip is the chip
+    that it was taken on. Each launch's state of L2 is inferred from the kernels before it, unless --cache names it.
     """
     with progress_bar() as bar:
         found = replay(

@@ -1,45 +1,38 @@
-"""The Cast launches in a profiler's kernel_details.csv or op_summary.csv. Columns are found by name."""
+"""A profile: its casts and quantisers, and every kernel that ran around them."""
 
-import csv
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from npusim.errors import FileError, UsageError
-from npusim.files.cells import doubtful_comma
-from npusim.files.disk import PathLike, read_text
+from npusim.files.disk import PathLike
+from npusim.files.profile_database import database_rows, is_database
+from npusim.files.profile_tables import TIMES, Cells, Row, Table, positive_number, time_in
 from npusim.numerics import DType, parse_type
 
-# Each field's headings, by preference. Case, spaces and punctuation do not count.
-_HEADINGS = {
-    "kind": ("OP Type", "Type"),
-    "duration": ("Task Duration(us)", "Duration(us)"),
-    "name": ("Op Name", "Name"),
-    "engine": ("Accelerator Core", "Task Type"),
-    "cores": ("Block Dim", "Block Num"),
-    "shape": ("Input Shapes", "Output Shapes"),
-    "src": ("Input Data Types",),
-    "dst": ("Output Data Types",),
-    "vector_time": ("aiv_vec_time(us)", "vec_time(us)"),
-    "core_time": ("aiv_time(us)", "aicore_time(us)"),
-    "core_cycles": ("aiv_total_cycles", "total_cycles"),
-}
-_ESSENTIAL = ("kind", "duration", "shape", "src", "dst")
-_TIMES = ("duration", "vector_time", "core_time")
+OPERATORS = (
+    "Cast",
+    *("DynamicQuant", "DynamicQuantV2", "DynamicBlockQuant", "DynamicMxQuant"),
+    *("Quantize", "AscendQuant", "AscendQuantV2", "AscendAntiQuant", "AscendAntiQuantV2"),
+)
+_OPERATORS = {name.lower(): name for name in OPERATORS}
+# Such as aclnnTopk_CastAiCore_Cast, Default/network/Cast-op12, trans_Cast_3, or a kernel binary's name with its hash.
+_NAMED = re.compile(rf"(?:^|^aclnn|[_/.])({'|'.join(OPERATORS)})(?:[-_]?(?:op)?\d+|_[0-9a-f]{{16}}\w*)?$", re.I)
+_FILES = ("*kernel_details*.csv", "op_summary*.csv", "ascend_*profiler*.db", "msprof*.db")  # by preference
+_FOLDER_DEPTH = 4
 _MISSING = ("n/a", "#n/a", "na", "nan", "null", "none", "-")
-_MOST_TITLE_LINES = 100
-_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,.' \xa0\u202f]\d{3})+")
 _NO_SHAPES = "it has no shape or types; profile again with record_shapes=True, or at level 1"
 
-Cells = dict[str, str]
+Engine = Literal["aicore", "aicpu", "other", "unknown"]
 
 
 class ProfiledLaunch(NamedTuple):
+    """A cast or a quantiser."""
+
     line: int
     name: str
     src: DType
@@ -47,7 +40,7 @@ class ProfiledLaunch(NamedTuple):
     shape: tuple[int, ...]
     cores: int | None
     on_aicpu: bool | None  # None if the profile does not name the engine
-    duration_us: float
+    duration_us: float | None  # None throughout a list of casts that were never run
     vector_us: float | None
     clock_mhz: float | None
 
@@ -56,11 +49,32 @@ class ProfiledLaunch(NamedTuple):
         return math.prod(self.shape)
 
 
+class TensorSize(NamedTuple):
+    """All that a profile tells one tensor from another by."""
+
+    dtype: DType
+    elements: int
+
+
+class Kernel(NamedTuple):
+    """A launch of any operator. Tensors that the profile does not describe are left out."""
+
+    line: int
+    operator: str
+    engine: Engine
+    cores: int | None
+    device: str
+    start_us: float | None
+    inputs: tuple[TensorSize, ...]
+    outputs: tuple[TensorSize, ...]
+
+
 @dataclass(frozen=True)
 class Profile:
     path: Path
-    launches: list[ProfiledLaunch]
-    skipped: Counter[str]  # Cast rows that cannot be used, by reason
+    launches: list[ProfiledLaunch] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)  # rows of casts and quantisers that cannot be used
+    kernels: dict[int, Kernel] = field(default_factory=dict)  # by line, in the order that they ran
 
 
 class _UnusableRow(Exception):
@@ -68,138 +82,123 @@ class _UnusableRow(Exception):
 
 
 def read_profile(path: PathLike) -> Profile:
-    path = Path(path)
-    lines = read_text(path).split("\n")
-    first, delimiter = _find_header(path, lines)
-    profile = Profile(path, [], Counter())
-    rows = list(_cast_rows(lines, first, delimiter, profile.skipped))
-    _refuse_ambiguous_commas(path, rows, delimiter)
-    for line, cells in rows:
-        try:
-            profile.launches.append(_launch(line, cells))
-        except _UnusableRow as reason:
-            profile.skipped[str(reason)] += 1
+    """From the profiler's folder, one of its CSV tables of launches, or its SQLite database."""
+    profile = Profile(_profile_in(Path(path)) if Path(path).is_dir() else Path(path))
+    table = None if is_database(profile.path) else Table(profile.path)
+    kernels, wanted = [], []
+    for line, cells in table.rows(profile.skipped) if table else database_rows(profile.path):
+        kernels.append(kernel := _kernel(line, cells))
+        if kernel.operator in OPERATORS:
+            wanted.append((line, cells))
+    if table:
+        table.refuse_ambiguous_commas(wanted)
+    if all(kernel.start_us for kernel in kernels):  # a spreadsheet may have sorted the rows by duration
+        kernels.sort(key=lambda kernel: kernel.start_us or 0.0)
+    profile.kernels.update((kernel.line, kernel) for kernel in kernels)
+    _add_launches(profile, wanted)
     return profile
 
 
-def _split(line: str, delimiter: str) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    except csv.Error:  # a cell of over 128 KiB, which no Cast has
-        return []
-
-
-def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.casefold().replace("\N{GREEK SMALL LETTER MU}", "u"))
-
-
-def _columns(header: list[str]) -> dict[str, int]:
-    places = {_plain(heading): place for place, heading in reversed(list(enumerate(header)))}
-    found = {field: [places[_plain(h)] for h in names if _plain(h) in places] for field, names in _HEADINGS.items()}
-    return {field: candidates[0] for field, candidates in found.items() if candidates}
-
-
-def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
-    """The header's index, and the delimiter that it uses."""
-    best: dict[str, int] = {}
-    for index, line in enumerate(lines[:_MOST_TITLE_LINES]):
-        for delimiter in ",;\t|":
-            columns = _columns(_split(line[: 2**16], delimiter))
-            if "kind" in columns and "duration" in columns:
-                return index, delimiter
-            best = max(best, columns, key=len)
-    absent = [" or ".join(map(repr, _HEADINGS[field])) for field in ("kind", "duration") if field not in best]
+def _profile_in(folder: Path) -> Path:
+    for pattern in _FILES:
+        found = sorted(path for depth in range(_FOLDER_DEPTH) for path in folder.glob("*/" * depth + pattern))
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise FileError(f"{folder} holds {len(found):,} profiles, such as {found[0]} and {found[1]}. Name one.")
     raise FileError(
-        f"{path} has no header with a column {', and one called '.join(absent)}. "
-        "Give the profiler's kernel_details.csv or op_summary_*.csv, which have a row for each launch."
+        f"{folder} holds no kernel_details.csv, op_summary_*.csv or profiler database. "
+        "If the capture is still raw, export it first, with torch_npu.profiler.profiler.analyse or msprof --export=on."
     )
 
 
-def _cast_rows(lines: list[str], first: int, delimiter: str, skipped: Counter[str]) -> Iterator[tuple[int, Cells]]:
-    """Most rows are other operators, and are passed over without being split."""
-    columns: dict[str, int] = {}
-    for number, line in enumerate(lines[first:], first + 1):
-        lowered = line.lower()
-        if "duration" in lowered:  # files that were joined each bring their own header
-            header = _split(line, delimiter)
-            if {"kind", "duration"} <= (found := _columns(header)).keys():
-                columns, width = found, len(header)
-                # A row that stops at its last essential cell may have lost the end of it, as FLOAT16 does in FLOAT.
-                shortest = min(width, max(columns.get(field, 0) for field in _ESSENTIAL) + 2)
-        if "cast" not in lowered:
+def _add_launches(profile: Profile, rows: list[Row]) -> None:
+    is_measured = not all(_is_missing(cells.get("duration", "")) for _, cells in rows)
+    for line, cells in rows:
+        try:
+            profile.launches.append(_launch(profile.kernels[line], cells, is_measured))
+        except _UnusableRow as reason:
+            profile.skipped[str(reason)] += 1
+
+
+def _is_missing(cell: str) -> bool:
+    return not cell or cell.lower() in _MISSING
+
+
+def _kernel(line: int, cells: Cells) -> Kernel:
+    name, shapes = cells.get("name", ""), cells.get("shape", "N/A")
+    operator = _operator(cells.get("kind", ""), name) if "kind" in cells or "name" in cells else "Cast"
+    inputs = _tensors(shapes, cells.get("src", ""))
+    outputs = _tensors(cells.get("output_shape", shapes.partition(";")[0]), cells.get("dst", ""))
+    engine = _engine(cells.get("engine", ""), name)
+    cores, start = positive_number(cells.get("cores", "")), time_in(cells.get("start", ""))
+    blocks = math.ceil(cores) if cores else None
+    return Kernel(line, operator, engine, blocks, cells.get("device", ""), start, inputs, outputs)
+
+
+def _operator(kind: str, name: str) -> str:
+    """At the profiler's level 0, only the name tells."""
+    if _is_missing(kind):
+        named = _NAMED.search(name[-200:])
+        kind = named[1] if named else name
+    return _OPERATORS.get(kind.lower(), kind)
+
+
+def _engine(cell: str, name: str) -> Engine:
+    if _is_missing(cell):
+        return "aicpu" if "aicpu_" in name.lower() else "unknown"
+    engine = cell.lower()
+    if "cpu" in engine:
+        return "aicpu"
+    return "aicore" if "core" in engine or "aiv" in engine or "aic" in engine else "other"
+
+
+@lru_cache(maxsize=2**14)
+def _tensors(shapes: str, types: str) -> tuple[TensorSize, ...]:
+    tensors = []
+    for shape, dtype in zip(shapes.split(";"), types.split(";"), strict=False):
+        try:
+            tensors.append(TensorSize(_type(dtype), math.prod(_shape(shape))))
+        except _UnusableRow:
             continue
-        row = _split(line, delimiter)
-        cells = {field: row[place].strip(" \t\xa0\"'") for field, place in columns.items() if place < len(row)}
-        if cells.get("kind", "").lower() != "cast":
-            if len(row) != width and any(cell.strip().lower() == "cast" for cell in row):
-                skipped["its cells do not line up with the header"] += 1
-        elif len(row) < shortest:
-            skipped["the row is cut short"] += 1
-        elif any(cell.strip() for cell in row[width:]):
-            skipped["its cells do not line up with the header"] += 1
-        else:
-            yield number, cells
+    return tuple(tensors)
 
 
-def _refuse_ambiguous_commas(path: Path, rows: list[tuple[int, Cells]], delimiter: str) -> None:
-    """The profiler writes points. A spreadsheet may have saved 2,125, which is a decimal only if others are too."""
-    times = [(line, cells.get(field, "")) for line, cells in rows for field in _TIMES]
-    commas = [(line, cell) for line, cell in times if _last_mark(cell) == ","]
-    if commas and delimiter != ";" and all(_GROUPED.fullmatch(cell) for _, cell in commas):
-        raise doubtful_comma(path, *commas[0], "Use the file as the profiler wrote it, or save it with decimal points.")
-
-
-def _last_mark(cell: str) -> str:
-    return "," if cell.rfind(",") > cell.rfind(".") else "."
-
-
-@lru_cache(maxsize=2**16)
-def _time(cell: str) -> float | None:
-    """The last point or comma marks the decimals."""
-    whole, mark, fraction = cell.rpartition(_last_mark(cell))
-    return _positive(whole, f".{fraction}") if mark else _positive(cell)
-
-
-@lru_cache(maxsize=2**16)
-def _positive(whole: str, fraction: str = "") -> float | None:
-    try:
-        number = float((re.sub(r"\D", "", whole) if _GROUPED.fullmatch(whole) else whole) + fraction)
-    except ValueError:
-        return None
-    return number if 1e-9 < number < 1e18 else None
-
-
-def _launch(line: int, cells: Cells) -> ProfiledLaunch:
-    duration, vector_time, core_time = (_time(cells.get(field, "")) for field in _TIMES)
-    cores, core_cycles = _positive(cells.get("cores", "")), _positive(cells.get("core_cycles", ""))
-    if duration is None:
+def _launch(kernel: Kernel, cells: Cells, is_measured: bool) -> ProfiledLaunch:
+    duration, vector_time, core_time = (time_in(cells.get(field, "")) for field in TIMES)
+    cores, core_cycles = kernel.cores, positive_number(cells.get("core_cycles", ""))
+    if duration is None and is_measured:
         raise _UnusableRow("its duration is missing, or is not a positive number")
-    src, dst, shape = _type(cells.get("src", "")), _type(cells.get("dst", "")), _shape(cells.get("shape", "N/A"))
-    engine = cells.get("engine", "").lower()
-    on_aicpu = True if "cpu" in engine else False if "core" in engine or "aiv" in engine else None
+    # Any further input is a scale or names the target type, and any further output is a scale.
+    src, dst, shape = (cells.get(field, "N/A").partition(";")[0] for field in ("src", "dst", "shape"))
+    on_aicpu = {"aicpu": True, "aicore": False}.get(kernel.engine)
     clock = core_cycles / core_time / cores if core_cycles and core_time and cores and not on_aicpu else None
-    name = cells.get("name", "")
-    return ProfiledLaunch(
-        line, name, src, dst, shape, math.ceil(cores) if cores else None, on_aicpu, duration, vector_time, clock
-    )
+    tensors = _type(src), _type(dst), _shape(shape)
+    return ProfiledLaunch(kernel.line, cells.get("name", ""), *tensors, cores, on_aicpu, duration, vector_time, clock)
+
+
+def _type(cell: str) -> DType:
+    name = cell.strip()
+    if _is_missing(name):
+        raise _UnusableRow(_NO_SHAPES)
+    if dtype := _known_type(name):
+        return dtype
+    raise _UnusableRow(f"its type {name[:40]!r} is unknown")
 
 
 @lru_cache(maxsize=256)
-def _type(cell: str) -> DType:
-    name = cell.partition(";")[0].strip()  # any further input names the target type
-    if not name or name.lower() in _MISSING:
-        raise _UnusableRow(_NO_SHAPES)
+def _known_type(name: str) -> DType | None:
     try:
-        return parse_type(name)
+        return parse_type(name.rstrip("_"))  # some releases write FLOAT32_
     except UsageError:
-        raise _UnusableRow(f"its type {name[:40]!r} is unknown") from None
+        return None
 
 
 @lru_cache(maxsize=4096)
 def _shape(cell: str) -> tuple[int, ...]:
     if cell.lower() in _MISSING:
         raise _UnusableRow(_NO_SHAPES)
-    axes = cell.partition(";")[0].strip("\"'[]() ")
-    if not re.fullmatch(r"(?:[0-9]{1,18}(?:\s*,\s*[0-9]{1,18}){0,63})?", axes):
+    axes = cell.strip("\"'[]() ")
+    if not re.fullmatch(r"(?:[0-9]{1,18}(?:\s*[,x]\s*[0-9]{1,18}){0,63})?", axes):
         raise _UnusableRow("its shape is not a list of sizes")
-    return tuple(map(int, axes.split(","))) if axes else ()
+    return tuple(map(int, re.split("[,x]", axes))) if axes else ()

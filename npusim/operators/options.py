@@ -8,7 +8,7 @@ from npusim.errors import UsageError, unknown_name
 from npusim.runtime import Device, active_device
 
 _TILING_OPTIONS = ("cores", "tile", "buffers")
-_DEVICE_OPTIONS = ("cache", "shortcuts", "strict", "allow")
+_DEVICE_OPTIONS = ("cache", "icache", "shortcuts", "strict", "allow")
 
 
 def device_and_tiling(chip: ChipSpec, tuning: dict[str, Any]) -> tuple[Device, dict[str, Any], bool]:

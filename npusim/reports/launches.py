@@ -55,13 +55,9 @@ def total_headline(results: Sequence[Result]) -> Text:
 
 
 def total_trust(results: Sequence[Result]) -> str:
+    """The range of the total, with the evidence for the longest launch."""
     longest = max(results, key=lambda result: result.time_us).trust
-    warm, dirty = (sum(getattr(result.trust, name) for result in results) for name in ("warm_us", "dirty_us"))
-    basis = f"The longest launch rests on {longest.basis}: {longest.reason}."
-    if longest.program.engine == "aicore":
-        basis += f" The typical error is {longest.typical_error:.1%}."
-    span = f" The total is {microseconds(warm)} if each launch finds L2 warm, and {microseconds(dirty)} if dirty."
-    return basis if warm == dirty else basis + span
+    return longest.sentence(sum(each.trust.low_us for each in results), sum(each.trust.high_us for each in results))
 
 
 def bottleneck_shares(results: Sequence[Result]) -> str:

@@ -1,7 +1,7 @@
 """A replayed profile, in the terminal."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -9,9 +9,8 @@ from rich.text import Text
 
 from npusim.files.profiles import ProfiledLaunch
 from npusim.reports.text import counted, labelled, microseconds, printable, table
-from npusim.runtime import Result
-from npusim.studies.profiled import Case
-from npusim.studies.replay import SLOW_RATIO, Replay, Replayed
+from npusim.studies.predicting import Prediction
+from npusim.studies.replay import SLOW_RATIO, Replay, Replayed, WhatIf
 
 _MOST_ROWS = 15  # of each table; --json has them all
 
@@ -19,14 +18,22 @@ _MOST_ROWS = 15  # of each table; --json has them all
 def replay_report(replay: Replay) -> Group:
     if not replay.cases:
         return Group("The profile has no Cast launch.")
-    totals = f"{microseconds(replay.measured_us)} measured, {microseconds(replay.time_us)} predicted"
-    launches = counted(replay.launches, "Cast launch", "Cast launches")
+    quantisers = sum(len(each.launches) for each in replay.cases if each.case.quantiser)
+    launches = counted(replay.launches - quantisers, "Cast launch", "Cast launches")
+    if quantisers:
+        launches += f" and {counted(quantisers, 'quantiser launch', 'quantiser launches')}"
+    totals = f"{microseconds(replay.time_us)} predicted"
+    if replay.measured_us is not None:
+        totals = f"{microseconds(replay.measured_us)} measured, {totals}"
     error = replay.median_error
+    interpolated = sum(each.prediction.is_interpolated for each in replay.cases)
     doubt = f", but the profile is not of {printable(replay.chip.name)}: see the note" if replay.notes else ""
     facts = [
         ("Error", "" if error is None else f"the median launch is {error:.1%} from its prediction"),
-        ("What if", _what_if_text(replay)),
-        ("Trust", _trust_text([(each.result, len(each.launches)) for each in replay.cases])),
+        *_context_facts(replay),
+        *(("What if", _what_if_text(replay, each)) for each in replay.what_ifs),
+        ("Trust", _trust_text([(each.prediction, len(each.launches)) for each in replay.cases])),
+        ("Fast path", f"{interpolated:,} cases lie between sizes that were simulated" if interpolated else ""),
         *caveats(replay.skipped, replay.notes),
     ]
     return Group(
@@ -54,58 +61,61 @@ def caveats(skipped: Counter[str], notes: Sequence[str]) -> list[tuple[str, str]
     return [*unused, *(("Note", note) for note in notes)]
 
 
-def _trust_text(results: Sequence[tuple[Result, int]]) -> str:
+def _context_facts(replay: Replay) -> Iterator[tuple[str, str]]:
+    found = [replay.contexts[launch.line] for each in replay.cases for launch in each.launches]
+    for (state, cause), count in Counter((each.cache, each.cause) for each in found).most_common():
+        yield "L2", f"{count:,} {state}, as {cause}"
+    if warm := sum(context.icache == "warm" for context in found):
+        yield "Code", f"{warm:,} found their instructions cached, as the same kernel had just run"
+
+
+def _trust_text(predictions: Iterable[tuple[Prediction, int]]) -> str:
     launches: Counter[str] = Counter()
-    for result, count in results:
-        trust = result.trust
-        launches[f"{trust.basis} ({'rough' if result.rough else f'typical error {trust.typical_error:.1%}'})"] += count
+    for prediction, count in predictions:
+        trust = prediction.nearest.trust
+        error = f" (typical error {trust.typical_error:.0%})" if trust.basis == "silicon" else ""
+        launches[trust.basis + error] += count
     return ", ".join(f"{count:,} resting on {basis}" for basis, count in launches.most_common())
 
 
-def _what_if_text(replay: Replay) -> str:
-    if replay.what_if_chip is None:
-        return ""
-    name, missing = replay.what_if_chip.name, replay.what_if_unsupported
-    if replay.what_if_us is None:
-        return f"{name} can run none of these casts"
-    able = [(each.what_if, len(each.launches)) for each in replay.cases if each.what_if]
-    here = sum(each.result.time_us * len(each.launches) for each in replay.cases if each.what_if)
+def _what_if_text(replay: Replay, what_if: WhatIf) -> str:
+    if what_if.time_us is None:
+        return f"{what_if.chip.name} can run none of these casts"
+    missing = [each for each in replay.cases if each.launches[0].line not in what_if.predictions]
+    here = replay.time_us - sum(each.time_us * len(each.launches) for each in missing)
+    trust = _trust_text((each, 1) for each in what_if.predictions.values())
     text = (
-        f"{microseconds(replay.what_if_us)} on {name} against {microseconds(here)} predicted here; {_trust_text(able)}"
+        f"{microseconds(what_if.time_us)} on {what_if.chip.name} against {microseconds(here)} predicted here; {trust}"
     )
     if missing:
-        pairs = ", ".join(dict.fromkeys(_pair(each.case) for each in missing))
+        pairs = ", ".join(dict.fromkeys(each.case.title for each in missing))
         text += f"; both leave out {sum(len(each.launches) for each in missing):,} that it cannot run ({pairs})"
     return text
 
 
-def _pair(case: Case) -> str:
-    return f"{case.src} to {case.dst}"
-
-
-def _us(time_us: float) -> str:
-    return microseconds(time_us).removesuffix(" us")
+def _us(time_us: float | None) -> str:
+    return "-" if time_us is None else microseconds(time_us).removesuffix(" us")
 
 
 def _cases_table(replay: Replay) -> Table:
     def row(each: Replayed) -> list[str]:
-        result = each.result
-        counts = [f"{each.case.elements:,}", "CPU" if result.rough else str(result.cores), f"{len(each.launches):,}"]
-        times = [_us(each.measured_us), _us(result.time_us), f"{result.time_us / each.measured_us - 1:+.0%}"]
-        extremes = "rough" if result.rough else f"{_us(result.trust.warm_us)} to {_us(result.trust.dirty_us)}"
-        elsewhere = [_us(each.what_if.time_us) if each.what_if else "-"] if replay.what_if_chip else []
-        return [_pair(each.case), *counts, *times, extremes, *elsewhere]
+        cores = "CPU" if each.is_on_aicpu else str(each.prediction.nearest.cores)
+        counts = [f"{each.case.elements:,}", cores, f"{len(each.launches):,}"]
+        error = f"{each.time_us / each.measured_us - 1:+.0%}" if each.measured_us else "-"
+        times = [_us(each.measured_us), _us(each.time_us), error]
+        likely = "rough" if each.is_on_aicpu else " to ".join(map(_us, each.range_us))
+        elsewhere = [_us(what_if.time_of(each.launches[0].line)) for what_if in replay.what_ifs]
+        return [each.case.title, *counts, each.case.cache, *times, likely, *elsewhere]
 
-    headers = ["Cast", ">Elements", ">Cores", ">Launches", ">Measured", ">Predicted", ">Error", ">Warm to dirty"]
-    if replay.what_if_chip:
-        headers.append(">What if")
+    headers = ["Cast", ">Elements", ">Cores", ">Runs", "<L2", ">Measured", ">Predicted", ">Error", ">Range"]
+    headers += [f">{printable(what_if.chip.name)}" for what_if in replay.what_ifs]
     return table(headers, map(row, replay.cases[:_MOST_ROWS]))
 
 
 def _slow_table(replay: Replay) -> Table:
     def row(launch: ProfiledLaunch, each: Replayed) -> list[str]:
-        times = _us(launch.duration_us), _us(each.result.time_us)
-        return [str(launch.line), launch.name[:60], _pair(each.case), f"{launch.elements:,}", *times]
+        times = _us(launch.duration_us), _us(each.time_us)
+        return [str(launch.line), launch.name[:60], each.case.title, f"{launch.elements:,}", *times]
 
     rows = [row(*pair) for pair in replay.slow[:_MOST_ROWS]]
     return table([">Line", "Name", "Cast", ">Elements", ">Measured", ">Predicted"], rows)
@@ -121,7 +131,7 @@ def _fallbacks_table(fallbacks: Sequence[Replayed]) -> Table:
         return f"use {new} for {old}, if it holds your values: {outcome}"
 
     rows = [
-        (_pair(each.case), f"{each.case.elements:,}", f"{len(each.launches):,}", _us(each.measured_us), advice(each))
+        (each.case.title, f"{each.case.elements:,}", f"{len(each.launches):,}", _us(each.measured_us), advice(each))
         for each in fallbacks[:_MOST_ROWS]
     ]
     return table(["Cast", ">Elements", ">Launches", ">Measured", "To avoid it"], rows)

@@ -11,7 +11,7 @@ from npusim.numerics import Array, TypedArray
 from npusim.numerics.scaled import ScaledTensor
 from npusim.numerics.statistics import Statistics, compare
 from npusim.program import Program
-from npusim.runtime.trust import Trust
+from npusim.runtime.trust import Trust, Work
 from npusim.timing import Timing
 
 
@@ -113,7 +113,8 @@ class Result:
     @cached_property
     def trust(self) -> Trust:
         """How far to trust the time."""
-        return Trust(self.chip, self.program, is_operator=bool(self.chain))
+        work: Work = "quantiser" if self.scaling else "cast" if self.chain else "kernel"
+        return Trust(self.chip, self.program, work, self.timing, self.start.cache)
 
     @property
     def cycles(self) -> int:

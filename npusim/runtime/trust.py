@@ -1,27 +1,55 @@
-"""How far to trust a time: its range over L2's states, and the evidence behind this chip and pair."""
+"""How far to trust a time: the range that measurements fall in, and the evidence behind it."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple
 
-from npusim.chips import Chip
-from npusim.isa import Copy, CopyView
+from npusim.chips import Chip, load_chip
+from npusim.isa import Copy, CopyView, Instruction, VectorInstruction
 from npusim.program import Program, written_out
-from npusim.timing import L2, time_launch
+from npusim.timing import L2, Timing, time_launch, work_cycles
 
 TrustBasis = Literal["silicon", "related kernels", "assumptions"]
-Grounds = tuple[TrustBasis, float, str]  # with the typical error and the reason
+Work = Literal["cast", "quantiser", "kernel"]
 
-_AICPU_ERROR = 1.0  # the three launches that were published differ by a factor of two
+_AICPU_ERROR, _AICPU_MARGIN = 1.0, 2.0  # the three launches that were published differ by a factor of two
+_ASSUMED_ERROR, _ASSUMED_MARGIN = 0.5, 2.0  # a cost that nobody has published is taken to be right within twofold
+_NOTABLE_SHARE, _DECISIVE_SHARE = 0.1, 0.5  # of the time, resting on assumed costs
+_MARGIN_PER_ERROR = 3  # in the published measurements, the 90th percentile is about so many medians
+_NOT_TIMING = ("name", "title", "gm_bytes", "calibration_error", "quirks")
+
+
+class Grounds(NamedTuple):
+    basis: TrustBasis
+    reason: str
+    error: float
+    margin: float  # a factor either way
+    is_measured: bool = True  # or else the error is only a guess, which no summary quotes
+
+
+def likely_range(time_us: float, margin: float, warm_us: float, dirty_us: float, doubt: float) -> tuple[float, float]:
+    """The model's error and L2's state are independent, so their logarithms add as the sides of a right angle.
+
+    `doubt` is 0 if the state is known, and 1 if it could be anything from warm to dirty.
+    """
+    if not time_us:
+        return 0.0, 0.0
+    faster, slower = math.log(time_us / min(warm_us, time_us)), math.log(max(dirty_us, time_us) / time_us)
+    down, up = (math.hypot(math.log(margin), doubt * spread) for spread in (faster, slower))
+    return time_us / math.exp(down), time_us * math.exp(up)
 
 
 @dataclass(frozen=True, eq=False)
 class Trust:
-    """`warm_us` and `dirty_us` each cost a simulation when first read. The rest is a look-up."""
+    """`warm_us` and `dirty_us` each cost a simulation when first read, and so may the range. The rest is a look-up."""
 
     chip: Chip
     program: Program
-    is_operator: bool
+    work: Work
+    timing: Timing
+    cache: str  # the state of L2 that was asked for
 
     @cached_property
     def warm_us(self) -> float:
@@ -34,75 +62,143 @@ class Trust:
         return self._time_us("dirty")
 
     @property
+    def low_us(self) -> float:
+        """Nine measurements in ten fall between this and `high_us`. Naming the state of L2 narrows the range."""
+        return self._range[0]
+
+    @property
+    def high_us(self) -> float:
+        return self._range[1]
+
+    @property
     def basis(self) -> TrustBasis:
-        return self._grounds[0]
+        return self._grounds.basis
 
     @property
     def typical_error(self) -> float:
-        """The median error, as a fraction, on the measurements that are most like this launch."""
-        return self._grounds[1]
+        """The median error, as a fraction, on the most similar measurements that were left out of the fit."""
+        return self._grounds.error
+
+    @property
+    def margin(self) -> float:
+        """The factor that the range would span either way if the state of L2 were known."""
+        return self._grounds.margin
 
     @property
     def reason(self) -> str:
-        return self._grounds[2]
+        return self._grounds.reason
+
+    @cached_property
+    def assumed_share(self) -> float:
+        """The share of the time for which a core runs vector instructions whose cost is only assumed."""
+        assumed = sum(
+            work_cycles(instruction, self.chip) * count * len(group.blocks)
+            for group in self.program.groups
+            for instruction, count in written_out(group.body)
+            if isinstance(instruction, VectorInstruction) and instruction.cost_is_assumed(self.chip)
+        )
+        return assumed and min(1.0, assumed / min(self.program.blocks, self.chip.cores) / self.timing.cycles)
+
+    @property
+    def counts_scalar_arithmetic(self) -> bool:
+        """A C++ kernel's runs on the host, where npusim does not see it."""
+        return not any(each.where and each.where.language == "cpp" for each in self._instructions)
 
     @property
     def summary(self) -> str:
-        basis, error, reason = self._grounds
-        if self.program.engine == "aicpu":
-            return f"Rests on {basis}: {reason}."
-        return (
-            f"Rests on {basis}: {reason}; the typical error is {error:.1%}, "
-            f"and L2 makes it {self.warm_us:,.2f} us when warm and {self.dirty_us:,.2f} us when dirty."
-        )
+        return self.sentence(self.low_us, self.high_us)
+
+    def sentence(self, low_us: float, high_us: float) -> str:
+        """The summary for a range, such as that of several launches of which this is the longest."""
+        error = f" (typical error {self.typical_error:.0%})" if self._grounds.is_measured else ""
+        scalar = "" if self.counts_scalar_arithmetic else "; scalar arithmetic in C++ is not counted"
+        return f"Expect {_rounded(low_us)} to {_rounded(high_us)} us: {self.reason}{error}{scalar}."
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("warm_us", "dirty_us", "basis", "typical_error", "summary")}
+        names = "low_us high_us warm_us dirty_us basis typical_error assumed_share counts_scalar_arithmetic summary"
+        return {name: getattr(self, name) for name in names.split()}
 
     def _time_us(self, state: str) -> float:
-        timing, _ = time_launch(self.program, self.chip, L2(self.chip, state))
+        timing, _ = time_launch(self.program, self.chip, L2(self.chip, state), icache=self.timing.icache)
         return round(timing.cycles) / self.chip.clock_mhz
+
+    @cached_property
+    def _range(self) -> tuple[float, float]:
+        time_us = round(self.timing.cycles) / self.chip.clock_mhz
+        if self.cache != "auto":
+            return likely_range(time_us, self.margin, time_us, time_us, doubt=0)
+        return likely_range(time_us, self.margin, self.warm_us, self.dirty_us, doubt=1)
 
     @cached_property
     def _grounds(self) -> Grounds:
         if self.program.engine == "aicpu":
-            return "assumptions", _AICPU_ERROR, "the AI CPU's rate is unpublished, so this is an order of magnitude"
-        basis, error, reason = self._architecture_grounds()
-        if self.is_operator and any(isinstance(copy, CopyView) for copy in self._copies()):
-            return "assumptions", error, "the vendor's kernels for strided tensors are not public"
-        if guessed := _unchecked_overrides(self.chip):
-            return "assumptions", error, f"nothing was timed with this {' and '.join(guessed[:3])}"
-        return basis, error, reason
+            reason = "the AI CPU's rate is unpublished, so this is an order of magnitude"
+            return Grounds("assumptions", reason, _AICPU_ERROR, _AICPU_MARGIN, is_measured=False)
+        grounds = self._for_hardware(self._for_work())
+        # Where whole launches of this kind were timed, their errors already show what the assumed costs are worth.
+        if grounds.basis == "silicon" or self.assumed_share < _NOTABLE_SHARE:
+            return grounds
+        share = self.assumed_share
+        error = max(grounds.error, (1 - share) * grounds.error + share * _ASSUMED_ERROR)
+        margin = max(grounds.margin, (1 - share) * grounds.margin + share * _ASSUMED_MARGIN)
+        if grounds.basis == "assumptions" or (self.work != "kernel" and share < _DECISIVE_SHARE):
+            return grounds._replace(error=error, margin=margin, is_measured=False)
+        basis: TrustBasis = "assumptions" if share >= _DECISIVE_SHARE else grounds.basis
+        return Grounds(basis, f"{share:.0%} of the time rests on assumed costs", error, margin, is_measured=False)
 
-    def _architecture_grounds(self) -> Grounds:
+    def _for_work(self) -> Grounds:
         record = self.chip.track_record
-        casts, kernels = record.cast_error, record.kernel_error
-        if kernels is not None and (casts is None or not self.is_operator):
-            # Those kernels ran alone. One in a model meets the same unknown L2 and launch as a cast does.
-            error = max(kernels, casts or 0.0, record.simulator_error or 0.0)
-            if self.is_operator:
-                return (
-                    "related kernels",
-                    error,
-                    "no cast has been timed on this silicon, only on the vendor's simulator",
-                )
-            return "related kernels", error, "add, copy and read kernels were timed on this architecture"
-        if casts is None:
-            return "assumptions", record.borrowed_error, "no timing of this architecture has been published"
-        if not self.is_operator:
-            return "related kernels", casts, "only stock casts were timed on this architecture"
-        copies = self._copies()
+        error = record.cast_error or record.operator_error
+        if error is None:
+            return self._without_record("too few timings of this architecture have been published")
+        if self.work == "quantiser" and record.quantiser_error:
+            reason = "quantisers were timed on this architecture"
+            return Grounds("silicon", reason, record.quantiser_error, record.quantiser_margin or record.margin)
+        copies = [each for each in self._instructions if isinstance(each, Copy)]
+        if self.work == "cast" and any(isinstance(copy, CopyView) for copy in copies):
+            return self._without_record("the vendor's kernels for strided tensors are not public")
+        if self.work != "cast":
+            return Grounds("related kernels", "other kernels were timed on this architecture", error, record.margin)
+        if record.cast_error is None:
+            reason = "no cast has been timed on this silicon, only related operators"
+            return Grounds("related kernels", reason, error, record.margin)
         if not copies or f"{copies[0].src.dtype}>{copies[-1].dst.dtype}" not in record.pairs.split():
-            return "related kernels", casts, "other pairs were timed on this architecture, but not this one"
-        elsewhere = "" if self.chip.soc in record.socs.split() else ", though on other SoCs"
-        return "silicon", casts, f"this pair was timed on this architecture{elsewhere}"
+            reason = "other pairs were timed on this architecture, but not this one"
+            return Grounds("related kernels", reason, error, record.margin)
+        where = "this architecture" if self.chip.soc in record.socs.split() else "other SoCs of this architecture"
+        return Grounds("silicon", f"this pair was timed on {where}", error, record.margin)
 
-    def _copies(self) -> list[Copy]:
-        bodies = (group.body for group in self.program.groups)
-        return [each for body in bodies for each, _ in written_out(body) if isinstance(each, Copy)]
+    def _for_hardware(self, grounds: Grounds) -> Grounds:
+        """A chip that a user has changed has no record but that of its own calibration."""
+        chip, changed = self.chip, _changed_figures(self.chip)
+        if not changed:
+            return grounds
+        bases = {name: chip.evidence[name].basis if name in chip.evidence else "assumed" for name in changed}
+        invented = [name for name in changed if bases[name] not in ("fitted", "measured")]
+        if invented or "fitted" not in bases.values():
+            return self._without_record(f"nothing was timed with this {' and '.join((invented or changed)[:2])}")
+        if not (chip.calibration_error and grounds.is_measured):
+            return self._without_record("calibrated, but not tested on other sizes")._replace(basis=grounds.basis)
+        error = max(grounds.error, chip.calibration_error)
+        return Grounds(
+            grounds.basis, "calibrated on a profile", error, max(grounds.margin, 1 + _MARGIN_PER_ERROR * error)
+        )
+
+    def _without_record(self, reason: str) -> Grounds:
+        error = self.chip.track_record.borrowed_error
+        return Grounds("assumptions", reason, error, 1 + _MARGIN_PER_ERROR * error, is_measured=False)
+
+    @cached_property
+    def _instructions(self) -> list[Instruction]:
+        return [each for group in self.program.groups for each, _ in written_out(group.body)]
 
 
-def _unchecked_overrides(chip: Chip) -> list[str]:
-    """The user's own figures, but for those that were measured or fitted, as `calibrate`'s are."""
-    figures = (name for name in chip.overrides if name in chip.evidence and name != "gm_bytes")
-    return [name for name in figures if chip.evidence[name].basis == "assumed"]
+def _changed_figures(chip: Chip) -> list[str]:
+    """The figures and tables in which it differs from the shipped SoC."""
+    shipped = load_chip(chip.soc) if chip.overrides else chip
+    paths = {name: "aclnn.routes" if name == "aclnn" else name for name in chip.overrides if name not in _NOT_TIMING}
+    return [name for name, path in paths.items() if attrgetter(path)(chip) != attrgetter(path)(shipped)]
+
+
+def _rounded(time_us: float) -> str:
+    return f"{time_us:,.{2 if time_us < 10 else 1 if time_us < 100 else 0}f}"

@@ -11,16 +11,18 @@ from typing import Any, NamedTuple
 from msgspec.structs import asdict
 
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec, load_chip
-from npusim.chips.loading import FORMAT_VERSION
+from npusim.chips.loading import BANDWIDTHS, FORMAT_VERSION
 from npusim.errors import FileError, NpusimError
 from npusim.files import write_text
 from npusim.files.disk import PathLike
 from npusim.files.profiles import Profile, ProfiledLaunch, read_profile
+from npusim.studies.context import contexts
 from npusim.studies.fitting import Fit, Values, fit
 from npusim.studies.profiled import (
     Case,
     by_case,
     chip_notes,
+    durations,
     measured_clock,
     most_cores,
     nothing_usable,
@@ -32,8 +34,9 @@ from npusim.studies.profiled import (
 NEEDS = {
     "launch_ns": "small casts on one core",
     "core_launch_ns": "small casts on many cores",
+    "icache_launch_share": "small casts on many cores that follow the same cast",
     "memory_efficiency": "casts larger than L2",
-    "warm_limit": "casts of several sizes between 1 MB and L2's",
+    "warm_limit": "casts between 1 MB and L2's size, without other kernels",
     "l2_efficiency": "casts of many megabytes that hit L2",
     "cast_startup_cycles": "vector times of small casts",
     "narrowing_repeat_cycles": "vector times of large narrowing casts",
@@ -99,10 +102,16 @@ class Calibration:
             for key, value in self.base.overrides.items()
             if key != "name"
         }
-        return figures | {
-            name: {"value": value, "basis": basis, "source": self.profile_name}
-            for name, (_, value, basis) in self.changes.items()
-        }
+        figures.pop("calibration_error", None)
+        found = {name: (value, basis) for name, (_, value, basis) in self.changes.items()}
+        if self.held_out_whole_cases:
+            found["calibration_error"] = round(max(self.error_after, _NEGLIGIBLE), 3), "measured"
+        for name, (value, basis) in found.items():
+            figures[name] = {"value": value, "basis": basis, "source": self.profile_name}
+        for share, bandwidth in BANDWIDTHS.items():
+            if share in figures:  # so that the share keeps its meaning if the shipped figure is corrected
+                figures.setdefault(bandwidth, {"value": getattr(self.base, bandwidth)} | asdict(evidence[bandwidth]))
+        return figures
 
     def write(self, path: PathLike) -> None:
         """As a chip file that extends the shipped SoC."""
@@ -149,6 +158,8 @@ def calibrate(
 ) -> Calibration:
     """Fit `chip` to two thirds of a profile's casts, and judge it on the rest. `on_trial` follows each trial."""
     base, profile = load_chip(chip), read_profile(path)
+    if profile.launches and not durations(profile.launches):
+        raise FileError(f"{profile.path} has no durations to fit to. Give a profile, or predict this list with replay.")
     changes = _read_off(profile, base)
     start = load_chip(base, {name: change.after for name, change in changes.items()})
     cases, skipped = _usable(profile, start)
@@ -209,7 +220,8 @@ def _read_off(profile: Profile, chip: Chip) -> dict[str, Change]:
 def _usable(profile: Profile, chip: Chip) -> tuple[Cases, Counter[str]]:
     """The cases on the vector cores, from small to large, thinned out if there are very many."""
     cases, skipped = [], profile.skipped.copy()
-    ordered = sorted(by_case(profile.launches).items(), key=lambda pair: (pair[0].elements, pair[1][0].line))
+    grouped = by_case(profile, contexts(profile, chip))
+    ordered = sorted(grouped.items(), key=lambda pair: (pair[0].elements, pair[1][0].line))
     stride = max(1, math.ceil(len(ordered) / (1.5 * _MOST_CASES)))
     for index, (case, launches) in enumerate(reversed(ordered)):
         try:
@@ -249,9 +261,7 @@ def _log_error(predicted: float, measured: Sequence[float]) -> float:
 
 
 def _time_errors(chip: Chip, cases: Cases) -> list[float]:
-    return [
-        _log_error(case.simulate(chip).time_us, [each.duration_us for each in launches]) for case, launches in cases
-    ]
+    return [_log_error(case.simulate(chip).time_us, durations(launches)) for case, launches in cases]
 
 
 def _vector_errors(chip: Chip, cases: Cases) -> list[float]:
@@ -261,4 +271,4 @@ def _vector_errors(chip: Chip, cases: Cases) -> list[float]:
 
 def _sizes_of_errors(chip: Chip, cases: Cases) -> list[float]:
     predicted = [(case.simulate(chip).time_us, launches) for case, launches in cases]
-    return [abs(time_us / each.duration_us - 1) for time_us, launches in predicted for each in launches]
+    return [abs(time_us / measured - 1) for time_us, launches in predicted for measured in durations(launches)]

@@ -24,6 +24,9 @@ _THRESHOLDS = {"warm_limit": tuple(0.01 * 2**power for power in range(10))}
 _LIMITS = {
     "launch_exponent": (0.5, 1.5),
     "launch_stagger": (0.02, 0.95),
+    "icache_launch_share": (0.02, 1),
+    "write_through": (0.002, 1),
+    "auto_dirty_share": (0.002, 1),
     "memory_efficiency": (0.02, 1),
     "l2_efficiency": (0.02, 1),
 }
@@ -52,8 +55,9 @@ def fit(start: Mapping[str, float], errors: Errors, noise: float = LAUNCH_NOISE)
         return np.array(errors(dict(start) | dict(zip(names, np.exp(logs).tolist(), strict=True)))) / noise
 
     def slopes(logs: Array, columns: Sequence[int]) -> Array:
-        moved = (errors_at(tuple(logs + _STEP * np.eye(len(logs))[column])) for column in columns)
-        return np.column_stack([(each - errors_at(tuple(logs))) / _STEP for each in moved])
+        steps = np.diag(np.where(logs + _STEP > upper, -_STEP, _STEP))  # a share cannot go past 1
+        here = errors_at(tuple(logs))
+        return np.column_stack([(errors_at(tuple(logs + steps[i])) - here) / steps[i, i] for i in columns])
 
     origin = np.log([start[name] for name in names])
     lower, upper = np.array([np.log(_LIMITS.get(name, (start[name] / 30, start[name] * 30))) for name in names]).T

@@ -131,7 +131,7 @@ def test_each_launch_is_predicted_at_its_recorded_cores_and_equal_ones_once(save
         *zip(expected, (2.5, 2.25), strict=True)
     ] * 500
     assert answer["time_us"] == pytest.approx(500 * sum(expected))
-    assert len(calls) == 2
+    assert len(calls) == 2 * len(("auto", "warm", "dirty"))
 
 
 def test_a_launch_is_slow_only_beyond_what_l2_explains(saved, cli):

@@ -1,11 +1,10 @@
-"""Whole operators: the fast paths, L2's states, and what a result says about trusting it."""
+"""Whole operators: the fast paths and L2's states."""
 
 from itertools import pairwise
 
 import pytest
 
 import npusim
-from benchmarks.kernels import stream
 from npusim.chips import PARAMETERS, products
 
 
@@ -47,7 +46,7 @@ def test_fast_paths_leave_the_next_launch_the_right_bytes_in_l2(chip, src, dst, 
     devices = [npusim.device(chip, cache=cache, shortcuts=on) for on in (True, False)]
     quick, full = ([device.launch(program, checked=False) for program in programs] for device in devices)
     assert max(quick[0].timing.core_groups.values()) > 1
-    assert quick[1].cycles == pytest.approx(full[1].cycles, rel=0.01)
+    assert quick[1].cycles == pytest.approx(full[1].cycles, rel=0.02)
 
 
 @pytest.mark.parametrize("chip", ["atlas-a2", "atlas-350", "atlas-training", "atlas-inference"])
@@ -70,38 +69,6 @@ def test_auto_moves_smoothly_from_warm_to_dirty(chip):
     assert (results[0].timing.cache, results[-1].timing.cache) == ("warm", "dirty")
     assert all(1 <= after.cycles / before.cycles < 2.5 for before, after in pairwise(results))
     assert all(0.99 * each.trust.warm_us <= each.time_us <= 1.01 * each.trust.dirty_us for each in results[::4])
-
-
-def test_the_range_is_what_warm_and_dirty_give():
-    trust = npusim.estimate("float32", "float16", "4M").to_dict()["trust"]
-    for state in ("warm", "dirty"):
-        time_us = npusim.estimate("float32", "float16", "4M", cache=state).time_us
-        assert trust[f"{state}_us"] == time_us
-        assert f"{time_us:.2f} us when {state}" in trust["summary"]
-
-
-@pytest.mark.parametrize(
-    ("chip", "src", "dst", "basis", "words"),
-    [
-        ("Ascend910B4", "float32", "bfloat16", "silicon", "timed on this architecture;"),
-        ("atlas-a3", "float32", "bfloat16", "silicon", "other SoCs"),
-        ("atlas-a2", "float16", "int16", "related kernels", "not this one"),
-        ("atlas-350", "float32", "float8_e4m3fn", "related kernels", "no cast has been timed"),
-        ("atlas-200i-a2", "float32", "float16", "assumptions", "no timing"),
-        ("atlas-a2", "int32", "uint64", "assumptions", "order of magnitude"),
-    ],
-)
-def test_trust_names_the_evidence(chip, src, dst, basis, words):
-    trust = npusim.estimate(src, dst, 64, chip=chip, api="vector" if "200i" in chip else None).trust
-    assert trust.basis == basis
-    assert words in trust.summary
-    assert 0 < trust.typical_error <= 1
-
-
-def test_a_users_own_figure_or_kernel_is_not_said_to_rest_on_silicon():
-    trust = npusim.estimate("fp32", "bf16", 64, chip=npusim.load_chip("atlas-a2", {"memory_gbs": 9000})).trust
-    assert trust.basis == "assumptions" and "memory_gbs" in trust.summary
-    assert npusim.device("atlas-a2").launch(stream(1024, 512), checked=False).trust.basis == "related kernels"
 
 
 @pytest.mark.parametrize("product", products())

@@ -135,6 +135,36 @@ def test_small_copies_keep_the_shortest_interval():
     assert cycles(Loop(100, (load(128, step=128),)), copy_interval_cycles=20) == 500 + 100 * 20
 
 
+def test_a_queue_has_only_so_many_copies_in_flight():
+    loads = Loop(8, (load(8192, step=8192),))
+    assert cycles(loads, dma_outstanding=1) == 8 * (128 + 500)
+    assert cycles(loads, dma_outstanding=2) == 4 * (128 + 500) + 128
+    assert cycles(loads, dma_outstanding=8) == 8 * 128 + 500
+
+
+def test_each_dma_queue_has_its_own_port():
+    loads = Loop(8, (load(8192, step=8192),))
+    assert [cycles(loads, dma_queues=count) for count in (2, 3, 8)] == [500 + 4 * 128, 500 + 3 * 128, 500 + 128]
+    assert cycles(loads, dma_queues=2, dma_outstanding=1) == 4 * (128 + 500)
+
+
+def test_a_wider_vector_unit_shortens_the_repeats_but_not_the_start_up():
+    assert [cycles(widening(4096), vector_bytes_per_cycle=width) for width in (128, 512)] == [30 + 128, 30 + 32]
+
+
+@pytest.mark.parametrize("shortcuts", [False, True])
+@pytest.mark.parametrize(("mib", "moved"), [(0.5, 0.125), (64, 63.25)])
+def test_a_share_of_each_write_goes_to_memory_at_once_and_never_again(mib, moved, shortcuts):
+    found = timing(streamed(store, int(mib * MIB)), write_through=0.25, shortcuts=shortcuts)
+    assert found.memory_bytes == pytest.approx(moved * MIB, rel=0.001)
+
+
+def test_a_warm_instruction_cache_saves_its_parts_of_the_launch():
+    card = chip(core_launch_ns=100, kernel_start_cycles=300, icache_start_cycles=200, icache_launch_share=0.75)
+    cold, warm = (time_launch(program(blocks=5), card, L2(card), icache=state)[0] for state in ("cold", "warm"))
+    assert (cold.cycles, warm.cycles) == (4 * 100 + 300, 4 * 25 + 100)
+
+
 def test_a_misaligned_burst_moves_whole_lines():
     assert cycles(load(2048, bursts=8, gap=2048)) == 500 + 8 * 2048 // 64
     assert cycles(load(2048, bursts=8, gap=2048, offset=32)) == 500 + 8 * (2048 + 512) // 64
