@@ -18,6 +18,8 @@ from npusim.cli.options import (
     tuning_options,
 )
 from npusim.cli.output import INTERRUPTED, handling, progress_bar, show, show_json, tell
+from npusim.cli.run_cpp import ProgramCommand, compiler_options, sources_and_arguments
+from npusim.cpp import is_cpp
 from npusim.errors import UsageError
 from npusim.reports.plots import check_plot, write_plot
 from npusim.reports.sweep import sweep_report, write_csv
@@ -37,7 +39,7 @@ def _axes(context: click.Context, option: click.Parameter, pairs: tuple[str, ...
     return axes
 
 
-@click.command()
+@click.command(cls=ProgramCommand)
 @click.argument("program", required=False)
 @click.argument("arguments", nargs=-1, metavar="[-- ARGS]")
 @click.option(
@@ -49,6 +51,9 @@ def _axes(context: click.Context, option: click.Parameter, pairs: tuple[str, ...
 )
 @pair_and_shape_options(required=False)
 @pairs_option("--param", "parameters", metavar="NAME=VALUE", help="Set a trace's parameter, or a program's {NAME}.")
+@compiler_options
+@pairs_option("--input", "inputs", metavar="NAME=FILE", help="An operator project's input.")
+@pairs_option("--attr", "attributes", metavar="NAME=VALUE", help="An operator project's attribute.")
 @chip_options(default=None, without=f"the program's own, or {DEFAULT_CHIP}")
 @cast_options
 @scale_option
@@ -75,9 +80,10 @@ def command(csv: str | None, plot: str | None, scheduler: str | None, as_json: b
       --vary cores=8..48:8             8, 16, 24 and so on
       --vary chip=atlas-a2,ascend-950  or chip=all
       --vary memory_gbs=1x,2x          multiples of the chip's own figure
-      --vary tile=2K,8K -- {tile}      a script's or C++ program's own arguments
+      --vary tile=2K,8K -- {tile}      a program's own arguments, or -D TILE={tile}
     """
-    options |= _subject(options.pop("program"), options.pop("arguments"))
+    for_cpp = {name: options.pop(name) for name in ("include", "define", "inputs", "attributes")}
+    options |= _subject(options.pop("program"), options.pop("arguments"), for_cpp)
     _check_outputs(options, csv, plot)
     if scheduler and options["jobs"]:
         raise UsageError("--jobs counts local processes, and --scheduler runs elsewhere. Drop one.")
@@ -110,10 +116,15 @@ def command(csv: str | None, plot: str | None, scheduler: str | None, as_json: b
         raise click.exceptions.Exit(1)
 
 
-def _subject(path: str | None, arguments: tuple[str, ...]) -> dict[str, Any]:
+def _subject(path: str | None, arguments: tuple[str, ...], for_cpp: dict[str, Any]) -> dict[str, Any]:
     """What is swept, as the arguments of `sweep`."""
     if path and Path(path).suffix.lower() == ".py":
-        return {"trace": None, "program": Command((path,), arguments)}
+        return {"trace": None, "program": Command((path,), arguments, **for_cpp)}
+    if path and is_cpp(path):
+        sources, own = sources_and_arguments(path, arguments)
+        return {"trace": None, "program": Command(tuple(sources), tuple(own), **for_cpp)}
+    if any(for_cpp.values()):
+        raise UsageError("-I, -D, --input and --attr are for C++. Name a source file or an operator project.")
     if arguments:
         raise UsageError(f"A trace takes no arguments such as {arguments[0]!r}. Use --param NAME=VALUE.")
     return {"trace": path, "program": None}
@@ -121,7 +132,8 @@ def _subject(path: str | None, arguments: tuple[str, ...]) -> dict[str, Any]:
 
 def _check_outputs(options: dict[str, Any], csv: str | None, plot: str | None) -> None:
     varied = (each for name, text in options["vary"].items() if name.lower() == "chip" for each in listed(name, text))
-    inputs = options["program"].sources if options["program"] else [options["trace"]]
+    program = options["program"]
+    inputs = [*program.sources, *program.inputs.values()] if program else [options["trace"]]
     check_outputs([csv or None, plot or None], inputs, [options["chip"], *varied])
     if plot:
         check_plot(plot)

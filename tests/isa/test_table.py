@@ -43,7 +43,7 @@ OTHER_TYPES |= {"dst": "uint8", "selector": "uint8", "mask": "uint8"}
 
 
 def some_argument(option):
-    if option.default is not REQUIRED and option.name != "channels":
+    if option.default is not REQUIRED and option.name not in ("channels", "first"):
         return option.default
     if isinstance(option.kind, Choice):
         return option.kind.words[1]

@@ -224,7 +224,8 @@ def _title(workload: Workload, axes: list[Axis], shape: object) -> str:
     pair = f"{src} to {to}" if src and to else f"cast from {src}" if src else f"cast to {to}" if to else "cast"
     words = [workload.trace.path.name if workload.trace else pair]
     if command := workload.command:
-        words = [" ".join([*(Path(source).name for source in command.sources), *command.arguments])]
+        macros = [f"-D{name}={value}" for name, value in command.define.items()]
+        words = [" ".join([*(Path(source).name for source in command.sources), *macros, *command.arguments])]
     words += [SETTINGS["shape"](shape).label] if fixed.pop("shape", None) is not None else []
     words += [
         f"{key}={value}" for key, value in [*fixed.items(), *parameters.items()] if key not in ("strict", "allow")

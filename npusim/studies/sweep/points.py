@@ -55,7 +55,7 @@ class Workload:
         except TraceError as error:
             reason = f"{Path(error.file).name}:{error.line}:{error.column}: {error.message}"
         except NpusimError as error:
-            reason = str(error)
+            reason = " ".join(str(error).splitlines()[:2])  # a compiler goes on for pages after its first error
         return row | {"reason": reason}
 
     def _results(self, point: Point, path: Path | None) -> list[Result]:

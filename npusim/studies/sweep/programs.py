@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any, TypeVar
 
 from npusim.errors import NpusimError, UsageError
+from npusim.files import read_tensor
 from npusim.files.disk import reading
 from npusim.runtime import Result
 
@@ -48,19 +49,27 @@ class Command:
         return Path(self.sources[0]).suffix.lower() == ".py"
 
     @property
+    def is_project(self) -> bool:
+        return not self.contents
+
+    @property
     def parameters(self) -> list[str]:
         texts = *self.arguments, *self.define.values(), *self.inputs.values(), *self.attributes.values()
         return list(dict.fromkeys(name for text in texts for name in _PLACEHOLDER.findall(text)))
 
     def checked(self) -> "Command":
         """With its files read, so that a missing one is refused before any point runs."""
-        if self.is_script and (self.include or self.define or self.inputs or self.attributes):
-            raise UsageError("-I, -D, --input and --attr are for C++. Pass a script its arguments after --.")
+        if self.is_script and (self.include or self.define):
+            raise UsageError("-I and -D are for C++. Pass a script its arguments after --.")
         contents = {}
         for source in self.sources:
             if not os.path.isdir(source):
                 with reading(source):
                     contents[source] = Path(source).read_bytes()
+        if contents and (self.inputs or self.attributes):
+            raise UsageError("--input and --attr are for an operator project. Pass a program its arguments after --.")
+        if not contents and (self.arguments or len(self.sources) > 1):
+            raise UsageError("An operator project runs by itself, and takes --input and --attr.")
         return replace(self, contents=contents)
 
     def filled(self, values: Mapping[str, Any]) -> "Command":
@@ -73,12 +82,26 @@ class Command:
 
     def run(self, **settings: Any) -> list[Result]:
         """In this process."""
-        from npusim.frontends.scripts import run_script
-
         with self._sources_here() as sources:
-            results = run_script(sources[0], self.arguments, **settings)
+            results = self._results(sources, settings)
         if not results:
             raise ProgramFailed("The program launched no kernel.")
+        return results
+
+    def _results(self, sources: list[str], settings: dict[str, Any]) -> list[Result]:
+        from npusim.cpp import run_cpp
+        from npusim.cpp.project.running import run_project
+        from npusim.frontends.scripts import run_script
+
+        if self.is_script:
+            return run_script(sources[0], self.arguments, **settings)
+        settings = settings | {"include": self.include, "define": self.define}
+        if self.is_project:
+            inputs = {name: read_tensor(path) for name, path in self.inputs.items()}
+            return run_project(sources[0], inputs, self.attributes, **settings).results
+        results, status = run_cpp(sources, self.arguments, **settings)
+        if status:
+            sys.exit(status)
         return results
 
     @contextmanager
