@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import audits, checkpoints, conversion, fast_paths, scaling, speed, sweeps, user_kernels
+from benchmarks import audits, checkpoints, conversion, cpp_kernels, fast_paths, scaling, speed, sweeps, user_kernels
 from benchmarks.markdown import DOCS, table, verdict
 from npusim.files import write_text
 
@@ -73,6 +73,7 @@ SECTIONS = {
     "checkpoints": ("Checkpoints", checkpoints.section),
     "audits": ("Audits", audits.section),
     "kernels": ("Kernels", user_kernels.section),
+    "cpp": ("C++ kernels", cpp_kernels.section),
     "conversion": ("Converting", _conversion),
     "speed": ("Casts and estimates", _speed),
     "fast-paths": ("Fast paths and replay", fast_paths.section),
