@@ -14,11 +14,17 @@ _REASONS = {
 }
 LEFT_OUT = {name: reason for reason, names in _REASONS.items() for name in names.split()}
 
-_RAW = """copy_gm_to_ubuf copy_ubuf_to_gm copy_ubuf_to_ubuf dcci get_acc_val get_max_min_cnt get_rsvd_cnt vabs vadd
+_RAW = """copy_gm_to_ubuf copy_ubuf_to_gm copy_ubuf_to_ubuf dcci get_max_min_cnt get_rsvd_cnt vabs vadd
     vadds vand vbrcb vcadd vcgadd vcgmax vcmax vcmin vcopy vdiv vector_dup vexp vmax vmul vmuls vor vreducev2 vsqrt
     vsub"""
 RAW_INTRINSICS = dict.fromkeys(_RAW.split(), "The compiler's raw vector intrinsics are not documented")
 
 
+def is_c_api(name: str) -> bool:
+    return name.startswith("asc_") and name != "asc_vf_call"
+
+
 def reason_for(name: str) -> str:
+    if is_c_api(name):
+        return "The C API is left out"
     return LEFT_OUT.get(name) or RAW_INTRINSICS.get(name) or "Few casts need it"

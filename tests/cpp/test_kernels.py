@@ -63,6 +63,7 @@ FORMS = [
     padded(X[:128].reshape(16, 8).T),
     2 * X,
     padded(X.reshape(8, 32)[:, :30].sum(axis=1)),
+    padded(X[:10].sum()),
 ]
 
 
@@ -181,7 +182,10 @@ def to_half(x, y, total: asc.ConstExpr[int], tile: asc.ConstExpr[int]):
 
 
 def test_a_kernel_and_its_python_twin_give_the_same_bytes_findings_and_cycles():
-    kernels, tile = npusim.load_kernels(EXAMPLES / "cast.asc", define={"TILE": 1000}), 1000  # no whole blocks of half
+    kernels, tile = (
+        npusim.load_kernels(EXAMPLES / "cast.asc", define={"TILE": 1000, "MODE": 1}),
+        1000,
+    )  # no whole blocks of half
     x = np.random.default_rng(3).normal(size=8 * 4 * tile).astype(np.float32)
     runs = []
     for launch, more in ((kernels.to_half, ()), (to_half, (tile,))):

@@ -156,6 +156,18 @@ def test_warnings(name, kinds):
     assert [finding.kind for finding in run(name, RANDOM)[1]] == kinds
 
 
+def test_mutexes_order_pipes():
+    found, findings = run("with_mutexes", RANDOM, more=[True])
+    assert (found.tolist(), findings) == ((2 * RANDOM).tolist(), [])
+    assert {each.kind for each in errors_of(lambda: run("with_mutexes", RANDOM, more=[False]))} == {"race"}
+
+
+def test_copies_of_several_dimensions():
+    transposed, looped = (run("with_loops", RANDOM, more=[each])[0][:64] for each in (True, False))
+    assert transposed.tolist() == RANDOM[:64].reshape(8, 8).T.ravel().tolist()
+    assert looped.tolist() == RANDOM.reshape(2, 8, 16)[:, :4, :8].ravel().tolist()
+
+
 @pytest.fixture(scope="module")
 def example():
     return npusim.load_kernels(EXAMPLES / "registers.cpp", chip="atlas-350")

@@ -29,6 +29,7 @@ _RUNTIME = _PACKAGE / "runtime"
 _COMMON_FLAGS = ("-fno-pie", "-fno-omit-frame-pointer", "-U_FORTIFY_SOURCE", "-pthread", "-pipe")
 _LINK_FLAGS = ("-no-pie", "-pthread", *(f"-Wl,--wrap={name}" for name in ("printf", "memcpy", "memmove", "memset")))
 _DEVICE_CODE = re.compile(r"__aicore__|__global__|<<<|kernel_operator|tikicpulib")
+_READ_BY_HEADERS = re.compile(r"_|ASCENDC_|NDEBUG|TILING_KEY_VAR")
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,11 @@ class _Unit:
     def _prelude(self) -> str:
         if not self._has_device_code:
             return ""
-        lines = ['#include "npusim/language.h"']
+        # The API comes before any of the program's macros, which may have the names of its template parameters.
+        api = "kernel_operator.h" if "kernel_operator.h" in self._reach.missing else "npusim/language.h"
+        hidden = [name.partition("(")[0] for name in self._recipe.define if not _READ_BY_HEADERS.match(name)]
+        lines = [f'#pragma push_macro("{name}")\n#undef {name}' for name in hidden]
+        lines += [f'#include "{api}"', *(f'#pragma pop_macro("{name}")' for name in hidden)]
         if self._recipe.entry or not re.search(r"#\s*define\s+GET_TILING_DATA", self._reach.text):
             lines.append('#include "npusim/tiling_macros.h"')
         if any(name.startswith(("ORIG_DTYPE_", "FORMAT_")) for name in self._recipe.define):

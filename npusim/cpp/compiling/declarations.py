@@ -4,11 +4,12 @@ Each call takes any arguments after its first tensor, and any of the template li
 simulator matches them to a row. So branches that never run compile, whatever their types, and a new row needs no C++.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cache
 
-from npusim.cpp.left_out import LEFT_OUT, RAW_INTRINSICS
+from npusim.cpp.left_out import LEFT_OUT, RAW_INTRINSICS, is_c_api
 from npusim.isa import TABLE
 from npusim.isa.calls import Call
 
@@ -16,6 +17,27 @@ _MOST_ARGUMENTS = 10  # after the first
 # Calls whose records and template arguments are no row's parameters. `device.library` adapts them to rows.
 ADAPTED = """AntiQuantize AscendAntiQuant AscendDequant BroadCast Broadcast Dequantize LayerNorm Quantize
     ReduceDataBlock ReducePairElem ReduceRepeat RmsNorm SoftMax Sum"""
+# Constants that the vendor's headers have beyond the documented ones. Other programs use these names for their own.
+_UNDOCUMENTED = {
+    "B16_BYTE_SIZE": 2,
+    "B32_BYTE_SIZE": 4,
+    "B64_BYTE_SIZE": 8,
+    "B8_DATA_NUM_PER_BLOCK": 32,
+    "BLOCK_CUBE": 16,
+    "BYTE_PER_FRACTAL": 512,
+    "DEFAULT_BLOCK_SIZE": 256,
+    "DEFAULT_C0_SIZE": 32,
+    "DEFAULT_DATA_COPY_NBURST": 1,
+    "DEFAULT_DATA_COPY_STRIDE": 0,
+    "K_MAX_SHAPE_DIM": 8,
+    "MAX_REPEAT_FLOAT_SIZE": 64 * 255,
+    "MAX_REPEAT_HALF_SIZE": 128 * 255,
+    "ONE_BLK_HALF_NUM": 16,
+    "ONE_BLOCK_SIZE": 32,
+    "ONE_BYTE_BIT_SIZE": 8,
+    "ONE_REPEAT_FLOAT_SIZE": 64,
+    "ONE_REPEAT_HALF_SIZE": 128,
+}
 _CONFIG = "const auto& C, std::enable_if_t<std::is_class_v<std::decay_t<decltype(C)>>, int> = 0"
 _T, _U, _W = (f"npusim::TypeArgument<{name}>()" for name in "TUW")
 # Each list of template parameters, with what is sent for it.
@@ -43,12 +65,18 @@ def calls_by_name() -> dict[str, list[Call]]:
     return dict(calls)
 
 
+def constants(code: str) -> str:
+    """The undocumented ones that the code uses and does not define."""
+    wanted = [name for name in _UNDOCUMENTED if name in code and not re.search(rf"\b{name}\s*(=[^=]|\{{)", code)]
+    return "".join(f"namespace AscendC {{ constexpr int32_t {name} = {_UNDOCUMENTED[name]}; }} " for name in wanted)
+
+
 def declarations(names: Collection[str]) -> str:
     """For those of `names` that are calls, on one line."""
     modelled = calls_by_name()
     inside = [_modelled(name, modelled[name]) for name in sorted(modelled) if name in names]
     inside += [_left_out(name) for name in sorted(LEFT_OUT) if name in names and name not in modelled]
-    outside = [_left_out(name) for name in RAW_INTRINSICS if name in names]
+    outside = [_left_out(name) for name in sorted(names) if name in RAW_INTRINSICS or is_c_api(name)]
     return f"namespace AscendC {{ {' '.join(inside)} }} {' '.join(outside)}"
 
 

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from npusim.cpp.compiling.declarations import declarations
+from npusim.cpp.compiling.declarations import constants, declarations
 
 ENTRY = "npusim_entry"
 _NOT_CODE = re.compile(r"""^\#.*|R"(\w*)\((?s:.*?)\)\1"|"(?:[^"\\\n]|\\.)*"|(?<!\w)'(?:[^'\\\n]|\\.)+'""", re.MULTILINE)
@@ -88,7 +88,7 @@ def _launches(text: str, code: str) -> Iterator[Edit]:
         start = len(code[: match.start()].rstrip())
         if code[start - 1] == ">":
             start = _template_arguments_start(code, start - 1)
-        name = re.search(r"(::\s*)?(\w+\s*::\s*)*\w+\s*$", code[max(start - 500, 0) : start])
+        name = re.search(r"(::)?(\w+::)*\w+\s*$", code[max(start - 500, 0) : start])
         if name and name[0].strip() != "operator":
             start -= len(name[0])
             kernel, configuration = text[start : match.start()], text[match.start(1) : match.end(1)]
@@ -160,14 +160,10 @@ def _kernel_edits(definition: _Definition, code: str, is_only: bool, has_stub: b
         yield Edit(*definition.name_span, ENTRY)
     pointers = ", ".join(f'{{"{name}", {name}}}' for name in definition.pointers)
     cores = _cores_per_block(definition, code)
-    workspace = (
-        f"npusim::system_workspace = (uint8_t*){definition.pointers[-2]};"
-        if renames and len(definition.pointers) > 1
-        else ""
-    )
-    yield Edit(
-        first, first + 1, f'{{ {workspace} npusim::kernel("{kernel.name}", {cores}, {{{pointers}}}, [=]() mutable {{'
-    )
+    opening = f'npusim::kernel("{kernel.name}", {cores}, {{{pointers}}}, [=]() mutable {{'
+    if renames and len(definition.pointers) > 1:  # an operator's last two are its workspace and its tiling data
+        opening = f"npusim::system_workspace = (uint8_t*){definition.pointers[-2]}; {opening}"
+    yield Edit(first, first + 1, f"{{ {opening}")
     ending = "}); }"
     if is_only and not renames:
         ending += f" {enlisting(kernel.name, function)}"
@@ -222,5 +218,5 @@ def _tiling_structs(text: str, code: str) -> Iterator[Edit]:
 def _calls(text: str, code: str) -> Iterator[Edit]:
     start = code.find(_CALLS_MARK)
     if start >= 0:
-        names = set(re.findall(r"\b[A-Za-z]\w+(?=\s*[(<,>;)])", code[start:]))
-        yield Edit(start, start + len(_CALLS_MARK), declarations(names))
+        names = set(re.findall(r"\b(?!asc_)[A-Za-z]\w+(?=\s*[(<,>;)])|\basc_\w+(?=\s*[(<])", code[start:]))
+        yield Edit(start, start + len(_CALLS_MARK), constants(code[start:]) + declarations(names))

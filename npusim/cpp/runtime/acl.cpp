@@ -22,6 +22,7 @@ struct aclTensorDesc {
 
 struct aclDataBuffer {
     void* data;
+    size_t size;
 };
 
 namespace {
@@ -234,7 +235,8 @@ aclError aclGetTensorDescDimV2(const aclTensorDesc* description, size_t axis, in
     return ACL_SUCCESS;
 }
 
-aclDataBuffer* aclCreateDataBuffer(void* data, size_t) { return new aclDataBuffer{data}; }
+aclDataBuffer* aclCreateDataBuffer(void* data, size_t size) { return new aclDataBuffer{data, size}; }
+size_t aclGetDataBufferSizeV2(const aclDataBuffer* buffer) { return buffer->size; }
 void* aclGetDataBufferAddr(const aclDataBuffer* buffer) { return buffer->data; }
 
 aclError aclDestroyDataBuffer(const aclDataBuffer* buffer) {

@@ -197,3 +197,44 @@ BINARY(never_written, float, Add(c, c, a, all))
 BINARY(masks_the_rest, float, LoadAlign(a, in + 248); Adds(c, a, 1, CreateMask<float, MaskPattern::VL8>()))
 BINARY(stores_the_rest, float, LoadAlign(c, in + 248))
 BINARY(wide_mask, half, Cast<float, half, ODD>((RegTensor<float>&)c, a, CreateMask<float>()))
+
+// The other things that only the 950 has.
+
+// Doubles four tiles in two buffers, with a mutex for each in place of flags.
+__global__ __vector__ void with_mutexes(GM_ADDR x, GM_ADDR y, bool locksStores) {
+    GlobalTensor<float> source, target;
+    source.SetGlobalBuffer((__gm__ float*)x);
+    target.SetGlobalBuffer((__gm__ float*)y);
+    LocalTensor<float> tiles(TPosition::VECCALC, 0, 128);
+    MutexID ids[] = {AllocMutexID(), AllocMutexID()};
+    for (int i = 0; i < 4; i++) {
+        auto tile = tiles[i % 2 * 64];
+        Mutex::Lock<PIPE_MTE2>(ids[i % 2]);
+        DataCopy(tile, source[64 * i], 64);
+        Mutex::Unlock<PIPE_MTE2>(ids[i % 2]);
+        Mutex::Lock<PIPE_V>(ids[i % 2]);
+        Add(tile, tile, tile, 64);
+        Mutex::Unlock<PIPE_V>(ids[i % 2]);
+        if (locksStores) Mutex::Lock<PIPE_MTE3>(ids[i % 2]);
+        DataCopy(target[64 * i], tile, 64);
+        if (locksStores) Mutex::Unlock<PIPE_MTE3>(ids[i % 2]);
+    }
+}
+
+__global__ __vector__ void with_loops(GM_ADDR x, GM_ADDR y, bool transposes) {
+    GlobalTensor<float> source, target;
+    source.SetGlobalBuffer((__gm__ float*)x);
+    target.SetGlobalBuffer((__gm__ float*)y);
+    LocalTensor<float> tile(TPosition::VECCALC, 0, 64);
+    if (transposes) {
+        static constexpr NdDmaConfig config = {false};
+        MultiCopyParams<float, 2> params = {{{8, 1}, {1, 8}, {8, 8}}, 0};
+        DataCopy<float, 2, config>(tile, source, params);
+    } else {
+        SetLoopModePara({4, 2, 64, 32, 512, 128}, DataCopyMVType::OUT_TO_UB);
+        DataCopyPad(tile, source, {1, 32, 0, 0, 0}, {});
+        ResetLoopModePara(DataCopyMVType::OUT_TO_UB);
+    }
+    PipeBarrier<PIPE_ALL>();
+    DataCopyPad(target, tile, {1, 256, 0, 0, 0});
+}

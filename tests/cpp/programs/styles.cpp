@@ -1,12 +1,16 @@
 // Kernels as loosely as people write them.
+#define BITS 8
+#define POSITION 1
 #include "kernel_operator.h"
 #include "kernel_tiling/kernel_tiling.h"
 #include "basic_api/kernel_operator_vec_vconv_intf.h"
 #include "lib/matmul_intf.h"
 
 using namespace AscendC;
+using namespace matmul;
 
-constexpr int32_t BUFFER_NUM = 2, BLOCK_SIZE = 32, BYTE_BLOCK = 32;
+constexpr int32_t BUFFER_NUM = 2, BLOCK_SIZE = 32, BYTE_BLOCK = 32, B16_BYTE_SIZE = 2;
+static_assert(B16_BYTE_SIZE * ONE_REPEAT_HALF_SIZE == ONE_REPEAT_BYTE_SIZE);
 constexpr half ONE_AND_A_HALF = 1.5;
 
 template <typename T>
@@ -59,6 +63,7 @@ private:
         }
         inQueue.FreeTensor(in);
         if (n < 0) Sort32(wide, size, wide.ReinterpretCast<uint32_t>(), 1);
+        if (n < 0) asc_add(size.GetPhyAddr(), n), vadd(n);
         Abs(size, wide, n);
         pipe_barrier(PIPE_V);
         ReduceMax<float>(size, size, size, n, false);
@@ -181,6 +186,10 @@ extern "C" __global__ __aicore__ void forms(GM_ADDR x, GM_ADDR y, int which) {
             }
             case 19: Axpy(out, in, 2.0f, 256); break;
             case 20: Sum(out, in, SumParams{8, 32, 30}); break;
+            case 21:
+                AscendCUtils::SetMask<float>(10);
+                WholeReduceSum<float, false>(out, in, MASK_PLACEHOLDER, 1, 0, 1, 0);
+                break;
         }
     });
 }

@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #define ACL_FUNC_VISIBILITY
 #define ACLRT_LAUNCH_KERNEL(kernel) aclrtlaunch_##kernel
@@ -175,4 +176,5 @@ aclError aclGetTensorDescDimV2(const aclTensorDesc* description, size_t axis, in
 aclDataBuffer* aclCreateDataBuffer(void* data, size_t size);
 aclError aclDestroyDataBuffer(const aclDataBuffer* buffer);
 void* aclGetDataBufferAddr(const aclDataBuffer* buffer);
+size_t aclGetDataBufferSizeV2(const aclDataBuffer* buffer);
 }

@@ -7,6 +7,9 @@ namespace npusim {
 inline thread_local uint32_t mutexes_held = 0;
 }  // namespace npusim
 
+// Kernels that only use the vector unit still say `using namespace matmul`.
+namespace matmul {}
+
 inline uint8_t* GetSysWorkSpacePtr() { return npusim::system_workspace; }
 
 namespace AscendC {
@@ -142,6 +145,19 @@ void SetVectorMask(int32_t length) {
     if (MODE == MaskMode::COUNTER) return set_vector_mask(0, length);
     npusim::tell("SetMaskLength", {length, npusim::type_number<T>});
 }
+
+// Undocumented, but the vendor's own operators call it.
+struct AscendCUtils {
+    template <class T, bool IS_SET = true>
+    static void SetMask(uint64_t high, uint64_t low) {
+        if (IS_SET) set_vector_mask(high, low);
+    }
+    template <class T, bool IS_SET = true>
+    static void SetMask(int32_t length) {
+        if (IS_SET) SetVectorMask<T>(length);
+    }
+    static void ResetMask() { AscendC::ResetMask(); }
+};
 
 template <int8_t FIRST, int8_t LAST>
 void SetCtrlSpr(int64_t value) {

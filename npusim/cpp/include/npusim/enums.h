@@ -166,6 +166,14 @@ struct is_floating_point
     : bool_constant<std::is_floating_point_v<T> || is_same_v<T, half> || is_same_v<T, bfloat16_t>> {};
 template <class T>
 constexpr bool is_floating_point_v = is_floating_point<T>::value;
+template <class T, class U>
+constexpr auto ceil_div(T a, U b) {
+    return (a + b - 1) / b;
+}
+template <class T, class U>
+constexpr auto ceil_align(T a, U b) {
+    return ceil_div(a, b) * b;
+}
 template <class T, class... Listed>
 constexpr bool is_one_of_v = (is_same_v<T, Listed> || ...);
 }  // namespace Std

@@ -54,6 +54,7 @@ inline void set_vector_mask(uint64_t high, uint64_t low) { npusim::tell("SetMask
 inline void set_atomic_none() { npusim::tell("SetAtomicNone"); }
 inline int64_t get_ctrl() { return npusim::ask("get_ctrl"); }
 inline void set_ctrl(uint64_t bits) { npusim::tell("set_ctrl", {bits}); }
+inline int64_t get_acc_val() { return npusim::ask("GetAccVal", {npusim::type_number<float>}); }
 inline uint64_t sbitset1(uint64_t bits, int bit) { return bits | uint64_t{1} << bit; }
 inline uint64_t sbitset0(uint64_t bits, int bit) { return bits & ~(uint64_t{1} << bit); }
 

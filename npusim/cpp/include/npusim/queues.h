@@ -8,7 +8,9 @@
 
 namespace AscendC {
 class TPipe;
-}
+template <TPosition>
+class TBuf;
+}  // namespace AscendC
 
 namespace npusim {
 
@@ -51,6 +53,10 @@ public:
         queue.npusim_place("InitQueue", {Queue::srcPosition, Queue::dstPosition, Queue::queDepth}, number_, top(),
                            count, nbytes);
         return true;
+    }
+    template <AscendC::TPosition POSITION>
+    bool InitBuffer(AscendC::TBuf<POSITION>& buffer, uint8_t, uint32_t nbytes) {
+        return InitBuffer(buffer, nbytes);
     }
     template <class Buffer>
     bool InitBuffer(Buffer& buffer, uint32_t nbytes) {
