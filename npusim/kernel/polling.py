@@ -27,7 +27,6 @@ from npusim.numerics import Array
 
 WATCHED = frozenset({Copy, CopyPad, GetValue, SetValue, RawLoad, RawStore})
 
-_LARGEST_POLL = 8192  # bytes
 _READS_OF_A_SPIN = 20  # so many reads of one place make a spin
 _READS_AT_A_POLL = 2  # or so many, at a line that has polled before
 _READS_PAST_A_POLL = 3  # a loop that was waiting for a store ends within so many reads of it
@@ -39,12 +38,14 @@ _STUCK_SOONER = 100  # times, at a line where another block is stuck
 class _Load:
     """One line's load of one place, during a spin."""
 
+    source: Operand
+    nbytes: int
+    memory: Array | None  # what it reads, if that is in GM
     positions: list[int] = field(default_factory=list)
-    memory: Array | None = None  # what it reads, if that is in GM
     reads: int = 0  # since it was last shown a store
     was_shown: bool = False
-    value: bytes = b""
-    unchanged: int = 0  # how many reads have given that value
+    values: set[bytes] = field(default_factory=set)  # several flags may be read through one place in UB
+    repeats: int = 0  # how many reads have given a value that an earlier one gave
 
 
 class Polling:
@@ -110,15 +111,15 @@ class Polling:
         self._quiet_since, self._waited_in_vain = len(self._instructions), False
         self._quiet_reads.clear()
 
-    def _bytes(self, operand: Operand, nbytes: int, most: int) -> Array | None:
-        """Those of an access to GM that is small enough, and in bounds."""
-        if nbytes > most or not (self._has_company and operand.in_gm and 0 <= operand.offset <= operand.limit - nbytes):
+    def _bytes(self, operand: Operand, nbytes: int) -> Array | None:
+        """Those of an access to GM that is in bounds, if there are other blocks."""
+        if not (self._has_company and operand.in_gm and 0 <= operand.offset <= operand.limit - nbytes):
             return None
         return self._core.gm[operand.memory.name][operand.offset : operand.offset + nbytes]
 
     def _store(self, store: Instruction, target: Operand, nbytes: int) -> Array | None:
         is_one_run = not isinstance(store, Copy) or store.bursts == 1
-        memory = self._bytes(target, nbytes, LARGEST_SIGNAL) if is_one_run else None
+        memory = self._bytes(target, nbytes) if is_one_run and nbytes <= LARGEST_SIGNAL else None
         if memory is None:
             return self._core.step(store)
         core, before = self._core, memory.tobytes()
@@ -131,7 +132,7 @@ class Polling:
     def _load(self, instruction: Instruction, source: Operand, nbytes: int) -> Array | None:
         load = self._loads.get(instruction)
         if load is None:
-            load = self._loads[instruction] = _Load(memory=self._bytes(source, nbytes, _LARGEST_POLL))
+            load = self._loads[instruction] = _Load(source, nbytes, self._bytes(source, nbytes))
         load.reads += 1
         load.positions.append(len(self._instructions) - 1)
         if load.memory is None or not (unseen := self._unseen(source, nbytes)):
@@ -165,23 +166,33 @@ class Polling:
             self._instructions += self._due
             self._due = []
         load = self._loads[instruction]
-        load.value, load.unchanged = value, load.unchanged + 1 if value == load.value else 1
-        if load.unchanged == 1:
+        load.repeats += value in load.values
+        load.values.add(value)
+        if len(load.positions) == 1:
             return
         self._quiet_reads[instruction] += 1
         if self._quiet_reads[instruction] <= self._reads_of_a_spin(instruction, load):
             return
-        if self._is_stuck(instruction, load):
+        is_stuck = self._is_stuck(instruction, load)
+        if (self._waited_in_vain and not is_stuck) or self._has_stores_to_see():
+            return
+        if is_stuck:
             self._signals.stuck_at.add(instruction.where)
             if not self._wait(is_stuck=True):
                 self._deadlock(instruction, load)
-        elif not self._waited_in_vain:
+        else:
             self._waited_in_vain = not self._wait(is_stuck=False)
+
+    def _has_stores_to_see(self) -> bool:
+        """Whether some load that the spin still makes has yet to be shown a store."""
+        lately = (self._quiet_since + len(self._instructions)) // 2
+        current = (load for load in self._loads.values() if load.memory is not None and load.positions[-1] >= lately)
+        return any(self._unseen(load.source, load.nbytes) for load in current)
 
     def _is_stuck(self, instruction: Instruction, load: _Load) -> bool:
         sooner = _STUCK_SOONER if instruction.where in self._signals.stuck_at else 1
         spun = len(self._instructions) - self._quiet_since
-        return load.unchanged * sooner >= _STUCK_READS and spun * sooner >= _STUCK_INSTRUCTIONS
+        return load.repeats * sooner >= _STUCK_READS and spun * sooner >= _STUCK_INSTRUCTIONS
 
     def _wait(self, is_stuck: bool) -> bool:
         """Lets the other blocks run, and says whether they changed anything that this spin reads."""
@@ -197,11 +208,11 @@ class Polling:
 
     def _deadlock(self, instruction: GetValue, load: _Load) -> None:
         chip, ledger = self._core.chip, self._core.ledger
-        problem = "This loop has read the same value from {memory} {reads:,} times, and no other core can change it."
+        problem = "This loop has read {memory} {reads:,} times and seen no change, and no other core can change it."
         advice = "Check that another block stores there, or wait with {sync_all}."
-        copied = (each.src for each in self._loads if isinstance(each, Copy) and each.src.in_gm)
+        copied = (each.source for each in self._loads.values() if each.source.in_gm)
         polled = instruction.element if instruction.element.in_gm else next(copied, instruction.element)
-        facts: dict[str, Any] = {"memory": polled.memory.name, "reads": load.unchanged}
+        facts: dict[str, Any] = {"memory": polled.memory.name, "reads": load.repeats}
         if self._turns.has_unstarted_blocks:
             advice = "{chip} runs only {cores} blocks at a time, so the later ones never start. Launch at most {cores}."
             facts |= {"chip": chip.name, "cores": chip.cores}

@@ -53,6 +53,17 @@ def by_atomic_counter(flags, blocks, turn):
             return
 
 
+def through_one_buffer(flags, blocks, turn):
+    def flag_of(other):
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.data_copy(local(96), flags[other * APART :], 8)
+        return local(96).get_value(0)
+
+    flags.set_value(asc.get_block_idx() * APART, turn)
+    while min([flag_of(other) for other in range(blocks)]) < turn:
+        pass
+
+
 def counting_its_tries(flags, blocks, turn):
     own = asc.get_block_idx() * APART
     for tries in range(10**9):
@@ -62,7 +73,7 @@ def counting_its_tries(flags, blocks, turn):
             return
 
 
-BARRIERS = [by_sum, one_by_one, by_atomic_counter, counting_its_tries]
+BARRIERS = [by_sum, one_by_one, by_atomic_counter, through_one_buffer, counting_its_tries]
 
 
 def passing_round(barrier, blocks, turns=2, drains=True):
