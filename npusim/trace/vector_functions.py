@@ -71,7 +71,6 @@ def _read_step(text: str, buffers: list[Buffer], made: int) -> Step | None:
     is_valid = (
         outputs == tuple(range(made + 1, made + 1 + len(operation.gives)))
         and max(inputs, default=0) <= made
-        and all(mode in choices for mode, choices in zip(modes, operation.choices, strict=True))
         and all(dtype.bits <= 64 for dtype in types)
         and number < 2**64
         and (not operation.access or position < len(buffers))

@@ -23,6 +23,7 @@ struct Function {
     uint64_t values_before = 0, values = 0;
     std::vector<Step> steps;
     std::unordered_map<uint64_t, Register> masks;
+    std::unordered_map<uint64_t, uint64_t> variables;
     std::vector<uint32_t> stored;  // addresses
 
     uint32_t own(uint64_t value) const { return value > values_before ? value - values_before : 0; }
@@ -58,6 +59,7 @@ VectorScope::~VectorScope() {
     queue_call("vector function", function.site, {entry->second});
     function.steps.clear();
     function.masks.clear();
+    function.variables.clear();
     function.stored.clear();
     note_unsent_work();
     if (queue_is_full()) exchange();
@@ -71,9 +73,12 @@ void record(const StepKind& kind, std::initializer_list<Register*> outputs, std:
     Step step{kind_number(kind), call_site(), static_cast<uint32_t>(address_of(address)), 0, {}, number};
     uint32_t* input = step.inputs;
     for (const Register& each : inputs) *input++ = function.own(each.value);
-    for (Register* each : outputs) {
+    for (Register* const& each : outputs) {
         each->value = ++function.values;
-        if (!function.own(each->variable)) each->variable = each->value;
+        if (function.own(each->variable)) continue;
+        // A variable that is declared in a loop is the same register in every turn.
+        uint64_t declaration = uint64_t{step.site} << 8 | (&each - outputs.begin());
+        each->variable = function.variables.try_emplace(declaration, each->value).first->second;
     }
     if (outputs.size()) {
         step.variable = function.own((*outputs.begin())->variable);

@@ -9,6 +9,7 @@ from npusim.chips import BLOCK_BYTES
 from npusim.isa.registers.operation import (
     REGISTER_BYTES,
     Batch,
+    Kind,
     Operation,
     as_masks,
     as_registers,
@@ -73,6 +74,10 @@ def _unpack(batch: Batch, registers: Array) -> Array:
     kind = "i" if narrow.kind == "int" else "u"
     half = np.ascontiguousarray(registers[:, _half_start(batch) :][:, :_HALF]).view(f"{kind}{narrow.sizeof()}")
     return as_registers(half.astype(f"{kind}{wide.sizeof()}"))
+
+
+def _doubles(kind: Kind) -> bool:
+    return kind.types[0].sizeof() == 2 * kind.types[1].sizeof()
 
 
 def _select(batch: Batch, chosen: Array, others: Array, masks: Array) -> Array:
@@ -170,7 +175,7 @@ OPERATIONS = (
     Operation("mask_xor", "Xor", "mmm>m", _mask_logic(np.logical_xor), 0, flow="lanes"),
     Operation("mask_select", "Select", "mmm>m", _select, flow="lanes"),
     Operation("mask_pack", "Pack", "m>m", _pack, 2, _HALVES, **_MOVES),
-    Operation("mask_unpack", "UnPack", "m>m", _unpack, 2, _HALVES, **_MOVES),
+    Operation("mask_unpack", "UnPack", "m>m", _unpack, 2, _HALVES, fits=_doubles, **_MOVES),
     Operation("mask_interleave", "Interleave", "mm>mm", _interleave, **_MOVES),
     Operation("mask_deinterleave", "DeInterleave", "mm>mm", _deinterleave, **_MOVES),
     Operation("select", "Select", "rrm>r", _select, flow="moves"),

@@ -70,6 +70,10 @@ def _spoilt_source(batch: Batch, source: Array, masks: Array) -> Array:
     return as_registers(np.where(enabled(masks, 2, slot), lanes >> 8 * slot & 0xFF, 0).astype(np.uint16))
 
 
+def _is_of_e8m0(kind: Kind) -> bool:
+    return set(kind.types) == {bfloat16, float8_e8m0fnu} and slot_of(kind) < 2
+
+
 def cast_faults(kind: Kind, chip: Chip) -> Iterator[Finding]:
     (dst, src), (slot, _, mode) = kind.types, kind.modes
     modes = chip.register_casts.get(src.name, {}).get(dst.name, "").split()
@@ -92,4 +96,9 @@ def cast_faults(kind: Kind, chip: Chip) -> Iterator[Finding]:
 
 _CHOICES = SLOTS, SATURATIONS, (*MODES, "unknown")
 CAST = Operation("cast", "Cast", "rm>r", _cast, 2, _CHOICES, flow="lanes", is_gated=True)
-OPERATIONS = (CAST, Operation("cast_source", "Cast", "rm>r", _spoilt_source, 2, _CHOICES, flow="lanes", is_gated=True))
+OPERATIONS = (
+    CAST,
+    Operation(
+        "cast_source", "Cast", "rm>r", _spoilt_source, 2, _CHOICES, fits=_is_of_e8m0, flow="lanes", is_gated=True
+    ),
+)

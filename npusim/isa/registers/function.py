@@ -33,6 +33,8 @@ class Body(Struct, frozen=True, dict=True, cache_hash=True):
 
     @cached_property
     def _reach(self) -> tuple[dict[int, Footprint], dict[int, int]]:
+        if not all(kind.makes_sense for kind in {step.kind for step in self.steps}):
+            return {}, {}  # it never runs
         return footprints(self.steps, self.masks)
 
     @property
@@ -140,9 +142,13 @@ class VectorFunction(Instruction, frozen=True):
         return _cycles(self.body, chip)
 
 
+def _runs(body: Body, chip: Chip) -> bool:
+    return all(fault.kind != "unsupported" for fault in _faults(body, chip))
+
+
 @lru_cache(maxsize=1024)
 def _cycles(body: Body, chip: Chip) -> float:
-    return function_cycles(body.steps, body.ordering.levels, chip) if chip.register_cycles else 0.0
+    return function_cycles(body.steps, body.ordering.levels, chip) if _runs(body, chip) else 0.0
 
 
 @lru_cache(maxsize=1024)
@@ -163,6 +169,10 @@ def _faults(body: Body, chip: Chip) -> list[Finding]:
 
 def _type_faults(kind: Kind, chip: Chip) -> Iterator[Finding]:
     operation = kind.operation
+    if not kind.makes_sense:
+        problem = "This form of Reg::{instruction} does not go with that mode or with lanes of those widths."
+        yield Finding.of("unsupported", problem, instruction=operation.title)
+        return
     if operation is CAST:
         yield from cast_faults(kind, chip)
         return

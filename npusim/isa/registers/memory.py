@@ -126,22 +126,35 @@ def _as_held(batch: Batch, registers: Array, *inputs: Array) -> tuple[Array, Non
     return registers, None
 
 
+def _unpacks_to_a_lane(kind: Kind) -> bool:
+    return kind.lane_bytes * {"unpack": 2, "unpack4": 4}.get(kind.modes[0], 1) <= 8
+
+
+def _has_an_index_for_each_lane(kind: Kind) -> bool:
+    index_type, element = kind.types
+    return index_type.sizeof() <= max(element.sizeof(), 2)
+
+
 def _pair_window(kind: Kind) -> Window:
     return Window(2 * REGISTER_BYTES, BLOCK_BYTES)
 
 
 _LOAD: dict[str, Any] = {"access": "load", "flow": "moves"}
 _STORE: dict[str, Any] = {"access": "store", "flow": "moves", "issues_alone": True}
+_BY_ELEMENT: dict[str, Any] = {
+    "key": "gather",
+    "places": _indexed_places,
+    "is_indexed": True,
+    "fits": _has_an_index_for_each_lane,
+}
 _LOAD_MODES, _STORE_MODES = ((*_LOADED, "brc", "e2b"),), ((*_STORED, "first"),)
 
 OPERATIONS = (
-    Operation("load", "LoadAlign", ">r", _load, 1, _LOAD_MODES, window=_load_window, **_LOAD),
+    Operation("load", "LoadAlign", ">r", _load, 1, _LOAD_MODES, window=_load_window, fits=_unpacks_to_a_lane, **_LOAD),
     Operation("load_pair", "LoadAlign", ">rr", _load_pair, window=_pair_window, **_LOAD),
     Operation("load_mask", "LoadAlign", ">m", _load_mask, 0, (("norm", "us", "ds"),), window=_mask_window, **_LOAD),
     Operation("load_blocks", "LoadAlign", "m>r", _as_fetched, key="by_blocks", places=_block_places, **_LOAD),
-    Operation(
-        "gather", "Gather", "rm>r", _as_fetched, 2, key="gather", places=_indexed_places, is_indexed=True, **_LOAD
-    ),
+    Operation("gather", "Gather", "rm>r", _as_fetched, 2, **_BY_ELEMENT, **_LOAD),
     Operation(
         "gather_blocks",
         "GatherB",
@@ -158,8 +171,6 @@ OPERATIONS = (
     Operation("store_mask", "StoreAlign", "m>", _store_mask, 0, (("norm", "pack"),), window=_mask_window, **_STORE),
     Operation("store_part", "StoreUnAlign", "r>", _store_part, 0, window=lambda _: Window(REGISTER_BYTES, 1), **_STORE),
     Operation("store_blocks", "StoreAlign", "rm>", _as_held, key="by_blocks", places=_block_places, **_STORE),
-    Operation(
-        "scatter", "Scatter", "rrm>", _as_held, 2, key="gather", places=_indexed_places, is_indexed=True, **_STORE
-    ),
+    Operation("scatter", "Scatter", "rrm>", _as_held, 2, **_BY_ELEMENT, **_STORE),
     Operation("barrier", "LocalMemBar", ">", lambda batch: (), 0, (BARRIER_KINDS, BARRIER_KINDS)),
 )

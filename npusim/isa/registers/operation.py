@@ -33,6 +33,13 @@ class Kind(NamedTuple):
         """Those of its widest type."""
         return max((dtype.sizeof() for dtype in self.types), default=1)
 
+    @property
+    def makes_sense(self) -> bool:
+        """On any chip."""
+        operation = self.operation
+        has_modes = all(mode in choices for mode, choices in zip(self.modes, operation.choices, strict=True))
+        return has_modes and (operation.fits is None or operation.fits(self))
+
 
 class Step(NamedTuple):
     kind: Kind
@@ -94,6 +101,7 @@ class Operation:
     window: Callable[[Kind], Window] | None = None
     places: Callable[..., tuple[Array, Array]] | None = None
     is_indexed: bool = False  # its places come from a register
+    fits: Callable[[Kind], bool] | None = None  # whether the widths of its types go together, where not all do
 
     @property
     def takes(self) -> str:
