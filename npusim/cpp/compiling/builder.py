@@ -44,6 +44,14 @@ class Recipe:
     is_host_side: bool = False  # of an operator project, which has no device code whatever its headers say
     serves_launches: bool = False  # it gets a `main` that launches the kernel that it is asked for
 
+    @property
+    def link_flags(self) -> tuple[str, ...]:
+        if self.serves_launches:
+            return *_LINK_FLAGS, "-Wl,--wrap=main"  # in place of any that the kernels' files have
+        if self.is_host_side:  # its files may name functions that are only for other chips
+            return *_LINK_FLAGS, "-Wl,--unresolved-symbols=ignore-all,--export-dynamic,-z,lazy"
+        return _LINK_FLAGS
+
     @classmethod
     def of(cls, sources: Iterable[PathLike], include: Iterable[PathLike], define: Mapping[str, object]) -> "Recipe":
         """From what a user gave, which is checked here."""
@@ -185,7 +193,7 @@ def build(recipe: Recipe, chip: Chip) -> Executable:
             "project's folder, or launch the kernels from Python with npusim.load_kernels."
         )
     users_files = {str(path) for reach in reaches.values() for path in reach.files}
-    key = digest([folder.name for folder in folders], recipe.serves_launches)
+    key = digest([folder.name for folder in folders], recipe.link_flags)
     linked = entry(key, partial(_link, compiler, folders, users_files, recipe))
     lines = LineTable(**json.loads((linked / "lines.json").read_text()))
     kernels = [kernel for each in facts for kernel in each.kernels]
@@ -193,8 +201,7 @@ def build(recipe: Recipe, chip: Chip) -> Executable:
 
 
 def _link(compiler: Compiler, folders: list[Path], users_files: set[str], recipe: Recipe, folder: Path) -> None:
-    serving = ("-Wl,--wrap=main",) if recipe.serves_launches else ()  # in place of any that the kernels' files have
-    compiler.run(*(each / "unit.o" for each in folders), *_LINK_FLAGS, *serving, "-o", folder / "program")
+    compiler.run(*(each / "unit.o" for each in folders), *recipe.link_flags, "-o", folder / "program")
     ours = str(cache_folder()), str(_PACKAGE), "/usr/", "<"
 
     def is_users(path: str) -> bool:

@@ -47,7 +47,7 @@ def rewrite(text: str, stubs: Collection[str] = (), entry: str = "") -> Rewritte
     """
     code = _NOT_CODE.sub(lambda match: " " * len(match[0]), text)
     definitions = list(_kernel_definitions(code))
-    edits = [*_launches(text, code), *_vector_functions(code), *_tiling_structs(text, code), *_calls(text, code)]
+    edits = [*_launches(text, code, entry), *_vector_functions(code), *_tiling_structs(text, code), *_calls(text, code)]
     edits += [Edit(*match.span(), "") for match in re.finditer(rf"__global__|__cube__|{_MIX.pattern}", code)]
     counts = Counter(each.kernel.name for each in definitions)
     for each in definitions:
@@ -83,7 +83,7 @@ def _template_arguments_start(code: str, position: int) -> int:
     return position
 
 
-def _launches(text: str, code: str) -> Iterator[Edit]:
+def _launches(text: str, code: str, entry: str) -> Iterator[Edit]:
     for match in re.finditer(r"<<<([^;]*?)>>>\s*\(", code):
         start = len(code[: match.start()].rstrip())
         if code[start - 1] == ">":
@@ -92,6 +92,8 @@ def _launches(text: str, code: str) -> Iterator[Edit]:
         if name and name[0].strip() != "operator":
             start -= len(name[0])
             kernel, configuration = text[start : match.start()], text[match.start(1) : match.end(1)]
+            if name[0].strip() == entry:
+                kernel = kernel.replace(entry, ENTRY, 1)
             yield Edit(start, match.end(1) + 3, f"(npusim::configure({configuration}), {kernel}")
             end = _partner(code, match.end() - 1) + 1
             yield Edit(end, end, ")")

@@ -11,3 +11,9 @@ extern "C" __global__ __aicore__ void add_many(GM_ADDR terms, GM_ADDR sum, GM_AD
         ((__gm__ DTYPE_SUM*)sum)[i] = total;
     }
 }
+
+#ifndef ASCENDC_CPU_DEBUG
+void add_many_do(uint32_t blocks, void* l2ctrl, void* stream, uint8_t* terms, uint8_t* sum, uint8_t* tiling) {
+    add_many<<<blocks, l2ctrl, stream>>>(terms, sum, nullptr, tiling);
+}
+#endif
