@@ -54,6 +54,9 @@ class Core(Protocol):
     def computed(self, instruction: Any, step: Any, inputs: Sequence[Array], result: Array) -> None:
         """Shows a checker what one pass of a vector instruction read, and its first result before that is written."""
 
+    def computed_in_registers(self, function: Any, values: Any) -> None:
+        """Shows a checker every value of a vector function that has just run."""
+
 
 class Cores(Core, Protocol):
     """Several cores that run the same instructions."""

@@ -18,16 +18,18 @@ from msgspec import structs
 
 from npusim.chips import BLOCK_BYTES, Chip
 from npusim.errors import Finding, Location
-from npusim.isa import Access, Buffer, Copy, Flag, GetValue, Instruction, Operand, Repeats, SetValue
+from npusim.isa import Access, Buffer, Copy, Flag, GetValue, Instruction, Operand, Repeats, SetValue, VectorFunction
 from npusim.isa.instruction import UNSET
 from npusim.isa.operands import Iterations, ub_overflow
 from npusim.isa.ordering import FlagInstruction
+from npusim.isa.registers.execution import Registers
 from npusim.isa.row import Pass
 from npusim.isa.vector import VectorInstruction
 from npusim.machine.fenced_core import FencedCore
 from npusim.machine.in_place import casts_in_place
 from npusim.machine.ledger import Ledger
 from npusim.machine.non_finite import Origin, cast_warning
+from npusim.machine.register_trails import RegisterTrails
 from npusim.machine.suspects import Suspects
 from npusim.numerics import Array, DType
 
@@ -188,6 +190,10 @@ class CheckedCore(FencedCore):
     def computed(self, instruction: VectorInstruction, step: Pass, inputs: Sequence[Array], result: Array) -> None:
         if not self._padded_copies:
             self._suspects.non_finite.computed(instruction, step, inputs, result)
+
+    def computed_in_registers(self, function: VectorFunction, values: Registers) -> None:
+        if not self._padded_copies:
+            RegisterTrails(function, values, self, self._suspects.trails, self._suspects.non_finite).follow()
 
     def casting_scalar(self, dst: DType, where: Location) -> None:
         if origin := self._suspects.non_finite.scalar_origin:

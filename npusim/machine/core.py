@@ -68,6 +68,9 @@ class Core:
     def computed(self, instruction: Any, step: Any, inputs: Sequence[Array], result: Array) -> None:
         pass
 
+    def computed_in_registers(self, function: Any, values: Any) -> None:
+        pass
+
     def casting_scalar(self, dst: DType, where: Location) -> None:
         """The scalar unit casts an infinity or a NaN to an integer."""
 

@@ -35,7 +35,7 @@ def any_non_finite(codes: Array, dtype: DType) -> bool:
     return codes.item(codes.argmax()) > dtype.max_code + (1 << dtype.bits - 1)
 
 
-def _non_finite(codes: Array, dtype: DType) -> Array:
+def non_finite(codes: Array, dtype: DType) -> Array:
     if dtype not in _SIGNED:
         return ~np.isfinite(decode(codes, dtype)) if dtype.is_float else np.zeros(codes.size, bool)
     return codes & (1 << dtype.bits - 1) - 1 > dtype.max_code
@@ -70,7 +70,7 @@ class NonFinite:
         output = step.outputs[0]
         dtype = output.lanes.dtype
         if any_non_finite(result, dtype):
-            self._find_new(instruction, step, inputs, np.broadcast_to(_non_finite(result, dtype), output.lanes.size))
+            self._find_new(instruction, step, inputs, np.broadcast_to(non_finite(result, dtype), output.lanes.size))
         elif self._trails.shadows and dtype.is_integer and output.role.dtype == "own" and inputs:
             source = step.inputs[0].lanes.dtype
             if inputs[0].size == output.lanes.size and any_non_finite(inputs[0], source):
@@ -80,30 +80,32 @@ class NonFinite:
         output, form = step.outputs[0], instruction.form
         new = found & ~marked(self._trails.unset, output)
         for part, codes in zip(step.inputs, inputs, strict=False):
-            given = _non_finite(codes, part.lanes.dtype)
+            given = non_finite(codes, part.lanes.dtype)
             new &= ~(given if given.size == new.size and form.runs_in_lockstep else given.any(keepdims=True))
-        converts = output.role.dtype == "own"
-        if not converts:
-            self._only_rounded.clear()
-        if instruction.where is None or not new.any():  # a program that npusim generates has no lines
-            return
-        origin: Origin | None = Origin(instruction.where, output.lanes.dtype)
-        if instruction.scalar and self._scalar_has_one and not np.isfinite(instruction.scalar.value):
+        where = instruction.where  # a program that npusim generates has no lines
+        origin = Origin(where, output.lanes.dtype) if where and new.any() else None
+        if origin and instruction.scalar and self._scalar_has_one and not np.isfinite(instruction.scalar.value):
             origin = self.scalar_origin
+        self.note_result(origin, converts=output.role.dtype == "own")
         if origin:
             mark(self._trails.trail(origin), output, new)
-            if converts:
-                self._only_rounded.add(origin)
+
+    def note_result(self, origin: Origin | None, converts: bool) -> None:
+        """An instruction gave some infinity or NaN. It has an origin if that is a new one."""
+        if not converts:
+            self._only_rounded.clear()
+        elif origin:
+            self._only_rounded.add(origin)
 
     def _check_cast(self, cast: VectorInstruction, output: Part, source: DType, codes: Array) -> None:
-        left = _non_finite(codes, source)
+        left = non_finite(codes, source)
         for origin, shadow in list(self._trails.shadows.items()):
-            if isinstance(origin, Origin) and (spoilt := left & marked(shadow, output)).any():
-                left &= ~spoilt
-                if not self._saturates_alike(origin, source, output.lanes.dtype):
-                    mark(self._trails.trail(cast_warning(origin, output.lanes.dtype, cast.where)), output, spoilt)
+            if isinstance(origin, Origin) and (affected := left & marked(shadow, output)).any():
+                left &= ~affected
+                if not self.saturates_alike(origin, source, output.lanes.dtype):
+                    mark(self._trails.trail(cast_warning(origin, output.lanes.dtype, cast.where)), output, affected)
 
-    def _saturates_alike(self, origin: Origin, src: DType, dst: DType) -> bool:
+    def saturates_alike(self, origin: Origin, src: DType, dst: DType) -> bool:
         """Whether the number that overflowed would have given the same integer, as from float32 to int8 by float16."""
         largest = decode(np.array([src.max_code], src.storage), src).item()
         return origin in self._only_rounded and self._core.control.integers and dst.limits[1] <= largest

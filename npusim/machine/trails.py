@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from npusim.errors import Finding
-from npusim.isa import Access, Buffer, Instruction
+from npusim.isa import Access, Buffer, Instruction, VectorFunction
 from npusim.isa.instruction import UNSET
 from npusim.isa.row import Part
 from npusim.machine.core import Core
@@ -68,6 +68,8 @@ class Trails:
         self._steps += 1
         if self._steps % _STEPS_BETWEEN_SWEEPS == 0:
             self._sweep()
+        if type(instruction) is VectorFunction:
+            return  # `register_trails` follows it once it has run
         for shadow in self.shadows.values():
             instruction.taint(shadow)
 

@@ -49,6 +49,17 @@ def test_the_warnings_that_follow_values():
     assert (found.kind, found.count) == ("non-finite-cast", 32) and blames(found, "to int8", "overflows")
 
 
+@pytest.mark.filterwarnings("ignore::npusim.runtime.host.KernelWarning")
+@pytest.mark.parametrize(("in_registers", "mark"), [(0, "division before"), (1, "division within")])
+def test_infinities_are_followed_through_registers(in_registers, mark):
+    x, y, launch = np.ones(128, np.float32), np.zeros(64, np.int32), kernels("ascend-950").divide_then_cast[1]
+    x[:2] = np.inf, np.nan  # these came with the input
+    assert not launch(x, y, in_registers).findings
+    x[70:75] = 0
+    (found,) = launch(x, y, in_registers).findings
+    assert (found.kind, found.count) == ("non-finite-cast", 5) and blames(found, "register cast", mark)
+
+
 @WAYS_TO_POLL
 def test_polling(how, monkeypatch):
     def arrays():

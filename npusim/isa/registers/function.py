@@ -86,7 +86,7 @@ def _joined(runs: list[Run]) -> Array:
     return np.stack([starts[np.r_[True, apart]], stops[np.r_[apart, True]]], axis=1)
 
 
-def _bytes_in(core: Core) -> BytesOf:
+def bytes_in(core: Core) -> BytesOf:
     return lambda buffer: core.view(Operand(buffer, uint8))[: buffer.nbytes]
 
 
@@ -109,9 +109,10 @@ class VectorFunction(Instruction, frozen=True):
         return self.body.accesses
 
     def execute(self, core: Core) -> None:
-        registers = Registers(self.body.value_count, _bytes_in(core))
+        registers = Registers(self.body.value_count, bytes_in(core))
         for group in self.body.groups:
             registers.run(group, core.control, core.chip)
+        core.computed_in_registers(self, registers)
         for group in registers.strays:
             if group.kind.operation.is_indexed and group.buffer:
                 problem, advice = "An index of this {instruction} leaves {memory}.", "Indices count elements."
@@ -120,7 +121,7 @@ class VectorFunction(Instruction, frozen=True):
 
     def taint(self, shadow: Core) -> None:
         """Marks follow masks and indices, so the values are computed beside them, on a copy of UB."""
-        body, marked = self.body, _bytes_in(shadow)
+        body, marked = self.body, bytes_in(shadow)
         loaded = (
             shadow.view(operand)[start:stop]
             for operand, writes, spans in body.accesses

@@ -150,3 +150,28 @@ __global__ __aicore__ void allocate_odd_size() {
   allocator.Alloc<float>(3);
   Duplicate(allocator.Alloc<float>(8), 1.0f, 8);
 }
+
+#if __NPU_ARCH__ == 3510
+// Divides 64 floats by 64 more, in registers or before them, and casts the quotients to int32 in registers.
+__global__ __aicore__ void divide_then_cast(GM_ADDR x, GM_ADDR y, int in_registers) {
+    using namespace MicroAPI;
+    static constexpr CastTrait TRAIT = {RegLayout::ZERO, SatMode::SAT, MaskMergeMode::ZEROING, RoundMode::CAST_RINT};
+    auto values = local<float>(0, 128);
+    auto whole = local<int32_t>(512, 64);
+    load(values, x, 128);
+    if (!in_registers) AscendC::Div(values, values, values[64], 64);  // division before
+    auto* in = (__ubuf__ float*)values.GetPhyAddr();
+    auto* out = (__ubuf__ int32_t*)whole.GetPhyAddr();
+    __VEC_SCOPE__ {
+        RegTensor<float> top, bottom;
+        RegTensor<int32_t> result;
+        MaskReg all = CreateMask<float>();
+        LoadAlign(top, in);
+        LoadAlign(bottom, in + 64);
+        if (in_registers) MicroAPI::Div(top, top, bottom, all);  // division within
+        MicroAPI::Cast<int32_t, float, TRAIT>(result, top, all);  // register cast
+        StoreAlign(out, result, all);
+    }
+    store(y, whole, 64);
+}
+#endif
