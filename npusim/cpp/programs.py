@@ -46,15 +46,18 @@ def run_cpp(
     from npusim.cpp.host import Host
     from npusim.cpp.memory import SharedMemory
     from npusim.cpp.process import Child
+    from npusim.cpp.project.layout import usual_chip
 
     paths = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     files = [path for path in paths if not os.path.isdir(path)]
-    device = Device(chip or DEFAULT_CHIP, allow, strict=strict, cache=cache, overrides=overrides)
+    folders = [path for path in paths if path not in files]
+    usual = usual_chip(Path(folders[0])) if folders else DEFAULT_CHIP
+    device = Device(chip or usual, allow, strict=strict, cache=cache, overrides=overrides)
     if not files:
         raise UsageError("There is no source file to run. For an operator project by itself, use run_project.")
     recipe, operator_calls = Recipe.of(files, include, define or {}), {}
     with device, SharedMemory(device.chip) as memory:
-        if folders := [path for path in paths if path not in files]:
+        if folders:
             from npusim.cpp.project.aclnn_calls import calls_of, headers_of
             from npusim.cpp.project.operator import Project
 

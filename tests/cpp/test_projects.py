@@ -6,6 +6,7 @@ import pytest
 from tests.cpp.helpers import EXAMPLES, PROGRAMS
 
 SCALE_CAST, ABS, ADD_MANY = EXAMPLES / "scale_cast", PROGRAMS / "projects" / "abs", PROGRAMS / "projects" / "add_many"
+ROW_SUM = PROGRAMS / "projects" / "row_sum"
 FILES = "--input", "x=x.npy", "--output", "y=y.npy"
 OF_ABS = ABS, *FILES, "--shape", "y=3", "--type", "y=int32"
 
@@ -43,6 +44,22 @@ def test_a_list_of_inputs_and_nested_tiling_structs(cli):
     assert np.load("y.npy").tolist() == [526, 637]
 
 
+def test_an_operator_of_a_library_on_the_chip_that_it_lists(cli):
+    np.save("x.npy", np.arange(16, dtype=np.float32).reshape(1, 16))
+    run = cli("run", ROW_SUM, *FILES)
+    assert (run.exit_code, "atlas-inference" in run.stdout) == (0, True)
+    np.testing.assert_array_equal(np.load("y.npy"), np.array([120], np.int32), strict=True)
+
+
+def test_host_code_that_needs_an_absent_header_is_told_which(cli, tmp_path):
+    for side in ("op_host", "op_kernel"):
+        (tmp_path / "op" / side).mkdir(parents=True)
+    (tmp_path / "op/op_host/op.cpp").write_text('#include "../common/sizes.h"\nint tile = TILE;\n')
+    message = " ".join(cli("run", "op").stderr.split())
+    assert "op.cpp:2" in message
+    assert "not found: ../common/sizes.h. If the code needs one, name its folder with -I." in message
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -59,7 +76,8 @@ def test_a_list_of_inputs_and_nested_tiling_structs(cli):
             "does not take x of float32, y of int8. It takes: float32, float16;",
         ),
         ([SCALE_CAST, *FILES, "--output", "z=z.npy"], "Unknown output of ScaleCast 'z'"),
-        ([SCALE_CAST, *FILES, "--chip", "310p"], "is defined for ascend910b, ascend950"),
+        ([SCALE_CAST, *FILES, "--chip", "310p"], "ascend950, not for atlas-inference. Use --chip atlas-a2 or"),
+        ([ROW_SUM, *FILES], "invalid shapedim: x: 1: 2 Error: The tiling function of RowSum failed"),
     ],
 )
 def test_what_a_project_cannot_run_is_explained(cli, tmp_path, arguments, words):

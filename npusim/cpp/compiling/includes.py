@@ -22,16 +22,17 @@ _STAND_INS = {
     r"acl/.*|acl(_\w+)?\.h": "acl/acl.h",
     r"cpu_debug_launch\.h|stub_def\.h": "tikicpulib.h",
     r"(.*/)?template_argument\.h": "npusim/host/template_arguments.h",
-    r"(.*/)?platform_ascendc\.h|tiling/tiling_api\.h|platform/platform_info\w*\.h": "npusim/host/platform.h",
+    r"(.*/)?platform_ascendc\.h|platform/(platform_info\w*|soc_spec)\.h": "npusim/host/platform.h",
+    r"(tiling/)?tiling_api\.h": "npusim/host/platform.h",
     r"(.*/)?kernel_tiling\.h": "npusim/library_tilings.h",
     r"(.*/)?tilingdata_base\.h": "npusim/host/tiling_data.h",
     r"(.*/)?securec\.h": "npusim/host/securec.h",
     r"graph/(c_types|types)\.h": "npusim/host/graph.h",
     r"op_kernel/(math|platform)_util\.h": "npusim/arithmetic.h",
-    r"(register|graph|exe_graph|log|err|util|op_host|op_common|tiling_base|toolchain)/.*": "npusim/host/operators.h",
-    r"(error|op|ops)_log\.h|(infershape_\w+|tiling)_util\.h": "npusim/host/operators.h",
-    r"tiling/tiling_(base|templates_registry)\.h": "npusim/host/operators.h",
-    r"(basic_api|adv_api|lib|impl|utils|dav_\w+|micro_api)/.*|kernel_\w+\.h": "kernel_operator.h",
+    r"(.*/)?tiling_(base\w*|templates_registry|util)\.h|tiling_base/.*": "npusim/host/tiling_base.h",
+    r"(register|graph|exe_graph|log|err|util|op_host|op_common|toolchain)/.*": "npusim/host/operators.h",
+    r"(error|op|ops)_log\.h|infershape_\w+_util\.h": "npusim/host/operators.h",
+    r"(basic_api|adv_api|lib|impl|utils|dav_\w+|micro_api|c_api)/.*|kernel_\w+\.h": "kernel_operator.h",
 }
 _LAUNCH_HEADER = re.compile(r"aclrtlaunch_(\w+)\.h", re.ASCII)
 _LAUNCH_STUB = """#pragma once
@@ -92,5 +93,9 @@ def stand_ins(names: Iterable[str], given: Mapping[str, str]) -> Iterator[tuple[
             continue
         if launch := _LAUNCH_HEADER.fullmatch(name):
             yield name, _LAUNCH_STUB.format(launch[1])
-        elif ours := next((header for pattern, header in _STAND_INS.items() if re.fullmatch(pattern, name)), None):
+        elif ours := stand_in_for(name):
             yield name, f'#include "{ours}"\n'
+
+
+def stand_in_for(name: str) -> str | None:
+    return next((header for pattern, header in _STAND_INS.items() if re.fullmatch(pattern, name)), None)

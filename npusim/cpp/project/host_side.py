@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from npusim.cpp.calls import TYPES_BY_NUMBER, Answer, Calls
 from npusim.cpp.compiling.builder import Recipe, build
 from npusim.cpp.compiling.includes import reach_of
-from npusim.cpp.errors import CrashError
+from npusim.cpp.errors import BuildError, CrashError
 from npusim.cpp.host import Host
 from npusim.cpp.memory import UB_START, SharedMemory
 from npusim.cpp.process import Child
@@ -26,6 +26,7 @@ from npusim.cpp.project.definition import (
     packed_key,
 )
 from npusim.cpp.project.layout import Layout
+from npusim.cpp.project.shared_headers import shared_headers
 from npusim.errors import Location
 from npusim.frontends.aclnn.constants import aclDataType
 from npusim.numerics import DType
@@ -83,14 +84,22 @@ class HostSide:
         self._layout, self._device, self._memory = layout, device, memory
         self._sources = layout.host_sources()
         sources = (*(path.resolve() for path in self._sources), _DRIVER)
-        include = (*options.include, *layout.include("op_host"))
-        self._recipe = replace(options, sources=sources, include=include, is_host_side=True)
-        self._executable = build(self._recipe, device.chip)
+        include, absent = shared_headers(
+            layout.root, "op_host", sources[:-1], (*options.include, *layout.include("op_host"))
+        )
+        define = {**_logging_macros(sources, include), **options.define}
+        self._recipe = replace(options, sources=sources, include=include, define=define, is_host_side=True)
+        try:
+            self._executable = build(self._recipe, device.chip)
+        except BuildError as error:
+            if not absent:
+                raise
+            advice = "If the code needs one, name its folder with -I."
+            raise BuildError(f"{error}\nThese headers were not found: {', '.join(absent)}. {advice}") from None
         self.declared = self.run(Job.DESCRIBE)
 
-    def template_parameters(self, kernel: Path) -> list[TemplateParameter]:
-        """Host code that sets a plain key may never include their header, so then that is built by itself."""
-        files = reach_of(kernel, self._recipe.include).files
+    def template_parameters(self, files: Mapping[Path, str]) -> list[TemplateParameter]:
+        """Those in a kernel's files. Host code may never include their header, so then that is built by itself."""
         headers = [path for path, text in files.items() if re.search(r"^\s*ASCENDC_TPL_ARGS_DECL", text, re.MULTILINE)]
         if not headers or (self.declared.template_parameters and len(self.declared.operators) == 1):
             return self.declared.template_parameters if headers else []
@@ -114,6 +123,15 @@ class HostSide:
             if status := driver.serve():
                 raise CrashError(f"The host code of {self._layout.root} called exit({status}).")
         return driver.report
+
+
+def _logging_macros(sources: Sequence[Path], include: Sequence[Path]) -> dict[str, str]:
+    """The vendor has dozens that are named after their complaint, so those that the project uses are made for it."""
+    text = "".join(reach_of(source, include).text for source in sources)
+    return {
+        f"{macro}(...)": f'npusim::log_items("{complaint.replace("_", " ").lower()}", __VA_ARGS__)'
+        for macro, complaint in sorted(re.findall(r"\b(OP_LOGE_(?:FOR|WITH)_(\w+))", text, re.ASCII))
+    }
 
 
 def _words(*numbers: int) -> bytes:

@@ -1,11 +1,11 @@
 """Finds an operator project's source files."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from npusim.chips import Chip
+from npusim.chips import DEFAULT_CHIP, Chip, load_chip, products
 from npusim.cpp.compiling.includes import source_text
 from npusim.cpp.toolchains import toolchain_of
 from npusim.errors import FileError, Location
@@ -13,15 +13,30 @@ from npusim.errors import FileError, Location
 _SUFFIXES = (".cpp", ".cc", ".asc")
 _NOT_HOST_SIDE = re.compile(r"op_api|config|tests?|ut|examples?|build\w*|(aclnn|test)_.*|main\.\w+")
 _KERNEL = re.compile(r"^[^/\n]*?__global__\b[^;{}]*?\bvoid\b[\s\w]*?\b(\w+)\s*\(", re.MULTILINE)
+_COMMENT = re.compile(r"//.*|/\*(?s:.*?)\*/")
 
 
 class KernelSource(NamedTuple):
     function: str
     where: Location
+    is_template: bool
 
 
 def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+
+
+def chips_for(project_names: Collection[str]) -> list[str]:
+    """The products that these names in AddConfig stand for, the default first."""
+    ordered = dict.fromkeys([DEFAULT_CHIP, *products()])
+    return [name for name in ordered if set(toolchain_of(load_chip(name)).project_names) & set(project_names)]
+
+
+def usual_chip(root: Path) -> str:
+    """The host side is built for a chip, so its definition cannot be run to choose one."""
+    sources = [path for path in (root / "op_host").rglob("*") if path.suffix in _SUFFIXES]
+    text = "".join(_COMMENT.sub("", source_text(path)) for path in sources)
+    return next(iter(chips_for(re.findall(r'AddConfig\s*\(\s*"(\w+)"', text))), DEFAULT_CHIP)
 
 
 class Layout:
@@ -44,16 +59,25 @@ class Layout:
         found = sorted(path for path in (self.root / side).rglob("*") if path.suffix in _SUFFIXES)
         marks = {path: set(re.findall(r"arch\d\d", str(path.relative_to(self.root)))) for path in found}
         if self._own_folder and any(self._own_folder in each for each in marks.values()):
-            return [path for path in found if marks[path] <= {self._own_folder}]
+            own = [path for path in found if marks[path] == {self._own_folder}]
+            return own + [path for path in found if not marks[path]]
         return [path for path in found if "arch35" not in marks[path]]
 
     def host_sources(self) -> list[Path]:
         def is_host_side(path: Path) -> bool:
             return not any(map(_NOT_HOST_SIDE.fullmatch, path.relative_to(self.root).parts))
 
-        if sources := list(filter(is_host_side, self._for_this_chip("op_host"))):
-            return sources
+        # Of two registrations the later holds, and this chip's own files come first.
+        if sources := list(filter(is_host_side, reversed(self._for_this_chip("op_host")))):
+            return sources + self._type_inference(sources)
         raise FileError(f"{self.root / 'op_host'} has no source file for this chip. Try another with --chip.")
+
+    def _type_inference(self, host_sources: list[Path]) -> list[Path]:
+        """Newer projects keep it with the graph's files. Those that need the graph's prototypes cannot be built."""
+        if any("InferDataType" in source_text(path) for path in host_sources):
+            return []
+        texts = {path: source_text(path) for path in sorted(self.root.glob("op_graph/*infer*.cpp"))}
+        return [path for path, text in texts.items() if "InferDataType" in text and "proto.h" not in text]
 
     def kernel(self, operator: str, file: str, function: str) -> KernelSource:
         """`file` and `function` are what the definition says, if anything. Each defaults to the operator's name."""
@@ -72,4 +96,7 @@ def _kernels_in(paths: Iterable[Path]) -> Iterable[KernelSource]:
     for path in paths:
         text = source_text(path)
         for match in _KERNEL.finditer(text):
-            yield KernelSource(match[1], Location(str(path), text.count("\n", 0, match.start(1)) + 1, "cpp"))
+            before = text[: match.start(1)]
+            declaration = re.split("[;{}]", _COMMENT.sub("", before))[-1]
+            is_template = re.search(r"\btemplate\s*<", declaration) is not None
+            yield KernelSource(match[1], Location(str(path), before.count("\n") + 1, "cpp"), is_template)

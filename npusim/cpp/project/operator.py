@@ -23,7 +23,8 @@ from npusim.cpp.project.definition import (
     template_arguments,
 )
 from npusim.cpp.project.host_side import Described, HostSide, Job, Report, Tiling
-from npusim.cpp.project.layout import Layout
+from npusim.cpp.project.layout import KernelSource, Layout, chips_for
+from npusim.cpp.project.shared_headers import shared_headers
 from npusim.cpp.serving import Address, launch_by_name
 from npusim.cpp.toolchains import toolchain_of
 from npusim.errors import FileError, Location, UsageError, unknown_name
@@ -57,7 +58,9 @@ class Operator:
         configuration = definition.on(toolchain_of(chip).project_names)
         if configuration is None:
             listed = ", ".join(filter(None, definition.configurations))
-            raise UsageError(f"{self.name} is defined for {listed}, not for {chip.name}. Choose one with --chip.")
+            choices = " or ".join(f"--chip {name}" for name in chips_for(definition.configurations))
+            advice = f"Use {choices}." if choices else "npusim models none of those."
+            raise UsageError(f"{self.name} is defined for {listed}, not for {chip.name}. {advice}")
         self.inputs, self.outputs, self._file, self._function = configuration
 
     def packed_attributes(self, given: Mapping[str, Any]) -> list[bytes | None]:
@@ -99,14 +102,19 @@ class Operator:
     def completed(self, inputs: Tensors, outputs: Tensors, attributes: Sequence[bytes | None]) -> Tensors:
         """The outputs, with the types and shapes that they lack."""
         self._columns(inputs | outputs)
-        flat = [(each, tensor) for each in self.outputs for tensor in outputs[each.name]]
+        # Inference is written for graphs, where even an unwanted output has its place.
+        asked = {name: tensors or [Described(None, None)] for name, tensors in outputs.items()}
+        flat = [(each, tensor) for each in self.outputs for tensor in asked[each.name]]
+        wanted = [tensor for tensors in outputs.values() for tensor in tensors]
         types = shapes = [Described(None, None) for _ in flat]
-        if self.definition.infers_types and any(tensor.dtype is None for _, tensor in flat):
-            types = self._ask(Job.INFER_TYPE, inputs, outputs, attributes).outputs
-        if self.definition.infers_shapes and any(tensor.shape is None for _, tensor in flat):
-            shapes = self._ask(Job.INFER_SHAPE, inputs, outputs, attributes).outputs
+        if self.definition.infers_types and any(tensor.dtype is None for tensor in wanted):
+            types = self._ask(Job.INFER_TYPE, inputs, asked, attributes).outputs
+        if self.definition.infers_shapes and any(tensor.shape is None for tensor in wanted):
+            shapes = self._ask(Job.INFER_SHAPE, inputs, asked, attributes).outputs
         done: Tensors = {each.name: [] for each in self.outputs}
         for (parameter, tensor), with_type, with_shape in zip(flat, types, shapes, strict=True):
+            if not outputs[parameter.name]:
+                continue
             dtype = tensor.dtype or self._output_type(parameter, inputs | outputs | _given(done), with_type)
             shape = self._output_shape(parameter, inputs, with_shape) if tensor.shape is None else tensor.shape
             done[parameter.name].append(Described(dtype, shape, tensor.place))
@@ -169,8 +177,9 @@ class Operator:
         """The plain twins of the structs that the host defines by macros, unless the kernel has its own."""
         declared = self._project.host_side.declared
         lines = ['#include "npusim/library_tilings.h"', f"constexpr uint64_t npusim_tiling_key = {key}ULL;"]
+        has_own = "REGISTER_TILING_DEFAULT" in kernel_text  # otherwise any is just for its CPU tests
         for name, fields in declared.structs.items():
-            if re.search(rf"\b(struct|class)\s+{name}\s*\{{", kernel_text):
+            if has_own and re.search(rf"\b(struct|class)\s+{name}\s*\{{", kernel_text):
                 lines.append(f"struct {name};")
             else:
                 lines.append(f"struct alignas(8) {name} {{ {' '.join(each.declaration() for each in fields)} }};")
@@ -182,19 +191,22 @@ class Operator:
             lines.append(f"using npusim_default_tiling = struct {selected[1]};")
         return "\n".join(lines)
 
-    def _recipe(self, plan: Plan, source: Path, function: str) -> Recipe:
-        project, key = self._project, plan.tiling.key
-        include = (*project.options.include, *project.layout.include("op_kernel"))
-        arguments = template_arguments(project.host_side.template_parameters(source), key)
+    def _recipe(self, plan: Plan, kernel: KernelSource) -> Recipe:
+        project, key, source = self._project, plan.tiling.key, Path(kernel.where.file).resolve()
+        own_folders = (*project.options.include, *project.layout.include("op_kernel"))
+        include = shared_headers(project.layout.root, "op_kernel", [source], own_folders).include
+        reach = reach_of(source, include)
+        parameters = project.host_side.template_parameters(reach.files) if kernel.is_template else []
+        arguments = template_arguments(parameters, key)
         macros = self._type_macros(plan.inputs | plan.outputs) | {"TILING_KEY_VAR": f"{key}ULL"}
         return replace(
             project.options,
             sources=(source,),
             include=include,
             define={**macros, **project.options.define},
-            prelude=self._tiling_structs(reach_of(source, include).text, key),
+            prelude=self._tiling_structs(reach.text, key),
             ending=enlisting(ENTRY, f"{ENTRY}<{', '.join(arguments)}>" if arguments else ENTRY),
-            entry=function,
+            entry=kernel.function,
             serves_launches=True,
         )
 
@@ -202,7 +214,7 @@ class Operator:
         """Every tensor must have its place by now."""
         project, tiling = self._project, plan.tiling
         kernel = project.layout.kernel(self.name, self._file, self._function)
-        executable = build(self._recipe(plan, Path(kernel.where.file).resolve(), kernel.function), project.device.chip)
+        executable = build(self._recipe(plan, kernel), project.device.chip)
         own: list[Region] = []
 
         def allocated(nbytes: int) -> Region:

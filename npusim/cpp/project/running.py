@@ -1,12 +1,14 @@
 """Runs an operator project on arrays."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from npusim.chips import DEFAULT_CHIP, ChipSpec
+from npusim.chips import ChipSpec
 from npusim.cpp.compiling.builder import Recipe
 from npusim.cpp.memory import Region, SharedMemory
 from npusim.cpp.project.host_side import Described
+from npusim.cpp.project.layout import usual_chip
 from npusim.cpp.project.operator import Operator, Project, Tensors, nbytes_of
 from npusim.errors import UsageError, unknown_name
 from npusim.files import parse_shape
@@ -42,10 +44,10 @@ def run_project(
     """Run the operator in a folder with op_host and op_kernel. An input is an array, or a list for a dynamic one.
 
     `types` and `shapes` are for outputs that the project does not determine. `wanted` names the optional outputs to
-    make, and `operator` picks one where the project has several.
+    make, and `operator` picks one where the project has several. Without `chip`, it is one that the project lists.
     """
     types, shapes, wanted = types or {}, shapes or {}, list(wanted)
-    device = Device(chip or DEFAULT_CHIP, allow, strict=strict, cache=cache, overrides=overrides)
+    device = Device(chip or usual_chip(Path(folder)), allow, strict=strict, cache=cache, overrides=overrides)
     with SharedMemory(device.chip) as memory:
         chosen = _chosen(Project(folder, Recipe.of([], include, define or {}), device, memory), operator)
         for what, names, parameters in (

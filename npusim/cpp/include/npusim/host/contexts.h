@@ -93,10 +93,7 @@ public:
     const T* GetData() const {
         return static_cast<const T*>(npusim_data);
     }
-    size_t GetSize() const {
-        int size = ge::GetSizeByDataType(npusim_type), bits = size - ge::kDataTypeSizeBitOffset;
-        return bits > 0 ? (GetShapeSize() * bits + 7) / 8 : GetShapeSize() * size;
-    }
+    size_t GetSize() const { return ge::GetSizeInBytes(GetShapeSize(), npusim_type); }
 };
 using CompileTimeTensorDesc = Tensor;
 
@@ -165,6 +162,7 @@ public:
     size_t GetComputeNodeOutputNum() const { return npusim_outputs.all.size(); }
     size_t GetInputsNum() const { return GetComputeNodeInputNum(); }
     size_t GetOutputsNum() const { return GetComputeNodeOutputNum(); }
+    size_t GetIrOutputsNum() const { return npusim_outputs.declared.size(); }
     size_t GetIrInputsNum() const { return npusim_inputs.declared.size(); }
     const AnchorInstanceInfo* GetIrInputInstanceInfo(size_t index) const { return &npusim_inputs.declared.at(index); }
     const AnchorInstanceInfo* GetIrOutputInstanceInfo(size_t index) const { return &npusim_outputs.declared.at(index); }
@@ -231,6 +229,8 @@ struct Range {
 // Ranges are for graphs with unknown shapes, so no function is ever called with this.
 struct InferShapeRangeContext : ExtendedKernelContext {
     const Range<Shape>* GetInputShapeRange(size_t) const { return nullptr; }
+    const Range<Shape>* GetOptionalInputShapeRange(size_t) const { return nullptr; }
+    const Range<Shape>* GetRequiredInputShapeRange(size_t) const { return nullptr; }
     Range<Shape>* GetOutputShapeRange(size_t) { return nullptr; }
 };
 
@@ -289,6 +289,7 @@ public:
     ge::graphStatus SetBlockDim(uint32_t blocks) { return set(blocks_, blocks); }
     ge::graphStatus SetSimdNumBlocks(uint32_t blocks) { return SetBlockDim(blocks); }
     ge::graphStatus SetTilingKey(uint64_t key) { return set(key_, key); }
+    ge::graphStatus SetAicpuBlockDim(uint32_t) { return ge::GRAPH_SUCCESS; }
     uint32_t GetBlockDim() const { return blocks_; }
     uint32_t GetSimdNumBlocks() const { return blocks_; }
     uint64_t GetTilingKey() const { return key_; }

@@ -77,6 +77,7 @@ public:
     OpParamDef& ValueDepend(const Arguments&...) {
         return host_form_ = "list", *this;
     }
+    OpParamDef& FormatForBinQuery(const std::vector<ge::Format>&) { return *this; }
     NPUSIM_IGNORED(AutoContiguous)
     NPUSIM_IGNORED(Comment)
     NPUSIM_IGNORED(IgnoreContiguous)
@@ -222,7 +223,7 @@ bool add_operator(ops::OpDef* definition);
 
 #define NPUSIM_JOINED(a, b) a##b
 #define NPUSIM_UNIQUE(a, b) NPUSIM_JOINED(a, b)
-#define OP_ADD(Class, ...) static const bool npusim_added_##Class = npusim::add_operator(new Class(#Class))
+#define OP_ADD(Class, ...) static const bool npusim_added_##Class = npusim::add_operator(new Class(#Class));
 #define IMPL_OP(Operator) \
     static npusim::HostFunctions& NPUSIM_UNIQUE(npusim_functions_, __COUNTER__) = npusim::host_functions(#Operator)
 #define IMPL_OP_OPTILING(Operator) IMPL_OP(Operator)

@@ -12,10 +12,10 @@
 #define NPUSIM_DATA_TYPES(P)                                                                                           \
     P##FLOAT = 0, P##FLOAT16 = 1, P##INT8 = 2, P##INT32 = 3, P##UINT8 = 4, P##INT16 = 6, P##UINT16 = 7, P##UINT32 = 8, \
     P##INT64 = 9, P##UINT64 = 10, P##DOUBLE = 11, P##BOOL = 12, P##STRING = 13, P##COMPLEX64 = 16, P##COMPLEX128 = 17, \
-    P##QINT8 = 18, P##QINT16 = 19, P##QINT32 = 20, P##QUINT8 = 21, P##QUINT16 = 22, P##BF16 = 27, P##UNDEFINED = 28,   \
-    P##INT4 = 29, P##UINT1 = 30, P##INT2 = 31, P##UINT2 = 32, P##COMPLEX32 = 33, P##HIFLOAT8 = 34,                     \
-    P##FLOAT8_E5M2 = 35, P##FLOAT8_E4M3FN = 36, P##FLOAT8_E8M0 = 37, P##FLOAT6_E3M2 = 38, P##FLOAT6_E2M3 = 39,         \
-    P##FLOAT4_E2M1 = 40, P##FLOAT4_E1M2 = 41, P##MAX
+    P##QINT8 = 18, P##QINT16 = 19, P##QINT32 = 20, P##QUINT8 = 21, P##QUINT16 = 22, P##RESOURCE = 23,                  \
+    P##STRING_REF = 24, P##DUAL = 25, P##VARIANT = 26, P##BF16 = 27, P##UNDEFINED = 28, P##INT4 = 29, P##UINT1 = 30,   \
+    P##INT2 = 31, P##UINT2 = 32, P##COMPLEX32 = 33, P##HIFLOAT8 = 34, P##FLOAT8_E5M2 = 35, P##FLOAT8_E4M3FN = 36,      \
+    P##FLOAT8_E8M0 = 37, P##FLOAT6_E3M2 = 38, P##FLOAT6_E2M3 = 39, P##FLOAT4_E2M1 = 40, P##FLOAT4_E1M2 = 41, P##MAX
 
 enum C_DataType { NPUSIM_DATA_TYPES(C_DT_) };
 enum C_Format { C_FORMAT_NCHW = 0, C_FORMAT_NHWC = 1, C_FORMAT_ND = 2, C_FORMAT_FRACTAL_NZ = 29 };
@@ -29,11 +29,14 @@ enum Format {
     FORMAT_ND = 2,
     FORMAT_NC1HWC0 = 3,
     FORMAT_FRACTAL_Z = 4,
+    FORMAT_NC1HWC0_C04 = 12,
     FORMAT_HWCN = 16,
     FORMAT_NDHWC = 27,
     FORMAT_FRACTAL_NZ = 29,
     FORMAT_NCDHW = 30,
     FORMAT_NDC1HWC0 = 32,
+    FORMAT_FRACTAL_Z_3D = 33,
+    FORMAT_NC = 35,
     FORMAT_RESERVED = 40,
     FORMAT_NCL = 47,
     FORMAT_MAX = 255
@@ -49,6 +52,10 @@ constexpr int64_t UNKNOWN_DIM = -1, UNKNOWN_DIM_NUM = -2;
 constexpr int kDataTypeSizeBitOffset = 1000;  // added to a size that counts bits
 
 int GetSizeByDataType(DataType type);
+inline int64_t GetSizeInBytes(int64_t elements, DataType type) {
+    int size = GetSizeByDataType(type), bits = size - kDataTypeSizeBitOffset;
+    return bits > 0 ? (elements * bits + 7) / 8 : elements * size;
+}
 inline int32_t GetPrimaryFormat(int32_t format) { return format & 0xFF; }
 
 struct AscendString {

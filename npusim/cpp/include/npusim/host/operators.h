@@ -1,53 +1,26 @@
 // All that an operator's host code includes: the framework's classes, and the helpers of the vendor's own libraries.
 #pragma once
 
-#include <stdio.h>
-
 #include <algorithm>
+#include <array>
+#include <cfloat>
+#include <climits>
 #include <cmath>
+#include <cstring>
+#include <functional>
+#include <iostream>
 #include <map>
 #include <memory>
+#include <numeric>
 #include <set>
 #include <sstream>
+#include <unordered_map>
 
 #include "npusim/arithmetic.h"
 #include "npusim/host/definitions.h"
+#include "npusim/host/logging.h"
 #include "npusim/host/securec.h"
 #include "npusim/host/tiling_data.h"
-
-namespace npusim {
-
-// The first argument of a log call is a context or a name.
-template <class Source, class... Values>
-void log_error(const Source&, const char* format, const Values&... values) {
-    fprintf(stderr, format, values...);
-    fputc('\n', stderr);
-}
-
-}  // namespace npusim
-
-#define OP_LOGE(source, ...) npusim::log_error(source, __VA_ARGS__)
-#define OP_LOGW(...) ((void)0)
-#define OP_LOGI(...) ((void)0)
-#define OP_LOGD(...) ((void)0)
-#define OPS_LOG_E OP_LOGE
-#define OPS_LOG_W OP_LOGW
-#define OPS_LOG_I OP_LOGI
-#define OPS_LOG_D OP_LOGD
-#define OPS_REPORT_VECTOR_INNER_ERR OP_LOGE
-#define VECTOR_INNER_ERR_REPORT_TILIING OP_LOGE
-#define OP_CHECK_IF(condition, log, action) \
-    do {                                    \
-        if (condition) {                    \
-            log;                            \
-            action;                         \
-        }                                   \
-    } while (0)
-#define OP_TILING_CHECK OP_CHECK_IF
-#define OPS_ERR_IF OP_CHECK_IF
-#define OP_CHECK_NULL_WITH_CONTEXT(context, pointer) \
-    OP_CHECK_IF((pointer) == nullptr, OP_LOGE(context, "%s is null.", #pointer), return ge::GRAPH_FAILED)
-#define OPS_CHECK_NULL_WITH_CONTEXT OP_CHECK_NULL_WITH_CONTEXT
 
 namespace Ops::Base {
 
@@ -62,6 +35,7 @@ inline std::string ToString(const gert::Shape& shape) {
 inline uint32_t GetAivCoreNum(const void*) { return npusim::platform().vector_cores; }
 inline uint32_t GetAicCoreNum(const void*) { return npusim::platform().cube_cores; }
 inline uint32_t GetUbSize(const void*) { return npusim::platform().ub_bytes; }
+inline uint32_t GetCacheLineSize(const void*) { return 256; }
 inline uint32_t GetWorkspaceSize(const void*) { return npusim::platform().reserved_workspace_bytes; }
 
 // Every shape is known here.
@@ -101,24 +75,27 @@ inline ge::graphStatus InferShape4Broadcast(gert::InferShapeContext* context) {
     return InferShape4Broadcast(context, 2);
 }
 
-inline const gert::Shape& EnsureNotScalar(const gert::Shape& shape) {
-    static const gert::Shape one = {1};
-    return shape.IsScalar() ? one : shape;
+// An input whose values the host functions read.
+template <class Context>
+bool GetConstIntToShape(Context* context, int64_t input, gert::Shape& values) {
+    const gert::Tensor* tensor = context->GetInputTensor(input);
+    if (!tensor || !tensor->GetAddr()) return false;
+    ge::DataType type = tensor->GetDataType();
+    bool is_wide = type == ge::DT_INT64 || type == ge::DT_UINT64;
+    if (!is_wide && type != ge::DT_INT32 && type != ge::DT_UINT32) return false;
+    values.SetScalar();
+    for (int64_t i = 0; i < tensor->GetShapeSize(); i++) {
+        values.AppendDim(is_wide ? tensor->GetData<int64_t>()[i] : tensor->GetData<int32_t>()[i]);
+    }
+    return true;
 }
 
-inline bool IsRegbaseSocVersion(const void*) {
-    return platform_ascendc::PlatformAscendC(nullptr).GetCurNpuArch() == NpuArch::DAV_3510;
+template <class T, class Context>
+bool GetConstInt(Context* context, int64_t input, T& value) {
+    gert::Shape values;
+    if (!GetConstIntToShape(context, input, values)) return false;
+    value = static_cast<T>(values[0]);
+    return true;
 }
 
 }  // namespace Ops::Base
-
-// Each of the vendor's libraries has these under its own name.
-#define NPUSIM_LIBRARY(Name)                                          \
-    namespace Ops::Name::OpTiling {                                   \
-    using Ops::Base::EnsureNotScalar, Ops::Base::IsRegbaseSocVersion; \
-    }
-NPUSIM_LIBRARY(Math)
-NPUSIM_LIBRARY(NN)
-NPUSIM_LIBRARY(Cv)
-NPUSIM_LIBRARY(Transformer)
-#undef NPUSIM_LIBRARY

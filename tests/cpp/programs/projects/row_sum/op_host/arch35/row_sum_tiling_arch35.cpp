@@ -1,0 +1,1 @@
+#error Only the 950 builds this.
