@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from npusim.chips import DEFAULT_CHIP, Chip, load_chip, products
+from npusim.chips import DEFAULT_CHIP, Chip, products_where
 from npusim.cpp.compiling.includes import source_text
 from npusim.cpp.toolchains import toolchain_of
 from npusim.errors import FileError, Location
@@ -28,8 +28,7 @@ def snake_case(name: str) -> str:
 
 def chips_for(project_names: Collection[str]) -> list[str]:
     """The products that these names in AddConfig stand for, the default first."""
-    ordered = dict.fromkeys([DEFAULT_CHIP, *products()])
-    return [name for name in ordered if set(toolchain_of(load_chip(name)).project_names) & set(project_names)]
+    return products_where(lambda chip: set(toolchain_of(chip).project_names) & set(project_names))
 
 
 def usual_chip(root: Path) -> str:

@@ -57,13 +57,17 @@ void log_items(const char* complaint, const Source&, const Values&... values) {
 #define VECTOR_INNER_ERR_REPORT_TILIING OP_LOGE
 #define VECTOR_INFER_SHAPE_INNER_ERR_REPORT OP_LOGE
 
-// The older ones are blocks, which programs often write without a semicolon.
 #define OP_CHECK_IF(condition, log, ...) \
-    if (condition) {                     \
-        log;                             \
-        __VA_ARGS__;                     \
-    } else                               \
-        ((void)0)
+    do {                                 \
+        if (condition) {                 \
+            log;                         \
+            __VA_ARGS__;                 \
+        }                                \
+    } while (0)
+#define OP_CHECK_NULL_WITH_CONTEXT(context, pointer) \
+    OP_CHECK_IF((pointer) == nullptr, OP_LOGE(context, "%s is null.", #pointer), return ge::GRAPH_FAILED)
+
+// The older ones are blocks, which programs often write without a semicolon.
 #define OP_TILING_CHECK(...) \
     { OP_CHECK_IF(__VA_ARGS__); }
 #define OP_CHECK OP_TILING_CHECK
@@ -74,4 +78,3 @@ void log_items(const char* complaint, const Source&, const Values&... values) {
     OP_CHECK((pointer) == nullptr, OP_LOGE(context, "%s is null.", #pointer), action)
 #define OPS_CHECK_NULL_WITH_CONTEXT_RET(context, pointer, status) OPS_LOG_E_IF_NULL(context, pointer, return status)
 #define OPS_CHECK_NULL_WITH_CONTEXT(context, pointer) OPS_LOG_E_IF_NULL(context, pointer, return ge::GRAPH_FAILED)
-#define OP_CHECK_NULL_WITH_CONTEXT OPS_CHECK_NULL_WITH_CONTEXT
