@@ -13,6 +13,7 @@ from typing import NamedTuple
 import msgspec
 
 from npusim.chips import Chip
+from npusim.cpp.compiling.c_library import names_given_up
 from npusim.cpp.compiling.cache import cache_folder, digest, entry
 from npusim.cpp.compiling.compiler import Compiler, find_compiler
 from npusim.cpp.compiling.declarations import calls_by_name
@@ -123,6 +124,8 @@ class _Unit:
             lines.append('#include "npusim/tiling_macros.h"')
         if any(name.startswith(("ORIG_DTYPE_", "FORMAT_")) for name in self._recipe.define):
             lines.append('#include "npusim/type_macros.h"')
+        if self._recipe.serves_launches:
+            lines += names_given_up(self._reach.text, self._recipe.entry)
         return "\n".join([*lines, self._recipe.prelude, ""])
 
     def built(self) -> Path:

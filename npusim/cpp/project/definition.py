@@ -65,6 +65,9 @@ class Attribute(NamedTuple):
     kind: str
     default: str | None
 
+    def packed_default(self) -> bytes:
+        return self.packed(self.default or (0 if self.kind in _ITEM_FORMATS else ""))
+
     def packed(self, value: Any) -> bytes:
         """As the host functions read it. The value may be text, as on the command line."""
         if self.kind == "string":

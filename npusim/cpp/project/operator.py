@@ -72,7 +72,10 @@ class Operator:
         for each in attributes:
             if given.get(each.name) is None and each.default is None:
                 raise UsageError(f"{self.name} needs its attribute {each.name}. Give it as --attr {each.name}=VALUE.")
-        return [each.packed(each.default if given.get(each.name) is None else given[each.name]) for each in attributes]
+        return [
+            each.packed_default() if given.get(each.name) is None else each.packed(given[each.name])
+            for each in attributes
+        ]
 
     def _columns(self, tensors: Tensors) -> list[int]:
         """The combinations of types in the definition that these fit."""

@@ -104,7 +104,7 @@ public:
     explicit OpAttrDef(const char* name) : npusim_name(name) {}
     std::string npusim_name;
 
-    OpAttrDef& AttrType(Option) { return *this; }
+    OpAttrDef& AttrType(Option option) { return is_optional_ = option == OPTIONAL, *this; }
     OpAttrDef& Int() { return kind_ = "int", *this; }
     OpAttrDef& Float() { return kind_ = "float", *this; }
     OpAttrDef& Bool() { return kind_ = "bool", *this; }
@@ -122,12 +122,16 @@ public:
     NPUSIM_IGNORED(Comment)
     NPUSIM_IGNORED(Version)
 
-    void npusim_put() const { npusim::put({npusim_name.c_str(), kind_, has_default_ ? default_.c_str() : nullptr}); }
+    // An optional one without a default is zero, or empty.
+    void npusim_put() const {
+        const char* otherwise = is_optional_ ? "" : nullptr;
+        npusim::put({npusim_name.c_str(), kind_, has_default_ ? default_.c_str() : otherwise});
+    }
 
 private:
     const char* kind_ = "int";
     std::string default_;  // as it would be written after --attr
-    bool has_default_ = false;
+    bool has_default_ = false, is_optional_ = false;
 
     template <class T>
     OpAttrDef& preset(const std::vector<T>& values) {

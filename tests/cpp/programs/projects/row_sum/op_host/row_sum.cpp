@@ -66,6 +66,7 @@ struct RowSum : OpDef {
         Input("x").DataType({ge::DT_FLOAT, ge::DT_FLOAT});
         Output("y").DataType({ge::DT_FLOAT, ge::DT_INT32});
         Output("count").ParamType(OPTIONAL).DataType({ge::DT_INT32, ge::DT_INT32});
+        Attr("unused").AttrType(OPTIONAL).Float();
         AICore().AddConfig("ascend310p");
     }
 };
