@@ -182,6 +182,11 @@ def refusal(kind: str, problem: str, /, *locations: Location | None, **details: 
     return ProgramError([Finding.of(kind, problem, *locations, **details)])
 
 
+def in_tensor(name: str, finding: Finding) -> Finding:
+    """The finding of one tensor among many."""
+    return replace(finding, message=f"In {name!r}: {finding.message}")
+
+
 def name_in(enumeration: type[IntEnum], value: object) -> str:
     """What to call a value in a message, whether or not it is one of the members."""
     return next((member.name for member in enumeration if member == value), repr(value))

@@ -1,3 +1,4 @@
+import gc
 import shlex
 import sys
 from contextlib import ExitStack, nullcontext, redirect_stdout
@@ -48,6 +49,7 @@ def command(program: str, arguments: tuple[str, ...], as_json: bool, by_line: bo
     its test program beside it.
     """
     artefacts = Artefacts.take(options, *files_named(program, arguments, options))
+    _collect_garbage_less_often()
     status = 0
     try:
         if is_cpp(program):
@@ -82,6 +84,13 @@ def command(program: str, arguments: tuple[str, ...], as_json: bool, by_line: bo
             show("", lines_report(lines))
         show_findings(results)
     click.get_current_context().exit(status)
+
+
+def _collect_garbage_less_often() -> None:
+    """A kernel makes millions of small objects that live to the end, and searching them for cycles finds none."""
+    if not gc.get_freeze_count():
+        gc.freeze()
+        gc.set_threshold(50_000)
 
 
 def _run_trace(path: str, outputs: dict[str, str], timing_only: bool, **options: Any) -> list[Result]:

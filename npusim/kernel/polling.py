@@ -72,8 +72,9 @@ class Polling:
             if self._touched:
                 self._touch(instruction)
             if instruction.dst.in_gm:
-                return self._store(instruction, instruction.dst, instruction.length)
-            if self._touched or instruction.src.memory.name in self._signals.tensors:
+                if instruction.length <= LARGEST_SIGNAL:
+                    return self._store(instruction, instruction.dst, instruction.length)
+            elif self._touched or instruction.src.memory.name in self._signals.tensors:
                 return self._load(instruction, instruction.src, instruction.accesses()[0].reach)
             return self._core.step(instruction)
         if isinstance(instruction, SetValue):

@@ -7,12 +7,11 @@ from typing import Any
 from rich.console import Group
 from rich.text import Text
 
-from npusim.errors import Finding
+from npusim.errors import Finding, in_tensor
 from npusim.machine import Ledger
 from npusim.reports.summary import headline, launch_report, pipes_text
 from npusim.reports.text import counted, labelled, microseconds, table
 from npusim.runtime import Result
-from npusim.studies.checkpoint import in_tensor
 
 _MOST_ROWS = 40
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from npusim.chips import DEFAULT_CHIP, ChipSpec, load_chip
-from npusim.errors import Finding, ProgramError
+from npusim.errors import ProgramError, in_tensor
 from npusim.files import Entry, refuse_overwriting, write_tensors
 from npusim.files.disk import PathLike, new_folder
 from npusim.files.models import CONFIG, shard_names, write_index, write_json
@@ -140,10 +140,6 @@ def _config_after_cast(model: Model, dst: DType) -> dict[str, Any]:
     if dst.is_float and dst.bits >= 16:
         config |= {key: dst.name for key in ("dtype", "torch_dtype") if key in config}
     return config
-
-
-def in_tensor(name: str, finding: Finding) -> Finding:
-    return replace(finding, message=f"In {name!r}: {finding.message}")
 
 
 @contextmanager

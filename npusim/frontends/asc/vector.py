@@ -136,11 +136,12 @@ def _function(name: str, calls: list[Call]) -> Callable[..., None]:
     fits, defaults = cache(partial(_fits, calls)), _DEFAULTS.get(name, {})
 
     def function(*args: Any, **named: Any) -> None:
-        values, candidates = (*args, *named.values()), fits(len(args), tuple(named))
-        fitting = [fit for fit in candidates if fit.takes_switches(args)]
-        if not fitting:
+        values, fit = (*args, *named.values()), None
+        for candidate in fits(len(args), tuple(named)):
+            if candidate.takes_switches(args) and (fit is None or (not fit.takes(values) and candidate.takes(values))):
+                fit = candidate
+        if fit is None:
             raise KernelTypeError(_usage(calls[0]))
-        fit = fitting[0] if len(fitting) == 1 else next((fit for fit in fitting if fit.takes(values)), fitting[0])
         issue(fit.call, defaults | dict(zip(fit.names, values, strict=True)))
 
     function.__name__ = function.__qualname__ = name

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npusim.chips import Chip
-from npusim.errors import Finding, NpusimError, ProgramError
+from npusim.errors import Finding, NpusimError, ProgramError, in_tensor
 from npusim.files import Entry, write_tensors
 from npusim.machine import Ledger
 from npusim.numerics import DType, TypedArray, convert, convert_codes
@@ -17,7 +17,6 @@ from npusim.numerics.formats import float32, float64
 from npusim.operators import quantize
 from npusim.operators.quantisers import Scheme
 from npusim.runtime import Result
-from npusim.studies.checkpoint import in_tensor
 from npusim.studies.models.formats import Format
 from npusim.studies.models.packing import transposed
 from npusim.studies.models.weights import Reader, Weight
