@@ -4,7 +4,8 @@ Most of what there is to check depends only on an instruction's form, so it is w
 that differ only in where they are in GM share theirs. An instruction whose facts are clean, and which stays within
 its GM tensor, takes a fast path that only tracks uninitialised bytes and stores. Any other is checked in full.
 
-Uninitialised bytes are tracked in a shadow of UB, on which each instruction runs a second time to move the marks.
+Uninitialised bytes are tracked in a shadow of UB, on which each instruction runs a second time to move the marks. In a
+loop most instructions touch no marked byte, and those are remembered as settled until something is marked again.
 """
 
 import weakref
@@ -33,6 +34,7 @@ from npusim.machine.register_trails import RegisterTrails
 from npusim.machine.suspects import Suspects
 from npusim.numerics import Array, DType
 
+_MOST_SETTLED = 4096
 _MOST_OUTSIDE = 1 << 26  # an allowed access that goes further out of bounds than this is dropped whole
 
 
@@ -102,6 +104,7 @@ class CheckedCore(FencedCore):
         self._shadow = _new_shadow(core, UNSET)
         self._suspects = Suspects(core, self._shadow, partial(_new_shadow, core), stores.non_finite)
         self._legal_flags: set[Flag] = set()  # most of a kernel's instructions set or wait for one of these
+        self._settled: dict[int, Facts] = {}  # by their ids, which holding them keeps in use
 
     def step(self, instruction: Instruction, iterations: Iterations = ()) -> Array | None:
         self._iterations = iterations
@@ -118,7 +121,8 @@ class CheckedCore(FencedCore):
                 self._legal_flags.add(instruction.flag)
             return instruction.execute(self)
         if facts.is_clean and facts.gm_reach is None and not isinstance(instruction, (GetValue, SetValue)):
-            instruction.taint(self._shadow)
+            if id(facts) not in self._settled:
+                self._taint(instruction, facts)
             self._suspects.follow(instruction, facts.casts_in_place)
             return instruction.execute(self)
         return self._step_in_full(instruction, facts)
@@ -135,16 +139,35 @@ class CheckedCore(FencedCore):
         start = gm.address(self.block, self._iterations)
         if not facts.is_clean or facts.gm_reach is None or not 0 <= start <= gm.limit - facts.gm_reach:
             return False
+        is_settled = id(facts) in self._settled
         if loads:
-            copy.taint(self._shadow)
+            if not is_settled:
+                self._taint(copy, facts)
             self._suspects.follow(copy, False)
             copy.execute(self)
         else:
             read, written = facts.accesses
             self.stores_made += 1
-            self._check_initialised(copy, read, written)
+            if not (is_settled or self._settles(facts)):
+                self._check_initialised(copy, read, written)
             self._suspects.stored(read, written)
             self._execute_store(copy, written, start)
+        return True
+
+    def _taint(self, instruction: Instruction, facts: Facts) -> None:
+        instruction.taint(self._shadow)
+        row = instruction.form.row if isinstance(instruction, VectorInstruction) else None
+        may_settle = isinstance(instruction, Copy) or (row and not row.sets and not row.uses)
+        if not (may_settle and self._settles(facts)):
+            self._settled.clear()
+
+    def _settles(self, facts: Facts) -> bool:
+        """Remembers an instruction if no byte of UB that it touches is marked."""
+        for access in facts.accesses:
+            if not access.operand.in_gm and np.count_nonzero(self._shadow.view(access.operand)[: access.reach]):
+                return False
+        if len(self._settled) < _MOST_SETTLED:
+            self._settled[id(facts)] = facts
         return True
 
     def _step_in_full(self, instruction: Instruction, facts: Facts) -> Array | None:
@@ -171,6 +194,8 @@ class CheckedCore(FencedCore):
         if leaves_ub and not outside:
             self._check_initialised(instruction, accesses[0], store)
         if store is None:
+            if any(access.writes for access in accesses):
+                self._settled.clear()
             self._shadow.fenced(instruction.taint, outside)
         if outside:
             return self.fenced(instruction.execute, outside)
@@ -204,6 +229,7 @@ class CheckedCore(FencedCore):
 
     def restore(self, buffer: Buffer, saved: list[Any]) -> None:
         super().restore(buffer, saved)
+        self._settled.clear()
         self._shadow.restore(buffer, saved[1])
         self._suspects.restore(buffer, saved[2])
 
