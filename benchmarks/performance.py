@@ -44,7 +44,7 @@ def _speed() -> list[str]:
         for what, value, most, unit in speed.limits()
     ]
     return [
-        "On 16M elements, with the [fast paths](timing.md#fast-paths) on. Estimates are of float32 to float16.",
+        "On 16M elements, with the [fast paths](reference/timing.md#fast-paths) on. Estimates are of float32 to float16.",
         ratios,
         table(["Quantity", ">Measured", ">At most", ""], limits),
     ]
@@ -80,6 +80,23 @@ SECTIONS = {
     "scaling": ("Long programs", _scaling),
     "sweeps": ("Sweeps", _sweeps),
 }
+
+
+# What the README repeats: a section, the first cell of a row in it, that row's column, and what to call the figure.
+HEADLINES = (
+    ("Checkpoints", "`cast` to float8", 3, "Casting SmolLM2-135M to float8, over the time of a torch script"),
+    ("Checkpoints", "`quantize` to int8 by row", 3, "Quantising it to int8, likewise"),
+    ("Kernels", "asc_cast.py", 2, "Instructions a second in a Python kernel, with every check on"),
+)
+
+
+def headline_table() -> str:
+    rows = []
+    for section, first_cell, column, meaning in HEADLINES:
+        body = PAGE.read_text().partition(f"## {section}\n")[2]
+        line = next(line for line in body.splitlines() if line.startswith(f"| {first_cell} |"))
+        rows.append([meaning, line.split("|")[column + 1].strip()])
+    return table(["Work", ">Measured"], rows)
 
 
 def _machine() -> str:

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from benchmarks.performance import headline_table
 from docs import generate
 
 ROOT = Path(__file__).parents[1]
@@ -83,3 +84,7 @@ def test_the_index_lists_every_page():
 @pytest.mark.parametrize("page", generate.PAGES, ids=lambda page: page.stem)
 def test_the_generated_pages_are_current(page):
     assert page.read_text(encoding="utf-8") == generate.text_of(generate.PAGES[page]), "Run: make docs"
+
+
+def test_the_readmes_speed_figures_are_those_of_the_performance_page():
+    assert headline_table() in (ROOT / "README.md").read_text(encoding="utf-8")
