@@ -241,7 +241,8 @@ def page() -> str:
     return f"""# Accuracy
 
 How far npusim's times are from published measurements. An error is |predicted / measured - 1|.
-`python -m benchmarks accuracy` writes this page from `benchmarks/figures/`; [timing](reference/timing.md) describes the model.
+`python -m benchmarks accuracy` writes this page from `benchmarks/figures/`;
+[timing](reference/timing.md) describes the model.
 
 **No cast on 950 silicon has been published, nor any float8 cast.** Casts there rest on element-wise operators and
 quantisers. A3 shares A2's figures. The 310B was fitted to its one published cast, so its error is unknown.
@@ -254,8 +255,9 @@ starting values and replay's rules were chosen with all the data in view. Report
 
 {summary_table()}
 
-Casts run with `cache="auto"` at their recorded core count. Replayed ones get the states that [replay](how-to/profiles.md)
-infers. The 950's operators are warm where their source says so, and `auto` otherwise; its element-wise ones are
+Casts run with `cache="auto"` at their recorded core count. Replayed ones get the states that
+[replay](how-to/profiles.md) infers.
+The 950's operators are warm where their source says so, and `auto` otherwise; its element-wise ones are
 rebuilt with an assumed tiling. Most large errors are a wrong guess at L2, which can change a time fourfold.
 
 {_by_source()}

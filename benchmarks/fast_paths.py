@@ -82,7 +82,7 @@ def section() -> list[str]:
         _error_row("Sizes that replay interpolates, against their own estimates", between),
     ]
     return [
-        "The [fast paths](reference/timing.md#fast-paths), over seeded random pairs, sizes, chips, tilings and states of L2.",
+        "The [fast paths](reference/timing.md#fast-paths), over seeded random casts, chips, tilings and caches.",
         table(["Error of", ">Cases", ">Median", ">90th percentile", ">Largest", ">At most", ""], errors),
         f"A profile of {SHAPES:,} distinct shapes, in four pairs of types.",
         table(["Command", ">Time over the first release's", ">At most", ""], speeds),

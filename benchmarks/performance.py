@@ -44,7 +44,7 @@ def _speed() -> list[str]:
         for what, value, most, unit in speed.limits()
     ]
     return [
-        "On 16M elements, with the [fast paths](reference/timing.md#fast-paths) on. Estimates are of float32 to float16.",
+        "On 16M elements, with [fast paths](reference/timing.md#fast-paths). Estimates are of float32 to float16.",
         ratios,
         table(["Quantity", ">Measured", ">At most", ""], limits),
     ]

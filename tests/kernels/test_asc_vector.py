@@ -167,7 +167,7 @@ def test_the_deq_scale_multiplies():
     ("action", "text"),
     [
         (lambda dst: asc.abs(dst, dst), "takes count; or mask, repeat_times, repeat_params"),
-        (lambda dst: asc.abs(dst, dst, 64, 1), "either count, or mask"),
+        (lambda dst: asc.abs(dst, dst, 64, 1), "takes count; or mask"),
         (lambda dst: asc.add(dst, dst, dst, 64, 1, asc.UnaryRepeatParams()), "must be an asc.BinaryRepeatParams"),
         (lambda dst: asc.cast(dst, dst, "rint", 64), "round_mode must be an asc.RoundMode"),
         (lambda dst: asc.abs(dst, dst, 64.0), "count must be an integer"),
