@@ -4,7 +4,8 @@
 struct RowSumTilingData { int64_t columns; };
 #endif
 
-constexpr float M_E = 2, gamma = 3;  // the device has no C library to clash with
+constexpr float M_E = 2;
+constexpr float gamma = 3;  // the device has no C library to clash with
 __aicore__ inline int floor(float value) { return value * M_E * gamma / 6; }
 
 /* No template <here>. */
