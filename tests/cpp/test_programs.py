@@ -74,6 +74,14 @@ def test_a_crash_gives_one_message_and_no_output_file(cli, tmp_path, mark, words
     assert words in message
 
 
+def test_a_pointer_to_the_hosts_memory_is_warned_of_at_the_launch(cli):
+    (finding,) = json.loads(cli("run", PROGRAMS / "failing.asc", "--json", "--", "pointer").stdout)["findings"]
+    assert (finding["facts"], finding["locations"][0]["line"]) == (
+        {"parameter": "place"},
+        line_of("failing.asc", "pointer"),
+    )
+
+
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_an_endless_kernel_ends_with_npusim(ending):
     command = [sys.executable, "-m", "npusim", "run", PROGRAMS / "failing.asc", "--", "loop"]

@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -50,6 +51,8 @@ class Compiler:
             done = subprocess.run([*self.command, *arguments], capture_output=True, stdin=subprocess.DEVNULL)
         except OSError as error:
             raise BuildError(f"Cannot run the compiler {self.command[0]}: {error.strerror}. Check $CXX.") from None
+        if done.returncode == -signal.SIGINT:  # so that no other dialect is tried
+            raise KeyboardInterrupt
         if done.returncode:
             lines = done.stderr.decode(errors="replace").splitlines()[:_MOST_MESSAGE_LINES]
             raise BuildError("\n".join([f"{Path(self.command[0]).name} could not build the program.", *lines]))

@@ -9,6 +9,7 @@ import msgspec
 from npusim.cpp.calls import ANYWHERE, IN_KERNEL, Answer
 from npusim.cpp.device.tensors import LOCAL_VIEW, Global, LaunchMemory, Local, local_view
 from npusim.cpp.errors import CrashError
+from npusim.cpp.memory import SIZE
 from npusim.cpp.process import Child
 from npusim.errors import Location, refusal
 from npusim.isa import Buffer, VectorFunction
@@ -140,6 +141,16 @@ def _parameters(run: RunningBlock, where: Location, parameters: Sequence[tuple[s
     run.launch.memory.name_parameters(parameters)
 
 
+def _report_blind_spots(block: Block, child: Child, parameters: Sequence[tuple[str, int]], where: Location) -> None:
+    if not child.executable.sees_raw_accesses:
+        problem = "Any accesses through raw pointers went unchecked, because the compiler lacks -fsanitize=thread."
+        block.report("portability", problem, where, advice="Use g++ or clang++.")
+    for name, address in parameters:
+        if address and not 0 <= address - child.origin < SIZE:
+            problem = "The argument {parameter} points to the host's memory, which a card cannot reach."
+            block.report("portability", problem, where, advice="Pass memory from aclrtMalloc.", parameter=name)
+
+
 def run_launch(
     child: Child, device: Device, name: str, blocks: int, parameters: Sequence[tuple[str, int]], where: Location
 ) -> Result:
@@ -151,9 +162,8 @@ def run_launch(
         raise refusal("unsupported", "{reason}", where, reason=str(error)) from None
 
     def run_block(block: Block) -> None:
-        if not child.executable.sees_raw_accesses and block.index == 0:
-            problem = "Any accesses through raw pointers went unchecked, because the compiler lacks -fsanitize=thread."
-            block.report("portability", problem, where, advice="Use g++ or clang++.")
+        if block.index == 0:
+            _report_blind_spots(block, child, parameters, where)
         RunningBlock(running, block).serve()
 
     launch.run(run_block, running.window.give_to, running.window.take_back)

@@ -54,6 +54,9 @@ struct Channel {
     Channel();
 };
 
+// A host thread's copy of its last answer, since it reads that after another thread may have taken the channel.
+thread_local std::string* host_payload = nullptr;
+
 // Made on first use and never destroyed, since a program's static objects may make calls.
 Channel& channel() {
     static Channel* only = new Channel;
@@ -182,7 +185,11 @@ void catch_crashes() {
 
 const Arena& arena() { return channel().arena; }
 uint8_t* ub() { return arena().start + UB_OFFSET; }
-Bytes answer() { return {channel().payload.c_str(), channel().payload.size()}; }
+
+Bytes answer() {
+    const std::string& payload = in_kernel() ? channel().payload : *host_payload;
+    return {payload.c_str(), payload.size()};
+}
 
 void Argument::begin_list(size_t count) { append_tagged(0xDD, count, 4); }
 
@@ -282,7 +289,10 @@ int64_t ask(const char* call, Arguments arguments) {
     HostLock lock;
     finish_raw_store();
     queue_call(call, call_site(), arguments);
-    return exchange();
+    int64_t value = exchange();
+    if (lock.on_host && !host_payload) host_payload = new std::string;
+    if (lock.on_host) *host_payload = channel().payload;
+    return value;
 }
 
 void refuse(const char* call, Arguments arguments) {
