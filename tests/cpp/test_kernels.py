@@ -64,6 +64,11 @@ FORMS = [
     2 * X,
     padded(X.reshape(8, 32)[:, :30].sum(axis=1)),
     padded(X[:10].sum()),
+    padded(X[1::2]),
+    np.floor(X) / 2,
+    padded([1, 3, 60, 65504]),
+    X**3,
+    np.cos(np.sin(X)),
 ]
 
 
@@ -104,6 +109,12 @@ def test_each_block_keeps_its_ub_across_sync_all(styles):
     sums = np.zeros(8, np.int32)
     assert styles.add_up[4](np.zeros(32, np.int32), sums).findings == []
     assert sums.tolist() == [100 + 10 * 10] * 8
+
+
+def test_a_bound_queue_and_filling_gm(styles):
+    y = np.zeros(12, np.float32)
+    assert styles.passes_through[1](X, y).findings == []
+    assert y.tolist() == [*X[8:16], -1, -1, -1, 0]
 
 
 def test_a_block_can_poll_through_a_pointer(styles):

@@ -109,6 +109,23 @@ OTHERS = [
     np.full(64, A[0] + A[5]),
     A[::-1],
     np.where(A > 0, np.abs(B), 0),
+    np.clip(A, 5, 500) << 3,
+    A >> 2,
+    (A.view(np.uint32).astype(np.int64) + B.view(np.uint32)) >> 32,
+    A[B % 64],
+    np.cumsum(A > 0) - (A > 0),
+    np.repeat(A[:8], 8),
+    np.tile(A[:8], 8),
+    np.repeat(A[:32].view(np.int16), 2).view(np.int32),
+    WORDS.astype(np.int16).view(np.int32),
+    np.pad(np.maximum(A, 0).reshape(8, 8), [(0, 0), (0, 8)]).ravel(),
+    WORDS.reshape(16, 8)[::2].ravel(),
+    np.packbits(A > 0, bitorder="little").view(np.int32),
+    np.unpackbits(A[2:4].view(np.uint8), bitorder="little"),
+    np.r_[A[::2] > 0, np.ones(32, int)],
+    np.arange(64) % 3 == 0,
+    np.ones(5, int),
+    [0, *A[1:6]],
 ]
 
 
@@ -116,6 +133,23 @@ OTHERS = [
 def test_other_operations(which):
     found, findings = run("others", WORDS, more=[which])
     assert (found.tolist(), findings) == (np.pad(OTHERS[which], (0, 256 - len(OTHERS[which]))).tolist(), [])
+
+
+LEFT, RIGHT = RANDOM[:64], RANDOM[64:128]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected", "tolerance"),
+    [
+        ("floor_of", np.floor(LEFT), 0),
+        ("pairs_of", LEFT[0::2] + LEFT[1::2], 0),
+        ("axpy_of", RIGHT + 2 * LEFT, 0),
+        ("exp_sub_of", LEFT - RIGHT, 1e-5),
+        ("muls_cast_of", (LEFT / 2).astype(np.float16), 0),
+    ],
+)
+def test_operations_on_floats(name, expected, tolerance):
+    np.testing.assert_allclose(run(name, LEFT, RIGHT)[0][: len(expected)], expected, rtol=0, atol=tolerance)
 
 
 def test_a_value_that_goes_through_ub_needs_a_barrier():

@@ -159,6 +159,7 @@ __global__ __vector__ void normalise(GM_ADDR x, GM_ADDR y, bool hasBarrier) {
 }
 
 __global__ __vector__ void others(GM_ADDR x, GM_ADDR y, int which) {
+    SetVectorMask<int32_t>(5);
     Through<int32_t>(x, y, [=](auto in, auto out) {
         RegTensor<int32_t> a, b, c, d;
         MaskReg all = CreateMask<int32_t>(), mask, other;
@@ -184,11 +185,33 @@ __global__ __vector__ void others(GM_ADDR x, GM_ADDR y, int which) {
             case 14: Duplicate(c, a, all), Adds(c, c, in[5], all); break;
             case 15: Arange<int32_t, IndexOrder::DECREASE_ORDER>(d, 0); return Scatter(out, a, (RegTensor<uint32_t>&)d, all);
             case 16: StoreAlign(in + 128, mask), LocalMemBar<MemType::VEC_ALL, MemType::VEC_ALL>(), LoadAlign(other, in + 128), Abs(c, b, other); break;
+            case 17: Maxs(c, a, 5, all), Mins<int32_t, int32_t, MaskMergeMode::ZEROING>(c, c, 500, all), ShiftLefts(c, c, (int16_t)3, all); break;
+            case 18: Duplicate(d, 1 << 30, all), Mull(d, c, a, d, all); break;
+            case 19: Add(other, d, a, b, all), Duplicate<int32_t, MaskMergeMode::ZEROING>(c, 1, other); break;
+            case 20: Gather(c, a, (RegTensor<uint32_t>&)b); break;
+            case 21: Unsqueeze(c, mask); break;
+            case 22: LoadAlign<int32_t, LoadDist::DIST_E2B_B32>(c, in); break;
+            case 23: LoadAlign<int32_t, LoadDist::DIST_BLK>(c, in); break;
+            case 24: LoadAlign<int32_t, LoadDist::DIST_US_B16>(c, in); break;
+            case 25: LoadAlign<int32_t, LoadDist::DIST_DS_B16>(c, in); break;
+            case 26: return StoreAlign<int32_t, DataCopyMode::DATA_BLOCK_COPY, PostLiteral::POST_MODE_UPDATE>(out, a, 2, 1, mask);
+            case 27: Arange(d, 0), Muls(d, d, 64, all), GatherB(c, in, (RegTensor<uint32_t>&)d, all); break;
+            case 28: StoreUnAlign(out, mask, stream); return StoreUnAlignPost(out, stream, 0);
+            case 29: MaskGenWithRegTensor<int32_t, 1>(other, a), Duplicate(c, 1, other); break;
+            case 30: MaskDeInterleave<int32_t>(other, mask, mask, all), Duplicate(c, 1, other); break;
+            case 31: Duplicate(c, 1, CreateMask<int32_t, MaskPattern::M3>()); break;
+            case 32: Duplicate(c, 1, MoveMask<int32_t>()); break;
+            case 33: Load(c, in + 1); return Store(out + 1, c, 5);
         }
         StoreAlign(out, c, all);
     });
 }
 
+BINARY(floor_of, float, Truncate<float, RoundMode::CAST_FLOOR, MaskMergeMode::ZEROING>(c, a, all))
+BINARY(pairs_of, float, PairReduceSum(c, a, all))
+BINARY(axpy_of, float, Copy(c, b), Axpy(c, a, 2.0f, all))
+BINARY(exp_sub_of, float, FusedExpSub(c, a, b, all), Log(c, c, all))
+BINARY(muls_cast_of, float, RegTensor<half> h; MulsCast(h, a, 0.5f, all); Cast<float, half, EVEN>(c, h, all))
 BINARY(in_place, float, Add(c, a, b, all); StoreAlign(in, c, all))
 BINARY(misaligned, float, LoadAlign(c, in + 1))       // misaligned
 BINARY(overruns, float, StoreAlign(out + 200, a, all); c = b)  // overruns

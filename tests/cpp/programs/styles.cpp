@@ -190,6 +190,27 @@ extern "C" __global__ __aicore__ void forms(GM_ADDR x, GM_ADDR y, int which) {
                 AscendCUtils::SetMask<float>(10);
                 WholeReduceSum<float, false>(out, in, MASK_PLACEHOLDER, 1, 0, 1, 0);
                 break;
+            case 22: {
+                auto offsets = spare.ReinterpretCast<int32_t>();
+                CreateVecIndex(offsets, 0, 128);
+                ShiftLeft(offsets, offsets, 3, 128);
+                Gather(out, in, offsets.ReinterpretCast<uint32_t>(), 4, 128);
+                break;
+            }
+            case 23:
+                SetDeqScale((half)0.5f);
+                Cast(spare.ReinterpretCast<int32_t>(), in, RoundMode::CAST_FLOOR, 256);
+                Cast(spare[512].ReinterpretCast<half>(), spare.ReinterpretCast<int32_t>(), RoundMode::CAST_NONE, 256);
+                Cast(out, spare[512].ReinterpretCast<half>(), RoundMode::CAST_NONE, 256);
+                break;
+            case 24:
+                out.SetValue(0, ToFloat(ToBfloat16(1.00390625f)));
+                out.SetValue(1, ScalarCast<float, int32_t, RoundMode::CAST_ROUND>(2.5f));
+                out.SetValue(2, ScalarGetCountOfValue<1>(0x33) + ScalarCountLeadingZero(0xFF));
+                out.SetValue(3, NumericLimits<half>::Max());
+                break;
+            case 25: Power(spare, in, 2.0f, 256), MulAddDst(out, spare, in, 256); break;
+            case 26: Sin(spare, in, 256), Cos<float, false>(out, spare, 256); break;
         }
     });
 }
@@ -247,6 +268,28 @@ __global__ __aicore__ void add_up(GM_ADDR workspace, GM_ADDR y) {
     SetAtomicAdd<int32_t>();
     DataCopy(sums, own, 8);
     SetAtomicNone();
+}
+
+// Fills y, and then copies the second half of x into its start, through one queue.
+__global__ __aicore__ void passes_through(GM_ADDR x, GM_ADDR y) {
+    TPipe pipe;
+    TQueBind<TPosition::VECIN, TPosition::VECOUT, 1> queue;
+    TBuf<> spare;
+    pipe.InitBuffer(queue, 1, 32);
+    pipe.InitBuffer(spare, 1, 64);
+    GlobalTensor<float> source, target;
+    source.SetGlobalBuffer((__gm__ float*)x);
+    target.SetGlobalBuffer((__gm__ float*)y);
+    InitGlobalMemory(target, 11, -1.0f);
+    TEventID id = pipe.AllocEventID<HardEvent::MTE2_MTE3>();
+    auto tile = queue.AllocTensor<float>();
+    DataCopy(tile, source[spare.GetWithOffset<float>(8, 32).GetSize()], 8);
+    queue.EnQue(tile);
+    queue.DeQue(tile);
+    DataCopy(target, tile, 8);
+    queue.FreeTensor(tile);
+    pipe.ReleaseEventID<HardEvent::MTE2_MTE3>(id);
+    DataCacheCleanAndInvalid<float, CacheLine::SINGLE_CACHE_LINE>(target);
 }
 
 // Core 0 waits for the last one, through a volatile pointer.
