@@ -61,7 +61,7 @@ def _against_python(total: int, tile: int, twin: Path) -> list[str]:
     ours, theirs = alternately(cpp, npusim_command("run", twin, "--", total, tile), rounds=5)
     speed = theirs.seconds / ours.seconds
     work = f"{total:,} elements in tiles of {tile:,}"
-    return [work, f"{ours.seconds:.2f} s", f"{speed:.2f}x", f"{_LEAST_SPEED}x", verdict(speed >= _LEAST_SPEED)]
+    return [work, f"{speed:.2f}x", f"{_LEAST_SPEED}x", verdict(speed >= _LEAST_SPEED)]
 
 
 def _seconds(launch: Callable[..., object], count: int) -> float:
@@ -87,7 +87,7 @@ def section() -> list[str]:
         speeds = [_against_python(2**18, 4096, twin), _against_python(ELEMENTS, TILE, twin)]
     return [
         "`npusim run examples/cpp/cast.asc` with its build cached, as a whole command, against the same in Python.",
-        table(["Work", ">Time", ">Times as fast", ">Target", ""], speeds),
+        table(["Work", ">Times as fast", ">Target", ""], speeds),
         "A cast of 1M elements through registers, over the time of the same through tensors.",
         table(["Launch", ">Times as long", ">At most", ""], _against_tensors()),
     ]
