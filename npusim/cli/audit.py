@@ -20,7 +20,7 @@ from npusim.reports.audit.terminal import audit_report
 from npusim.studies.audit import Recording, record_casts
 
 
-@click.command("audit")
+@click.command("audit", short_help="Report the casts that a PyTorch script would launch.")
 @click.argument("script", metavar="SCRIPT.py")
 @click.argument("arguments", nargs=-1, metavar="[-- ARGS]")
 @click.option(

@@ -17,7 +17,7 @@ from npusim.runtime import Result
 from npusim.studies.checkpoint import cast_file
 
 
-@click.command()
+@click.command(short_help="Cast a tensor or a checkpoint: bits, cycles and errors.")
 @click.argument("file")
 @click.option("--to", required=True, metavar="TYPE", help="The destination type.")
 @click.option("--from", "src", metavar="TYPE", help="The type of a raw dump, of raw codes or of numbers in text.")

@@ -30,16 +30,18 @@ _OF_ONE_SCHEME = {
 }
 
 
-@click.command()
+@click.command(short_help="Quantise a model's weights, or compare schemes.")
 @click.argument("model")
 @click.option("--to", metavar="TYPE", help="int8, int4, an 8-bit float, mxfp8 or mxfp4.")
 @scale_options
 @round_option
-@click.option("--compare", metavar="SCHEMES", help="Rank several, such as int8/row,int4/group:64,mxfp4.")
+@click.option("--compare", metavar="SCHEMES", help="Rank schemes, such as int8/row,int4/group:64,mxfp4.")
 @click.option("--include", multiple=True, metavar="GLOB", help="Quantise these tensors too. May be repeated.")
-@click.option("--exclude", multiple=True, metavar="GLOB", help="Leave these alone. The longer pattern wins.")
+@click.option("--exclude", multiple=True, metavar="GLOB", help="Skip these tensors. The longer pattern wins.")
 @click.option("-o", "--output", metavar="DIR", help="Write a new folder that other tools load.")
-@click.option("--format", type=click.Choice(list(FORMATS)), help="Of that folder.  [default: compressed-tensors]")
+@click.option(
+    "--format", type=click.Choice(list(FORMATS)), help="The format of --output.  [default: compressed-tensors]"
+)
 @click.option("--all", "every_tensor", is_flag=True, help="List every tensor, not only the worst.")
 @click.option("--from", "src", metavar="TYPE", help="The type of a raw dump, of raw codes or of numbers in text.")
 @click.option("--jobs", type=click.IntRange(1, 1024), metavar="N", help="Local processes for shards.  [default: 1]")

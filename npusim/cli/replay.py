@@ -9,7 +9,7 @@ from npusim.reports.replay import replay_report
 from npusim.studies.replay import replay
 
 
-@click.command("replay")
+@click.command("replay", short_help="Compare a profile's times with simulated ones.")
 @click.argument("profile", metavar="PROFILE")
 @chip_options()
 @click.option("--what-if", multiple=True, metavar="CHIP", help="Also give the total on this chip. May be repeated.")

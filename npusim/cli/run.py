@@ -25,13 +25,13 @@ _FOR_TRACES = {"inputs": "--input", "outputs": "--output", "parameters": "--para
 _FOR_TRACES["timing_only"] = "--timing-only"
 
 
-@click.command(cls=ProgramCommand)
+@click.command(cls=ProgramCommand, short_help="Run kernels, and report their faults and cycles.")
 @click.argument("program")
 @click.argument("arguments", nargs=-1, metavar="[MORE.cpp]... [-- ARGS]")
 @pairs_option("--input", "inputs", metavar="NAME=FILE", help="The data of a trace's or an operator's tensor.")
 @pairs_option("--output", "outputs", metavar="NAME=FILE", help="Save such a tensor after the run.")
 @pairs_option("--param", "parameters", metavar="NAME=VALUE", help="Set a trace's parameter.")
-@click.option("--seed", type=int, default=0, metavar="N", help="For a trace's inputs that are not given.")
+@click.option("--seed", type=int, default=0, metavar="N", help="Seeds the random data of inputs that are not given.")
 @click.option("--timing-only", is_flag=True, help="Time a trace without moving data or checking bounds.")
 @click.option("--by-line", is_flag=True, help="Show each source line's count, cycles and stalls, worst first.")
 @compiler_options

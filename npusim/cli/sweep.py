@@ -39,7 +39,7 @@ def _axes(context: click.Context, option: click.Parameter, pairs: tuple[str, ...
     return axes
 
 
-@click.command(cls=ProgramCommand)
+@click.command(cls=ProgramCommand, short_help="Time a cast or a program over ranges of settings.")
 @click.argument("program", required=False)
 @click.argument("arguments", nargs=-1, metavar="[-- ARGS]")
 @click.option(

@@ -270,7 +270,7 @@ class TestCommand:
             ("--chip atlas-a9", "Unknown chip"),
             ("--round nearest", "Unknown rounding mode"),
             ("--api directml --feature-level 9_9", "Unknown feature level"),
-            ("--api aclnn --feature-level 3_0", "belongs to the api directml"),
+            ("--api aclnn --feature-level 3_0", "applies only to --api directml"),
             ("--rank -1", "from 0 to 64"),
             ("--rank 3 --shape 2x2", "Give only one"),
         ],

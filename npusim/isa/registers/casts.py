@@ -85,7 +85,7 @@ def cast_faults(kind: Kind, chip: Chip) -> Iterator[Finding]:
         "slots": slot_count(dst, src),
     }
     if not modes:
-        advice = "Use Truncate to round to whole numbers." if src is dst else "Go by way of another type."
+        advice = "Use Truncate to round to whole numbers." if src is dst else "Cast through another type."
         yield Finding.of("unsupported", "No Cast between registers goes from {src} to {dst}.", advice=advice, **facts)
     elif modes != ["any"] and mode not in modes:
         yield Finding.of("unsupported", "Reg::Cast from {src} to {dst} takes {modes}, but not {mode}.", **facts)

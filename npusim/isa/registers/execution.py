@@ -55,7 +55,7 @@ class Registers:
     def __init__(self, count: int, bytes_of: BytesOf, fill: int = POISON) -> None:
         self.values = np.empty((count, REGISTER_BYTES), np.uint8)
         self.values[UNDEFINED] = fill
-        self.strays: list[Group] = []  # whose indices left their buffers
+        self.out_of_bounds: list[Group] = []  # whose indices left their buffers
         self._bytes_of, self._fill = bytes_of, fill
 
     def run(self, group: Group, control: Control, chip: Chip) -> None:
@@ -82,7 +82,7 @@ class Registers:
         if chosen is None:
             return addresses, inside
         if (chosen & ~inside).any():
-            self.strays.append(group)
+            self.out_of_bounds.append(group)
         return addresses, inside & chosen
 
     def _load(self, group: Group, memory: Array, places: Array | None, chosen: Array | None) -> Array:

@@ -113,7 +113,7 @@ class VectorFunction(Instruction, frozen=True):
         for group in self.body.groups:
             registers.run(group, core.control, core.chip)
         core.computed_in_registers(self, registers)
-        for group in registers.strays:
+        for group in registers.out_of_bounds:
             if group.kind.operation.is_indexed and group.buffer:
                 problem, advice = "An index of this {instruction} leaves {memory}.", "Indices count elements."
                 facts: dict[str, Any] = {"instruction": group.kind.operation.title, "memory": group.buffer.name}
