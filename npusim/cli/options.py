@@ -91,7 +91,9 @@ scale_option = click.option(
 )
 scale_options = together(
     scale_option,
-    click.option("--symmetric/--asymmetric", default=None, help="Whether to do without offsets.  [default: symmetric]"),
+    click.option(
+        "--symmetric/--asymmetric", default=None, help="Symmetric scaling has no zero point.  [default: symmetric]"
+    ),
     click.option("--algorithm", type=int, metavar="N", help="MX's scale_alg: 0, 1 or 2.  [default: 0]"),
 )
 cache_option = click.option(

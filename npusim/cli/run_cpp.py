@@ -48,7 +48,7 @@ compiler_options = together(
 project_options = together(
     pairs_option("--attr", "attributes", metavar="NAME=VALUE", help="An operator's attribute; a list is 1,2,3."),
     pairs_option("--type", "types", metavar="NAME=TYPE", help="The type of an operator's output, or of a raw input."),
-    pairs_option("--shape", "shapes", metavar="NAME=SHAPE", help="Likewise its shape, such as 4x8."),
+    pairs_option("--shape", "shapes", metavar="NAME=SHAPE", help="The shape of such a tensor, such as 4x8."),
     click.option("--operator", metavar="NAME", help="Which operator, in a project that has several."),
 )
 
