@@ -65,20 +65,24 @@ _NO_RULE = Rule("", "")
 
 @dataclass(frozen=True)
 class Finding:
-    """A fault in a program. `count` is how often it occurred, over all iterations and cores.
-
-    `facts` has the names and numbers that `message` states. `advice` is the fix that `message` ends with, where that
-    is known apart, in the language of the first location.
-    """
+    """A fault in a program."""
 
     kind: str
+    """Such as `race` or `out-of-bounds`: the name that `allow` takes."""
     severity: str
+    """`error` or `warning`."""
     message: str
+    """What is wrong, and what to do about it."""
     locations: tuple[Location, ...] = ()
+    """The lines of the program that it is about."""
     count: int = 1
+    """How often it occurred, over all iterations and cores."""
     core: int | None = None
+    """A core on which it occurred, if it names one."""
     facts: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """The names and numbers that `message` states."""
     advice: str = field(default="", compare=False)
+    """The fix that `message` ends with, in the language of the first location. It may be empty."""
     rule: Rule = field(default=_NO_RULE, compare=False, repr=False)
 
     @classmethod
@@ -167,7 +171,7 @@ class FileError(NpusimError):
 
 
 class ProgramError(NpusimError):
-    """A launch with at least one error-level finding."""
+    """A launch that failed. Its `findings` hold at least one error."""
 
     def __init__(self, findings: Iterable[Finding]) -> None:
         self.findings = list(findings)

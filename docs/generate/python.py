@@ -1,5 +1,6 @@
 """The public functions and classes, from their signatures and docstrings."""
 
+import ast
 import importlib
 import inspect
 import re
@@ -7,6 +8,7 @@ import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import npusim
 from benchmarks.markdown import table
@@ -69,8 +71,11 @@ def _call(name: str, function: Callable[..., object]) -> str:
 
 
 def _members(kind: type) -> Iterator[tuple[str, str]]:
-    """Its properties and methods that say what they are, and then its other attributes."""
-    others = [field.name for field in fields(kind) if field.repr] if is_dataclass(kind) else []
+    """Its fields, properties and methods that say what they are, and then its other attributes."""
+    meanings = _field_docstrings(kind)
+    yield from ((f"`{name}`", meaning) for name, meaning in meanings.items())
+    shown = [field.name for field in fields(kind) if field.repr] if is_dataclass(kind) else []
+    others = [name for name in shown if name not in meanings]
     for name, member in vars(kind).items() if kind is not npusim.Chip else ():
         is_property = isinstance(member, property | cached_property)
         if not _is_public(name) or not (is_property or inspect.isfunction(member)):
@@ -81,6 +86,18 @@ def _members(kind: type) -> Iterator[tuple[str, str]]:
             others.append(name)
     if names := [f"`{name}`" for name in others if _is_public(name)]:
         yield "Also", ", ".join(names)
+
+
+def _field_docstrings(kind: type) -> dict[str, str]:
+    """Python drops the string that follows a field, so it is read from the source."""
+    (definition,) = ast.parse(inspect.getsource(kind)).body
+    assert isinstance(definition, ast.ClassDef)
+    meanings = {}
+    for pair in pairwise(definition.body):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(meaning))):
+                meanings[name] = meaning
+    return meanings
 
 
 def _is_public(name: str) -> bool:

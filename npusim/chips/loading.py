@@ -30,7 +30,7 @@ Fields = dict[str, Any]
 
 
 def load_chip(name_or_path: ChipSpec, overrides: Mapping[str, Any] | None = None) -> Chip:
-    """A product, a SoC or a TOML file that extends one, with any parameters overridden.
+    """Load a product, a SoC or a TOML file that extends one, with any parameters overridden.
 
     An override's key is a parameter's name, or a dotted path into a table, such as `casts.float32.int8`.
     A value such as `2x` is a multiple of the chip's own figure.

@@ -126,7 +126,7 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     same_line_slowdown: Annotated[float, _figure("ratio", "Slowdown when cores read the same line at once", 1)]
     warm_limit: Annotated[float, _figure("ratio", "Data size / L2 size at which `auto` has a 50% hit rate")]
     auto_dirty_share: Annotated[float, _figure("ratio", "Share of `dirty`'s write-backs that `auto` assumes", 0, 1)]
-    reuse_window: Annotated[float, _figure("ratio", "In replay, traffic / L2 size that evicts an output; 0 infers it")]
+    reuse_window: Annotated[float, _figure("ratio", "In replay, traffic / L2 size that evicts an output; 0 if unknown")]
 
     read_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "Read rate of one DMA queue from L2")]
     miss_bytes_per_cycle: Annotated[float, _rate("bytes/cycle", "One DMA queue's rate on L2 misses")]

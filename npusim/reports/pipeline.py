@@ -18,7 +18,7 @@ _GLYPHS, _ASCII_GLYPHS = "·░▒▓█≈", ".-=*#~"
 
 
 def pipeline_chart(result: Result) -> RenderableType:
-    """At most seven lines, for the core that finishes last."""
+    """A chart for `rich` to print: when each pipe was busy, on the core that finishes last."""
     schedule = schedule_of(result)
     return _Chart(schedule) if schedule.lanes and schedule.length > 0 else Text(nothing_to_draw(result), "dim")
 

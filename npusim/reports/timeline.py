@@ -34,7 +34,7 @@ class _Blank(NamedTuple):
 
 
 def write_timeline(results: Result | Sequence[Result], path: PathLike, names: Sequence[str] | None = None) -> None:
-    """Launches follow each other without a pause. `names` replaces their programs' names."""
+    """Write launches, one after another, as Chrome trace JSON for Perfetto. `names` replaces their programs' names."""
     results = [results] if isinstance(results, Result) else results
     names = names or [result.program.name for result in results]
     trace = _Trace()

@@ -63,20 +63,27 @@ class CastData(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Result:
-    """`chain`, `overflow` and `tiling` describe a cast operator, and are empty for a user's own kernel."""
+    """What one launch gave. `chain`, `overflow` and `tiling` describe an operator, and are empty for a kernel."""
 
     chip: Chip
+    """The chip that it ran on, with any overrides."""
     program: Program
+    """The instructions that ran, and their tensors."""
     timing: Timing
     findings: list[Finding]
+    """The warnings. An error raises `ProgramError` instead, unless its kind was allowed."""
     record: Callable[[], Timing]  # runs the timing model again from the same L2 state, and fills `spans`
     start: Start = field(default_factory=lambda: Start("auto", True))
     chain: list[str] = field(default_factory=list)
+    """The steps that each element went through, such as `cvt:float16:rint`."""
     overflow: str = ""
+    """What the cast does with a value out of range, in words."""
     tiling: Tiling | None = None
+    """How the work was split: `cores`, `tile`, `buffers`, `tiles` and `ub_bytes`."""
     data: CastData | None = None
     convert: Callable[[Array], Array] | None = None  # what the program makes of any codes, if it treats each alike
     scaling: Scaling | None = None
+    """A quantiser's `scheme`, `operator` and `kernel`; None for a plain cast."""
     scaled: ScaledTensor | None = None  # a quantiser's output with its scales
 
     def timeline(self) -> Timing:
@@ -85,6 +92,7 @@ class Result:
 
     @property
     def output(self) -> Array | None:
+        """An operator's output as a NumPy array; None for an estimate or your own kernel."""
         return self.data.after.users_copy if self.data else None
 
     @property
@@ -105,31 +113,35 @@ class Result:
 
     @cached_property
     def statistics(self) -> Statistics | None:
-        """What the cast did to the numbers; None without data."""
+        """What the cast did to the numbers: a `Statistics`, or None without data."""
         if self.data and self.scaled:
             return self.scaled.compared_with(self.data.before)
         return compare(*self.data, self.convert) if self.data else None
 
     @cached_property
     def trust(self) -> Trust:
-        """How far to trust the time."""
+        """How far to trust the time: a `Trust`."""
         work: Work = "quantiser" if self.scaling else "cast" if self.chain else "kernel"
         return Trust(self.chip, self.program, work, self.timing, self.start.cache)
 
     @property
     def cycles(self) -> int:
+        """The launch's duration in core cycles, from dispatch to completion."""
         return round(self.timing.cycles)
 
     @property
     def time_us(self) -> float:
+        """The same in microseconds: what the profiler calls the task's duration."""
         return self.cycles / self.chip.clock_mhz
 
     @property
     def cores(self) -> int:
+        """How many cores it used."""
         return min(self.program.blocks, self.chip.cores)
 
     @property
     def engine(self) -> str:
+        """`aicore`, or `aicpu` for a cast that falls back to the AI CPU."""
         return self.program.engine
 
     @property
@@ -139,10 +151,12 @@ class Result:
 
     @property
     def bottleneck(self) -> str:
+        """What needs the most time by itself: `launch`, `memory`, `scalar`, `vector`, `mte2` or `mte3`."""
         return self.timing.bottleneck
 
     @property
     def pipes(self) -> dict[str, PipeUse]:
+        """Each pipe's `busy_cycles` and `busy_us`, as means over the cores."""
         return {pipe: PipeUse(busy, busy / self.chip.clock_mhz) for pipe, busy in self.timing.busy.items()}
 
     def to_dict(self) -> dict[str, Any]:

@@ -43,13 +43,14 @@ def likely_range(time_us: float, margin: float, warm_us: float, dirty_us: float,
 
 @dataclass(frozen=True, eq=False)
 class Trust:
-    """`warm_us` and `dirty_us` each cost a simulation when first read, and so may the range. The rest is a look-up."""
+    """How far to trust a result's time. Reading the range, `warm_us` or `dirty_us` may run further simulations."""
 
     chip: Chip
     program: Program
     work: Work
     timing: Timing
-    cache: str  # the state of L2 that was asked for
+    cache: str
+    """The state of L2 that was asked for."""
 
     @cached_property
     def warm_us(self) -> float:
@@ -68,10 +69,12 @@ class Trust:
 
     @property
     def high_us(self) -> float:
+        """The upper end of that range."""
         return self._range[1]
 
     @property
     def basis(self) -> TrustBasis:
+        """What the time rests on: `silicon`, `related kernels` or `assumptions`."""
         return self._grounds.basis
 
     @property
@@ -80,12 +83,18 @@ class Trust:
         return self._grounds.error
 
     @property
+    def error_is_measured(self) -> bool:
+        """If not, `typical_error` is only a guess, as it is for a chip whose figures were changed."""
+        return self._grounds.is_measured
+
+    @property
     def margin(self) -> float:
         """The factor that the range would span either way if the state of L2 were known."""
         return self._grounds.margin
 
     @property
     def reason(self) -> str:
+        """Why it has that basis, in words."""
         return self._grounds.reason
 
     @cached_property
@@ -101,16 +110,17 @@ class Trust:
 
     @property
     def counts_scalar_arithmetic(self) -> bool:
-        """A C++ kernel's runs on the host, where npusim does not see it."""
+        """False for a C++ kernel, whose scalar arithmetic runs on the host, where npusim does not see it."""
         return not any(each.where and each.where.language == "cpp" for each in self._instructions)
 
     @property
     def summary(self) -> str:
+        """The range and the reason in one sentence: the Trust line of a report."""
         return self.sentence(self.low_us, self.high_us)
 
     def sentence(self, low_us: float, high_us: float) -> str:
         """The summary for a range, such as that of several launches of which this is the longest."""
-        error = f" (typical error {self.typical_error:.0%})" if self._grounds.is_measured else ""
+        error = f" (typical error {self.typical_error:.0%})" if self.error_is_measured else ""
         scalar = "" if self.counts_scalar_arithmetic else "; scalar arithmetic in C++ is not counted"
         return f"Expect {_rounded(low_us)} to {_rounded(high_us)} us: {self.reason}{error}{scalar}."
 

@@ -74,7 +74,7 @@ class LineTime:
 
 
 def by_line(results: Result | Sequence[Result]) -> list[LineTime]:
-    """The lines of these launches, worst first. A program that npusim generates has none."""
+    """The cycles and stalls of each source line, worst first. A program that npusim generates has no lines."""
     lines: dict[Location, LineTime] = {}
     for result in [results] if isinstance(results, Result) else results:
         _add_launch(result, lines)

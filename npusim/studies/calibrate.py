@@ -156,7 +156,11 @@ def _toml(value: Any) -> str:
 def calibrate(
     path: PathLike, *, chip: ChipSpec = DEFAULT_CHIP, on_trial: Callable[[], object] = lambda: None
 ) -> Calibration:
-    """Fit `chip` to two thirds of a profile's casts, and judge it on the rest. `on_trial` follows each trial."""
+    """Fit `chip` to two thirds of a profile's casts, and judge it on the rest.
+
+    The result has the fitted `chip`, `error_before`, `error_after` and `write(path)`, which saves a chip file.
+    `on_trial` is called for each set of figures that is tried.
+    """
     base, profile = load_chip(chip), read_profile(path)
     if profile.launches and not durations(profile.launches):
         raise FileError(f"{profile.path} has no durations to fit to. Give a profile, or predict this list with replay.")

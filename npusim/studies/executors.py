@@ -102,7 +102,7 @@ def _die_quietly() -> None:
 
 @contextmanager
 def dask_executor(address: str) -> Iterator[Executor]:
-    """The Dask cluster whose scheduler is at `address`. Its workers need the same npusim."""
+    """In a `with`, an executor for the Dask cluster whose scheduler is at `address`. Workers need the same npusim."""
     try:
         from distributed import Client
     except ImportError:

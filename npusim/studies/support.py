@@ -28,15 +28,19 @@ _MOST_RANK = 64  # NumPy's
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Support:
-    """With the api `vector`, `supported` means one instruction, and `chain` offers the way round."""
+    """What `check` answers. It is true if the cast is supported."""
 
     supported: bool
+    """Whether the api takes the cast. For the api `vector`, that means in one instruction."""
     outlook: Verdict  # the verdict, as far as it is known without planning
     modes: list[str]
+    """The rounding modes that the api has for this pair."""
     # Gives the chain and the reason. Planning a way round takes time, so it waits until one is asked for.
     explain: Callable[[], tuple[list[str], str]] = field(repr=False)
-    remark: str = ""  # about the chip as a whole
-    nearest: str | None = None  # for a scheme that the chip lacks, the closest that it has
+    remark: str = ""
+    """What to know about the chip as a whole, if anything."""
+    nearest: str | None = None
+    """For a scheme that the chip lacks, the closest that it has."""
 
     @cached_property
     def _explanation(self) -> tuple[list[str], str]:
@@ -44,6 +48,7 @@ class Support:
 
     @property
     def verdict(self) -> Verdict:
+        """`native`, `chain` (several steps), `aicpu` or `unsupported`."""
         if self.supported or self.outlook != "chain":
             return self.outlook
         is_another_mode = self.modes and len(self.chain) == 1
@@ -51,14 +56,17 @@ class Support:
 
     @property
     def chain(self) -> list[str]:
+        """The steps of the cast, or of the way round where the api `vector` has no instruction."""
         return self._explanation[0]
 
     @property
     def reason(self) -> str:
+        """The answer in words, with any conditions and the way out."""
         return self._explanation[1]
 
     @property
     def engine(self) -> str | None:
+        """`aicore` or `aicpu`; None if it is not supported."""
         return None if not self.supported else "aicpu" if self.outlook == "aicpu" else "aicore"
 
     def __bool__(self) -> bool:

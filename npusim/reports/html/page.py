@@ -33,7 +33,10 @@ def write_html(
     histogram: ErrorHistogram | None = None,
     findings: Sequence[Finding] | None = None,
 ) -> None:
-    """`names`, `histogram` and `findings` replace the results' own. A run that failed has findings and no results."""
+    """Write the report on one launch or several as a self-contained page.
+
+    `names`, `histogram` and `findings` replace the results' own. A run that failed has findings and no results.
+    """
     results = [results] if isinstance(results, Result) else results
     launches = list(zip(names or [result.program.name for result in results], results, strict=True))
     if histogram is None:
@@ -42,7 +45,8 @@ def write_html(
         findings = merged_findings(results)
     # Findings come before the charts, and the word that there are none comes after them.
     first, last = ([_findings(findings)], []) if findings else ([], [_findings(findings)])
-    last[:0] = [errors_panel(histogram)] if histogram.elements else []
+    if histogram.elements:
+        last.insert(0, errors_panel(histogram))
     source = [source_panel(lines)] if (lines := by_line(results)) else []
     if len(launches) == 1:
         title = f"{names[0] if names else _subject(results[0])} on {results[0].chip.name}"

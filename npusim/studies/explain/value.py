@@ -43,7 +43,7 @@ class ValueTable:
 def explain_value(
     value: object, to: object, *, src: object = "float32", chip: ChipSpec | Sequence[ChipSpec] | None = None
 ) -> ValueTable:
-    """`value` is a number, or its bits as text such as `"0x3fc00000"`."""
+    """What each mode and each chip makes of `value`: a number, or its bits as text such as `"0x3fc00000"`."""
     source, dst, chips = parse_type(src), parse_type(to), chips_to_try(chip)
     code, modes = _code(str(value).strip(), source), modes_of(source, dst)
     rules: list[Rule | None] = [rounding(source, dst, mode, saturate) for mode in modes for saturate in (True, False)]

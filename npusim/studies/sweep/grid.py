@@ -27,22 +27,28 @@ from npusim.studies.sweep.values import MOST_POINTS, as_number, listed
 
 @dataclass(frozen=True)
 class Sweep:
-    """`rows` follow the grid, whose last axis moves fastest. There are fewer than `points` if it was cut short."""
+    """What `sweep` gives: a row for each point of the grid."""
 
     title: str
+    """What was timed, with the settings that stayed the same."""
     axes: dict[str, list[Any]]
+    """The values of each name that was varied."""
     rows: list[Row]
+    """A dictionary for each point, with its values and its time. The last axis moves fastest."""
 
     @property
     def points(self) -> int:
+        """How many points the grid has."""
         return math.prod(map(len, self.axes.values()))
 
     @property
     def complete(self) -> bool:
+        """Whether every point has a row; false if the sweep was cut short."""
         return len(self.rows) == self.points
 
     @property
     def timed(self) -> list[Row]:
+        """The rows of the points that could run."""
         return [row for row in self.rows if row["time_us"] is not None]
 
     @property

@@ -23,19 +23,25 @@ from npusim.studies.tune.search import Choice, Room, Search
 
 @dataclass(frozen=True)
 class Tuning:
-    """`baseline` is the stock operator. `best` is the same object where nothing beats it."""
+    """What `tune` gives: the best tiling beside the stock one."""
 
     baseline: Result
+    """The stock operator's result."""
     best: Result
+    """The fastest tiling's result; `baseline` itself if nothing beats that."""
     levers: list[Lever]
-    tried: int  # tilings
+    """What each hardware parameter would gain if it were better, the strongest first."""
+    tried: int
+    """How many tilings were simulated."""
 
     @property
     def speedup(self) -> float:
+        """The stock time divided by the best."""
         return self.baseline.time_us / self.best.time_us if self.best.time_us else 1.0
 
     @property
     def typical_error(self) -> float:
+        """That of the best result's `trust`."""
         return self.best.trust.typical_error
 
     @property
