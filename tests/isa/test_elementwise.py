@@ -28,6 +28,20 @@ def to_int8(x):
 
 # The call, the chip, the operands' types, the scalar, and the result from the destination and the sources.
 CASES = [
+    ("add", A2, (F32, F32, F32), None, lambda d, a, b: a + b),
+    ("sub", A2, (F16, F16, F16), None, lambda d, a, b: a - b),
+    ("mul", A2, (I16, I16, I16), None, lambda d, a, b: a * b),
+    ("div", A2, (F32, F32, F32), None, lambda d, a, b: a / b),
+    ("max", A2, (F16, F16, F16), None, lambda d, a, b: np.maximum(a, b)),
+    ("min", A2, (I32, I32, I32), None, lambda d, a, b: np.minimum(a, b)),
+    ("adds", A2, (F16, F16), 1.7, lambda d, x: x + F16(1.7)),
+    ("muls", A2, (F32, F32), 1.7, lambda d, x: x * F32(1.7)),
+    ("maxs", A2, (I16, I16), 5, lambda d, x: np.maximum(x, 5)),
+    ("mins", A2, (F32, F32), 1.5, lambda d, x: np.minimum(x, 1.5)),
+    ("abs", A2, (F16, F16), None, lambda d, x: abs(x)),
+    ("sqrt", A2, (F32, F32), None, lambda d, x: np.sqrt(x)),
+    ("ln", A2, (F16, F16), None, wide(np.log)),
+    ("rsqrt", A950, (F32, F32), None, lambda d, x: 1 / np.sqrt(x)),
     ("exp", A2, (F16, F16), None, wide(np.exp)),
     ("exp", A950, (F32, F32), None, wide(np.exp)),
     ("relu", A2, (I32, I32), None, lambda d, x: relu(x)),
@@ -72,12 +86,42 @@ COUNT_ONLY = [
 def test_a_call_changes_just_the_elements_that_it_covers(case):
     name, chip, types, scalar, oracle = case
     for ending, (written, *read) in list(forms(*types))[: 3 if case in CASES else 1]:
-        arrays = [numbers(dtype) for dtype in types]
+        least = 0.1 if name in ("sqrt", "ln", "rsqrt") else -4
+        arrays = [numbers(dtype, least) for dtype in types]
         expected = arrays[0].copy()
         expected[written] = oracle(expected[written], *(x[at] for x, at in zip(arrays[1:], read, strict=True)))
         rest = ending if scalar is None else (scalar, *ending)
         result = run(lambda *tensors, rest=rest: getattr(asc, name)(*tensors, *rest), *arrays, chip=chip)
         assert arrays[0].tolist() == expected.tolist() and not result.findings
+
+
+EITHER_SIDE = {
+    "adds": (F32, F32, np.add),
+    "subs": (F16, F16, np.subtract),
+    "muls": (F32, F32, np.multiply),
+    "divs": (F32, F32, np.divide),
+    "maxs": (I16, I16, np.maximum),
+    "mins": (F16, F16, np.minimum),
+    "ands": (I16, I16, np.bitwise_and),
+    "ors": (I16, I16, np.bitwise_or),
+    "muls_cast": (F16, F32, np.multiply),
+}
+
+
+@pytest.mark.parametrize("name", EITHER_SIDE)
+def test_a_scalar_on_the_left_and_one_from_a_tensor_in_each_form(name):
+    result_type, dtype, oracle = EITHER_SIDE[name]
+    call = getattr(asc, name)
+    for ending, (written, read) in list(forms(result_type, dtype))[: 1 if name == "muls_cast" else 3]:
+
+        def action(y, z, x, ending=ending):
+            call(y, 3, x, *ending)
+            call(z, x, x[5], *ending)
+
+        y, z, x = numbers(result_type), numbers(result_type), numbers(dtype)
+        expected = np.stack([y, z])
+        expected[:, written] = oracle(dtype(3), x[read]), oracle(x[read], x[5])
+        assert not run(action, y, z, x, chip=A950).findings and [y.tolist(), z.tolist()] == expected.tolist()
 
 
 def estimate(name, value, dtype=F32):

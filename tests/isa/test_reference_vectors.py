@@ -1,15 +1,17 @@
 """The manuals' worked examples, and their table of types."""
 
+import itertools
 import re
 
 import numpy as np
 import pytest
 
 import npusim
-from npusim.isa import TABLE, Repeats, SetControl, SetDeqScale, Stride
+from npusim.isa import TABLE, Repeats, SetControl, SetDeqScale, Stride, vector_instruction
 from npusim.isa.legality import listed_types
 from npusim.isa.rows.fused_casts import scale_word
 from npusim.numerics import TYPES
+from npusim.numerics.formats import STORED_TYPES
 from tests.isa.bench import Bench
 from tests.isa.test_table import example as legal_example
 
@@ -221,12 +223,18 @@ def test_every_worked_example_is_reproduced(shared_table):
                 )
 
 
-def test_each_product_takes_the_listed_types_and_no_others(shared_table):
+@pytest.fixture
+def listed(shared_table):
+    """The types of each call on each architecture that has it, spelt as in chip files."""
     listed = {}
     for entry in shared_table("reference/instruction_types.csv"):
         if not entry["instruction"].startswith(("Reg::", "GetReduce")):
             types = entry["dtypes"].replace("float32->float32", "float32").replace("e8m0", "e8m0fnu").replace("->", ">")
             listed.setdefault(entry["instruction"], {})[entry["architecture"]] = set(types.split())
+    return listed
+
+
+def test_each_product_takes_the_listed_types_and_no_others(listed):
     for call, by_architecture in listed.items():
         for code, product in PRODUCT_OF.items():
             taken = set(npusim.load_chip(product).arithmetic.get(row_of(call).key, "").replace("*", "").split())
@@ -246,3 +254,34 @@ def test_a_row_is_refused_for_a_type_that_the_chip_lacks(chip):
             bench = Bench(chip)
             refusal = bench.refusal(bench.row(row.name, *operands, extent=form.extent, **form.options))
             assert refusal.startswith("unsupported: ") and "but not complex128" in refusal, row.name
+
+
+def with_types(form, types, chip):
+    """The same use of a row on other types, such as `float16` or `float16>int8`. None if it cannot convert."""
+    source, _, result = types.partition(">")
+    if result and all(role.dtype != "own" for role in form.given):
+        return None
+    names = {"shared": source, "own": result or source}
+    operands = [
+        operand.viewed_as(STORED_TYPES[names[role.dtype]]) if operand and role.dtype in names else operand
+        for role, operand in zip(form.row.roles, form.operands, strict=True)
+    ]
+    return vector_instruction(chip, form.row.name, *operands, extent=form.extent, **form.options)
+
+
+def test_every_form_of_a_call_is_refused_just_where_the_table_lacks_its_types(listed):
+    """Each product gets every type that any product takes, so also the calls that it lacks altogether."""
+    chips = {code: npusim.load_chip(product) for code, product in PRODUCT_OF.items()}
+    by_key = {row_of(call).key: types for call, types in listed.items() if not row_of(call).name.startswith("adv_")}
+    outcomes = set()
+    for row in TABLE.values():
+        if row.key not in by_key or listed_types not in row.checks:
+            continue
+        form, by_architecture = legal_example(row)[0].form, by_key[row.key]
+        for (code, chip), types in itertools.product(chips.items(), set().union(*by_architecture.values())):
+            if instruction := with_types(form, types, chip):
+                refusals = [fault.message for fault in instruction.faults(chip) if fault.kind == "unsupported"]
+                is_refused = any(f"but not {types}." in message for message in refusals)
+                assert is_refused == (types not in by_architecture.get(code, ())), (row.name, chip.name, types)
+                outcomes.add(is_refused)
+    assert outcomes == {False, True}

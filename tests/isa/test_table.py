@@ -9,15 +9,31 @@ import npusim
 from npusim.chips.catalogue import architecture_entries
 from npusim.frontends import asc
 from npusim.frontends.trace import run_trace
-from npusim.isa import TABLE, Buffer, Operand, Repeats, Stride, VectorInstruction
+from npusim.isa import (
+    TABLE,
+    Barrier,
+    Buffer,
+    Copy,
+    Operand,
+    Repeats,
+    SetDeqScale,
+    Stride,
+    Tensor,
+    VectorInstruction,
+    vector_instruction,
+)
 from npusim.isa.costs import streaming_cost
 from npusim.isa.legality import listed_types
 from npusim.isa.row import REQUIRED, Choice, Role, Row
+from npusim.isa.rows.comparisons import CMP_MASK
 from npusim.isa.table import FAMILIES
-from npusim.numerics import TYPES
+from npusim.numerics import TYPES, convert
 from npusim.numerics.chains import parse_chain
+from npusim.program import Group, Program
+from npusim.runtime import Device
 from npusim.trace.spelling import write_instruction
 from tests.isa.bench import Bench
+from tests.kernels.helpers import assert_replays
 
 CHIPS = [npusim.load_chip(name) for name in ("atlas-a2", "ascend-950")]
 BUFFER_BYTES = 4096
@@ -31,6 +47,7 @@ ARGUMENTS = {
     "channels": 32,
     "pattern": 1,
     "base": 0,
+    "first": 8,
     "shape": (4, 8),
     "axes": (1, 0),
     "src_shape": (4, 1),
@@ -117,6 +134,49 @@ def fills(instruction):
     return "\n".join(lines)
 
 
+def with_other_options(instruction, chip):
+    """Each switch and choice away from its default, where that is legal, since a trace leaves defaults out."""
+    form = instruction.form
+    for place, option in enumerate(form.row.options):
+        if option.kind is bool or isinstance(option.kind, Choice):
+            arguments = list(instruction.form.arguments)
+            arguments[place] = not option.default if option.kind is bool else option.kind.words[-1]
+            changed = VectorInstruction.of(form.row, chip, form.operands, form.extent, tuple(arguments), 3)
+            if not list(changed.faults(chip)):
+                instruction = changed
+    return instruction
+
+
+def contents(role, operand, random):
+    """The bytes of a buffer, in numbers that its role can take."""
+    count = BUFFER_BYTES // operand.dtype.sizeof()
+    if role.name == "offsets" and role.steers:
+        numbers = 32 * random.integers(0, 64, count)
+    elif operand.dtype.is_integer:
+        numbers = random.integers(1, 15, count)
+    else:
+        numbers = random.uniform(0.1, 3, count)
+    return convert(numbers, operand.dtype).view(np.uint8)
+
+
+def between_copies(instruction, chip):
+    """A program that loads each operand's buffer from a tensor of its own, and stores it back afterwards."""
+    row, operands = instruction.form.row, list(instruction.form.given.values())
+    work = [instruction]
+    if row.uses == CMP_MASK:
+        work.insert(0, vector_instruction(chip, "set_cmp_mask", operands[0].moved(1024)))
+    if row.sets == CMP_MASK:
+        work.append(vector_instruction(chip, "get_cmp_mask", operands[0].moved(1024)))
+    if row.key in ("cast_deq", "add_deq_relu"):
+        work.insert(0, SetDeqScale(0.5))
+    uint8 = TYPES["uint8"]
+    tensors = tuple(Tensor(f"t{place}", uint8, (BUFFER_BYTES,), BUFFER_BYTES) for place in range(len(operands)))
+    pairs = [(each.viewed_as(uint8), Operand(tensor, uint8)) for each, tensor in zip(operands, tensors, strict=True)]
+    loads = [Copy(ub, gm, BUFFER_BYTES) for ub, gm in pairs]
+    stores = [Copy(gm, ub, BUFFER_BYTES) for ub, gm in pairs]
+    return Program("k", tensors, (Group(range(1), (*loads, Barrier(), *work, Barrier(), *stores)),))
+
+
 def test_names_are_not_shared():
     assert len(TABLE) == sum(len(family.ROWS) for family in FAMILIES)
     assert {row.asc for row in TABLE.values() if row.asc} <= set(asc.__all__)
@@ -140,6 +200,23 @@ def test_a_row_reads_back_from_a_trace_as_it_was_written(row, tmp_path):
         read = run(written, chip, tmp_path, fills(written)).program.groups[0].body[-1]
         assert (read.form, read.scalar) == (written.form, written.scalar)
         assert pickle.loads(pickle.dumps(written)) == written
+
+
+@each_row
+def test_an_emitted_row_replays_with_the_same_bytes_and_cycles(row, tmp_path):
+    """The program is built without the trace reader, so that a field which the writer loses shows."""
+    plain, chip = example(row)
+    uses = [(plain, chip), (with_other_options(plain, chip), chip)]
+    if row.mask_forms:
+        uses.append(example(row, masked(row, (0xF0F, 0))))
+    random = np.random.default_rng(0)
+    for instruction, chip in dict.fromkeys(uses):
+        given = instruction.form.given.items()
+        before = {f"t{place}": contents(role, operand, random) for place, (role, operand) in enumerate(given)}
+        after = {name: data.copy() for name, data in before.items()}
+        result = Device(chip).launch(between_copies(instruction, chip), after)
+        assert any((after[name] != before[name]).any() for name in before)
+        assert_replays(result, before, after, tmp_path)
 
 
 @each_row
