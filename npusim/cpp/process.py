@@ -1,5 +1,6 @@
 """A program as a child process, and the pipes to it. `runtime/channel.cpp` is the other end."""
 
+import linecache
 import os
 import shutil
 import signal
@@ -34,6 +35,7 @@ class Child:
     ) -> None:
         self.executable, self.memory, self._arguments = executable, memory, arguments
         self._spellings = {os.path.realpath(path): os.fspath(path) for path in named}
+        self._shown: dict[str, str] = {}  # by the compiler's name for each file
         self.name = next(iter(self._spellings.values()))
         self.sites = {0: Location(self.name, 0, "cpp")}
         self.step_kinds: dict[int, Kind] = {}
@@ -98,9 +100,19 @@ class Child:
         return None
 
     def _spelt(self, file: str) -> str:
-        path = Path(file).resolve()
-        nearby = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-        return self._spellings.get(str(path), str(nearby))
+        if file not in self._shown:
+            path = Path(file).resolve()
+            nearby = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+            self._shown[file] = self._spellings.get(str(path), str(nearby))
+            _load_lines(self._shown[file])
+        return self._shown[file]
+
+
+def _load_lines(file: str) -> None:
+    """For the reports that quote them. By itself, linecache gives no line of a file that is not all UTF-8."""
+    with suppress(OSError), open(file, encoding="utf-8-sig", errors="replace") as text:
+        status = os.stat(file)
+        linecache.cache[file] = status.st_size, status.st_mtime, text.readlines(), file
 
 
 def _file_behind(stream: IO[str], stack: ExitStack) -> int:

@@ -119,6 +119,13 @@ def test_bad_usage_is_explained(cli, arguments, words):
     assert words in " ".join(run.stderr.split())
 
 
+def test_a_finding_quotes_its_line_from_a_file_in_another_encoding(cli, tmp_path):
+    kernel = b"__global__ void k() {\r\n    pipe_barrier(PIPE_S);  // \xb2\xe2\xca\xd4\r\n}\r\n"
+    (tmp_path / "gbk.asc").write_bytes(kernel + b"int main() { k<<<1>>>(); }\r\n")
+    run = cli("run", "gbk.asc")
+    assert (run.exit_code, "gbk.asc:2  pipe_barrier(PIPE_S);" in run.stderr) == (1, True)
+
+
 def test_a_missing_compiler(cli, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     run = cli("run", EXAMPLES / "cast.asc")
