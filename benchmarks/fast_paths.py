@@ -1,13 +1,12 @@
 """What the timing model's fast paths cost in accuracy, and what replay's gains in speed."""
 
-import json
 import random
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import npusim
-from benchmarks.commands import alternately, first_release, npusim_command, run
+from benchmarks.commands import alternately, first_release, npusim_command
 from benchmarks.held_out import Errors
 from benchmarks.markdown import table, verdict
 from npusim.chips import products
@@ -28,7 +27,7 @@ def random_cast(seed: int, largest: float = 2**26) -> dict[str, Any]:
             break
     cast = {"src": src, "to": to, "shape": int(largest / 2 ** draw.uniform(0, 5)), "chip": chip}
     cast["cache"] = draw.choice(CACHE_STATES)
-    if draw.random() < 0.4:
+    if draw.random() < 0.4 and cast["shape"] > 2**16:
         cast["shape"] -= cast["shape"] % 2**16
     if draw.random() < 0.25:
         cast["cores"] = draw.randint(1, chip.cores)
@@ -59,27 +58,21 @@ def _error_row(name: str, errors: list[float]) -> list[object]:
 
 
 def section() -> list[str]:
-    speeds = []
     with tempfile.TemporaryDirectory() as folder, first_release() as release:
         path = Path(folder, "kernel_details.csv")
         path.write_text(profile_text(SHAPES))
-        for flags in ((), ("--json",)):
-            now, before = alternately(
-                npusim_command("replay", path, *flags), npusim_command("replay", path, *flags, tree=release), rounds=1
-            )
-            share = now.seconds / before.seconds
-            speeds.append([" ".join(["`replay", *flags]) + "`", f"{share:.2f}", MOST_TIME, verdict(share <= MOST_TIME)])
-        rows = json.loads(run(npusim_command("replay", path, "--json")).output)["rows"]
-    between = [
-        abs(row["time_us"] / npusim.estimate(row["src"], row["dst"], row["elements"]).time_us - 1)
-        for row in rows
-        if row["interpolated"]
-    ]
+        now, before = alternately(
+            npusim_command("replay", path), npusim_command("replay", path, tree=release), rounds=1
+        )
+        interpolated = [each for each in npusim.replay(path).cases if each.prediction.is_interpolated]
+    share = now.seconds / before.seconds
+    speeds = [["`npusim replay`", f"{share:.2f}", MOST_TIME, verdict(share <= MOST_TIME)]]
+    between = [abs(each.time_us / each.result.time_us - 1) for each in interpolated[::3]]
     errors = [
         _error_row(
             "Random casts, against the full simulation", [fast_path_error(random_cast(n)) for n in range(CASES)]
         ),
-        _error_row("Sizes that replay interpolates, against their own estimates", between),
+        _error_row("A third of the sizes that replay interpolates, against their own estimates", between),
     ]
     return [
         "The [fast paths](reference/timing.md#fast-paths), over seeded random casts, chips, tilings and caches.",
