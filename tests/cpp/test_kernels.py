@@ -69,6 +69,8 @@ FORMS = [
     padded([1, 3, 60, 65504]),
     X**3,
     np.cos(np.sin(X)),
+    padded(2 * X[:100]),
+    np.sign(X),
 ]
 
 

@@ -18,7 +18,7 @@ _MOST_MESSAGE_LINES = 60
 # What the vendor's compiler lets pass, or what programs written for it rely on.
 _CLANG_FLAGS = (
     *("-Wno-c++11-narrowing", "-Wno-invalid-constexpr", "-Wno-register", "-Wno-reserved-user-defined-literal"),
-    *("-fno-strict-return", "-ferror-limit=5", "-fdebug-compilation-dir=."),
+    *("-fno-strict-return", "-ferror-limit=5", "-fshow-overloads=best", "-fdebug-compilation-dir=."),
 )
 _GCC_FLAGS = ("-fpermissive", "-Wno-narrowing", "-fmax-errors=5")
 _RAW_ACCESS_FLAG = "-fsanitize=thread"

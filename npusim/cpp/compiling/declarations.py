@@ -95,12 +95,16 @@ def _modelled(name: str, calls: list[Call]) -> str:
 def _count_form(name: str, call: Call) -> str:
     """The vendor's exact signature, for programs that pass the function itself as a template argument."""
     row = call.row
-    is_plain = all(role.dtype == "shared" and not role.optional for role in row.roles)
-    is_usual = call.leading == (*call.operands, "scalar") if row.has_scalar else call.leading == call.operands
-    if not (is_plain and is_usual and row.has_count):
+    is_library_call = not row.mask_forms and call.operands[-1] == "shared_tmp_buffer"
+    roles = row.roles[:-1] if is_library_call else row.roles
+    operands = call.operands[: len(roles)]
+    leading = (*operands, "scalar") if row.has_scalar else operands
+    is_plain = all(role.dtype == "shared" and not role.optional for role in roles)
+    if not is_plain or not any(required == (*leading, "count") for required, _ in call.overloads):
         return ""
-    types = ["const T&" if parameter == "scalar" else "const LocalTensor<T>&" for parameter in call.leading]
-    parameters = ", ".join(f"{each} a{n}" for n, each in enumerate([*types, "const int32_t&"]))
+    types = ["const T&" if parameter == "scalar" else "const LocalTensor<T>&" for parameter in leading]
+    count = "uint32_t" if is_library_call else "const int32_t&"
+    parameters = ", ".join(f"{each} a{n}" for n, each in enumerate([*types, count]))
     arguments = ", ".join(f"a{n}" for n in range(len(types) + 1))
     return f'template <class T> void {name}({parameters}) {{ npusim::tell("{name}", {{{{}}, {arguments}}}); }}'
 

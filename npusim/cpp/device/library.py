@@ -125,10 +125,11 @@ def _axpy(name: str, templates: list[Any], arguments: list[Any]) -> Adapted:
 def _softmax(name: str, templates: list[Any], arguments: list[Any]) -> Adapted:
     tensors = [each for each in arguments if type(each) is Local]
     scratch = _take_scratch(tensors, -1)
-    rows, pitch, *original = arguments[-1] if any(arguments[-1]) else arguments[-2]
+    # The shape's record is optional, and the tiling's comes before it.
+    rows, pitch, *original = [each for each in arguments if type(each) is list and any(each)][-1]
     names = ("dst", "sum", "max", "src") if len(tensors) == 4 else ("dst", "src")
     if not rows * pitch:
-        raise ValueError  # its shape is only in the tensor's ShapeInfo
+        raise ValueError
     sizes = {"rows": rows, "columns": original[1] if any(original) else pitch, "pitch": pitch}
     return "adv_softmax", {**dict(zip(names, tensors, strict=True)), "shared_tmp_buffer": scratch, **sizes}
 

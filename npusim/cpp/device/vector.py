@@ -25,6 +25,14 @@ def issue_given(run: RunningBlock, where: Location, call: Call, given: dict[str,
     return issue_call(run.block, call, given, where)
 
 
+def _issue_by_register(run: RunningBlock, where: Location, call: Call, given: dict[str, Any]) -> int | None:
+    """A count form with isSetMask = false runs one repeat under the mask register. Register-based chips ignore it."""
+    if not run.block.chip.vector_registers and ("mask", "repeat_times", "repeat_params") in call.row.mask_forms:
+        given = {name: value for name, value in given.items() if name != "count"}
+        given |= {"mask": 0, "repeat_times": 1, "repeat_params": _strides(call.repeat_params, []), "is_set_mask": False}
+    return issue_call(run.block, call, given, where)
+
+
 def prepare_row(name: str, where: Location, templates: list[Any], *listed: Any) -> Prepared:
     arguments = [each for each in listed if each is not None]
     for call in calls_by_name()[name]:
@@ -34,7 +42,12 @@ def prepare_row(name: str, where: Location, templates: list[Any], *listed: Any) 
             if len(required) <= len(arguments) == len(parameters):
                 given = dict(zip(parameters, arguments, strict=True))
                 if all(_suits(call, parameter, value) for parameter, value in given.items()):
-                    return issue_given, where, (call, converted(call, given | _from_templates(call, given, templates)))
+                    given = converted(call, given | _from_templates(call, given, templates))
+                    keeps_mask = [each for each in templates if type(each) is bool][:1] == [False]
+                    is_by_register = (
+                        keeps_mask and "count" in given and call.row.has_scalar and "is_set_mask" in optional
+                    )
+                    return _issue_by_register if is_by_register else issue_given, where, (call, given)
     kinds = ", ".join("tensor" if type(x) is Local else "record" if type(x) is list else "number" for x in arguments)
     problem = "npusim models no form of {call} that takes ({kinds})."
     raise refusal("unsupported", problem, where, call=name, kinds=kinds)

@@ -211,6 +211,14 @@ extern "C" __global__ __aicore__ void forms(GM_ADDR x, GM_ADDR y, int which) {
                 break;
             case 25: Power(spare, in, 2.0f, 256), MulAddDst(out, spare, in, 256); break;
             case 26: Sin(spare, in, 256), Cos<float, false>(out, spare, 256); break;
+            case 27:
+                SetMaskCount();
+                SetVectorMask<float, MaskMode::COUNTER>(100);
+                Muls<float, false>(out, in, 2.0f, 1);
+                SetMaskNorm();
+                ResetMask();
+                break;
+            case 28: static_cast<void (*)(Floats, Floats, const uint32_t)>(Sign)(out, in, 256); break;
         }
     });
 }
