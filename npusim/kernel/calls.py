@@ -10,6 +10,7 @@ from npusim.chips import BLOCK_BYTES
 from npusim.errors import Location
 from npusim.isa import TABLE, Operand, VectorInstruction, vector_instruction
 from npusim.isa.calls import Call
+from npusim.isa.lanes import per_repeat
 from npusim.isa.row import Form, Part
 from npusim.isa.rows import selection
 from npusim.isa.rows.comparisons import register_bytes
@@ -75,7 +76,7 @@ def _add_deq_relu(block: Block, call: Call, given: Given, where: Location) -> No
 
 
 def _select(block: Block, call: Call, given: Given, where: Location) -> None:
-    if given["sel_mode"] != selection.BY_REGISTER:
+    if given.get("sel_mode", selection.WITH_SCALAR) != selection.BY_REGISTER:
         _check_top_of_ub(block, call, where)
     _issue(block, call, given, where)
 
@@ -84,12 +85,13 @@ def _preset_select(block: Block, call: Call, given: Given, where: Location) -> N
     """In the mode for two tensors, CMPMASK holds the address of the bits."""
     if given["src0"].dtype is not given["dst"].dtype:  # only its type tells the form with bits from this one
         bits_and_source = {"sel_mask": given["src0"], "src0": given["src1"]}
-        return _issue(block, call_of("select_register_scalar"), given | bits_and_source, where)
+        as_scalar_form = given | bits_and_source | {"sel_mode": selection.WITH_SCALAR}
+        return _select(block, call_of("select_register_scalar"), as_scalar_form, where)
     if given.get("sel_mode", selection.BY_REGISTER) == selection.BY_REGISTER:
         return _issue(block, call, given, where)
     address = int(register_bytes(block.core).view(np.uint32)[0])
     bits = operand_at(block, address, "Select's bits, whose address SetCmpMask gives,")
-    return _issue(block, call_of("select"), given | {"sel_mask": bits}, where)
+    return _select(block, call_of("select"), given | {"sel_mask": bits}, where)
 
 
 def operand_at(block: Block, address: int, what: str) -> Operand:
@@ -159,7 +161,7 @@ def _indexed(block: Block, call: Call, given: Given, where: Location) -> None:
 def _gather_mask(block: Block, call: Call, given: Given, where: Location) -> int:
     """With `reduce_mode`, `mask` counts the elements of each repeat. Without, every repeat is full."""
     registers, times = block.registers, given["repeat_times"]
-    mask = given["mask"] if given["reduce_mode"] else 256 // given["src"].dtype.sizeof()
+    mask = given["mask"] if given["reduce_mode"] else per_repeat(given["src"].dtype)
     if given["reduce_mode"] and "mask-is-total" in block.chip.quirks_of(call.row.key):
         times = 1
     registers.counts = bool(given["reduce_mode"])
@@ -206,6 +208,7 @@ _SPECIAL: dict[str, Callable[[Block, Call, Given, Location], int | None]] = {
     "select": _select,
     "select_scalar": _select,
     "select_by_register": _preset_select,
+    "select_register_scalar": _select,
     "reduce_sum": _reduce_sum,
     "gather": _indexed,
     "gatherb": _indexed,

@@ -80,6 +80,25 @@ def test_the_forms_that_use_the_mask_register(tmp_path):
     )
 
 
+@pytest.mark.parametrize("preset", [False, True])
+@pytest.mark.parametrize("mode", list(asc.SelMode))
+def test_two_modes_of_select_need_the_top_of_ub(mode, preset):
+    def action(y, mask, a):
+        state = asc.LocalTensorAuto(asc.uint32, 8)
+        asc.LocalTensorAuto(asc.uint8, 188 * 1024)
+        asc.duplicate(state, mask.get_phy_addr(), 8)
+        asc.set_cmp_mask(state)
+        if not preset:
+            asc.select(y, mask, a, 7.0 if mode is WITH_SCALAR else a, mode, 64)
+        elif mode is WITH_SCALAR:
+            asc.select(y, mask, a, 1, DENSE)
+        else:
+            asc.select(y, a, a, 1, DENSE, mode)
+
+    result = run(action, np.zeros(64, F32), np.zeros(32, np.uint8), np.ones(64, F32))
+    assert kinds(result) == ([] if mode is BY_REGISTER else ["portability"])
+
+
 def test_brcb_fills_a_block_with_each_element():
     y, x = np.zeros(SIZE, F16), numbers(F16)
     run(lambda y, x: asc.brcb(y, x, 2, asc.BrcbRepeatParams(2, 17)), y, x)
@@ -147,6 +166,18 @@ def test_a_gather_is_checked_by_the_offsets_that_it_meets():
     for offset, wording in ((256, "reads bytes 0 to 260"), (30, "30 is not a multiple of 4")):
         with pytest.raises(npusim.ProgramError, match=wording):
             gathered(offset)
+
+
+@pytest.mark.parametrize("chip", ["ascend-950", "atlas-200i-a2"])
+def test_some_chips_gather_narrow_elements_by_16_bit_indices(chip):
+    def gathered(offset, chip):
+        y, x = np.zeros(16, F16), np.ones(2**16 + 16, F16)
+        run(lambda y, x, offsets: asc.gather(y, x, offsets, 0, 8), y, x, np.full(8, offset, U32), chip=chip)
+        return y[0]
+
+    assert gathered(2**17 - 2, chip) == gathered(2**17, "atlas-a2") == 1
+    with pytest.raises(npusim.ProgramError, match="takes offsets below 131,072, not 131,072"):
+        gathered(2**17, chip)
 
 
 def test_gatherb_moves_blocks():

@@ -151,6 +151,7 @@ def test_saturation_flags_and_their_reset():
 
     assert narrowed(lambda: None) == [np.inf, 255]
     assert narrowed(lambda: asc.set_saturation_flag(asc.SaturationMode.FLOAT, True)) == [65504, 255]
+    assert narrowed(lambda: asc.set_saturation_flag(asc.SaturationMode.FLOAT, False)) == [np.inf, 255]
     assert narrowed(lambda: asc.set_ctrl_spr(48, 48, 0)) == [65504, 255]
     assert narrowed(wrap) == narrowed(lambda: asc.set_saturation_flag(False)) == [np.inf, 1]
     assert narrowed(lambda: (wrap(), asc.init_soc_state())) == [np.inf, 255]

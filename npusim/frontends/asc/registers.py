@@ -58,7 +58,7 @@ def set_saturation_flag(mode: Any = None, enable: Any = None) -> None:
         mode, enable = enable, mode
     if number_of(enable) is None or not isinstance(mode, SaturationMode | None):
         raise KernelTypeError("set_saturation_flag takes a SaturationMode, and True or False.")
-    for name in [mode.name] if mode else ["FLOAT", "CAST"]:
+    for name in ["FLOAT", "CAST"] if mode is None else [mode.name]:
         control.set_saturation_flag(current_block(), name, bool(enable), caller())
 
 

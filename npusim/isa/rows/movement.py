@@ -114,7 +114,18 @@ def elements_per_offset(form: Form) -> int:
     return 1 if form.row.uses_mask else elements_per_block(form.dtype)
 
 
+def _check_index_width(context: Context, offsets: Array) -> None:
+    """Some chips index elements of 8 and 16 bits with 16-bit numbers."""
+    form, core, where = context
+    limit = form.dtype.nbytes(2**16)
+    if "16-bit-indices" in form.quirks and form.dtype.bits <= 16 and offsets.max(initial=0) >= limit:
+        problem = "{instruction} of {dtype} on {chip} takes offsets below {limit:,}, not {offset:,}."
+        facts = {"dtype": form.dtype, "chip": core.chip.name, "limit": limit, "offset": int(offsets.max())}
+        core.report(form.fault("unsupported", problem, advice="Gather from each part in turn.", **facts).at(where))
+
+
 def _gather(context: Context, source: Array, offsets: Array) -> Array:
+    _check_index_width(context, offsets)
     _check_offsets(context, offsets, source.size, elements_per_offset(context.form))
     return _gathered(context.form, source, offsets)
 
