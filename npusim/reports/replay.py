@@ -65,15 +65,19 @@ def _context_facts(replay: Replay) -> Iterator[tuple[str, str]]:
     found = [replay.contexts[launch.line] for each in replay.cases for launch in each.launches]
     for (state, cause), count in Counter((each.cache, each.cause) for each in found).most_common():
         yield "L2", f"{count:,} {state}, as {cause}"
+    is_inferred = any(0 < each.doubt < 1 for each in replay.cases)
+    if is_inferred and replay.chip.assumes("reuse_window"):
+        yield "L2", f"these states follow a rule that was not tested on {replay.chip.name}; --cache overrides it"
     if warm := sum(context.icache == "warm" for context in found):
-        yield "Code", f"{warm:,} found their instructions cached, as the same kernel had just run"
+        yield "Code", f"{warm:,} found their instructions cached, as the same kernel had just run (marked *)"
 
 
 def _trust_text(predictions: Iterable[tuple[Prediction, int]]) -> str:
     launches: Counter[str] = Counter()
     for prediction, count in predictions:
         trust = prediction.nearest.trust
-        error = f" (typical error {trust.typical_error:.0%})" if trust.basis == "silicon" else ""
+        is_quoted = trust.basis == "silicon" and trust.error_is_measured
+        error = f" (typical error {trust.typical_error:.0%})" if is_quoted else ""
         launches[trust.basis + error] += count
     return ", ".join(f"{count:,} resting on {basis}" for basis, count in launches.most_common())
 
@@ -105,7 +109,8 @@ def _cases_table(replay: Replay) -> Table:
         times = [_us(each.measured_us), _us(each.time_us), error]
         likely = "rough" if each.is_on_aicpu else " to ".join(map(_us, each.range_us))
         elsewhere = [_us(what_if.time_of(each.launches[0].line)) for what_if in replay.what_ifs]
-        return [each.case.title, *counts, each.case.cache, *times, likely, *elsewhere]
+        caches = f"{each.case.cache}*" if each.case.icache == "warm" else each.case.cache
+        return [each.case.title, *counts, caches, *times, likely, *elsewhere]
 
     headers = ["Cast", ">Elements", ">Cores", ">Runs", "<L2", ">Measured", ">Predicted", ">Error", ">Range"]
     headers += [f">{printable(what_if.chip.name)}" for what_if in replay.what_ifs]

@@ -75,9 +75,9 @@ def _digest(sweep: Sweep) -> tuple[list[Row], list[str]]:
 
 
 def value_text(value: Any) -> str:
-    return (
-        str(value).lower() if isinstance(value, bool) else f"{value:.10g}" if isinstance(value, float) else str(value)
-    )
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
 def point_text(names: Iterable[str], row: Mapping[str, Any]) -> str:
@@ -130,8 +130,10 @@ def _verdict(sweep: Sweep) -> str:
         return f"No point{so_far} is noticeably faster than the first: {point_text(sweep.axes, first)}."
     error = max(first["typical_error"], best["typical_error"])
     verdict = f"Fastest{so_far}: {point_text(sweep.axes, best)}, in {time_text(best)}, at {_ratio(best['speedup'])}."
-    within = "That gain is smaller than the model's typical error of"
-    return f"{verdict} {within if best['speedup'] - 1 < error else 'The typical error is'} {error:.1%}."
+    kind = "typical" if first["error_is_measured"] and best["error_is_measured"] else "assumed"
+    if best["speedup"] - 1 < error:
+        return f"{verdict} That gain is smaller than the model's {kind} error of {error:.1%}."
+    return f"{verdict} The {kind} error is {error:.1%}."
 
 
 def _notes(sweep: Sweep) -> Iterator[str]:

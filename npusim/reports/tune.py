@@ -52,7 +52,8 @@ def _verdict(tuning: Tuning) -> list[str]:
     answer = f"The best of {tried} is {options}, at {tuning.speedup:.2f}x."
     if gain <= 0:
         return [answer, "With the settings that you fixed, nothing beats the stock operator."]
-    error = f"the model's typical error of {tuning.typical_error:.1%}"
+    kind = "typical" if best.trust.error_is_measured else "assumed"
+    error = f"the model's {kind} error of {tuning.typical_error:.1%}"
     judged = f"larger than {error}" if tuning.significant else f"smaller than {error}, so it may not show on a card"
     return [answer, f"That gain of {gain:.1%} is {judged}."]
 
@@ -62,10 +63,8 @@ def _levers(levers: list[Lever]) -> list[RenderableType]:
     helpful = [lever for lever in levers if lever.speedup - 1 >= _LEAST_GAIN][:_MOST_LEVERS]
     if not helpful:
         return ["", Text(f"No single hardware parameter would help if it were {better}.")] if levers else []
-    headers, rows = (
-        [f"If {better}, or one more", ">from", ">to", ">time", ">speed-up", ""],
-        list(map(_lever_row, helpful)),
-    )
+    headers = [f"If {better}, or one more", ">from", ">to", ">time", ">speed-up", ""]
+    rows = list(map(_lever_row, helpful))
     grid = FirstThatFits([table(headers, rows), table(headers[:-1], (row[:-1] for row in rows))])
     name, *_, meaning = rows[0]
     return ["", Text.assemble("The hardware that would help most is ", (name, "bold"), f" ({meaning})."), grid]

@@ -93,7 +93,10 @@ def nothing_usable(profile: Profile, skipped: Counter[str]) -> FileError:
     seen = f"{skipped.total():,} cast{'' if skipped.total() == 1 else 's'}"
     if on_aicpu:
         seen += f" ({on_aicpu:,} on the AI CPU)"
-    reasons = "; ".join(f"{count:,} because {reason}" for reason, count in skipped.most_common(3))
+    if len(skipped) == 1:
+        (reasons,) = skipped
+    else:
+        reasons = "; ".join(f"{reason} ({count:,})" for reason, count in skipped.most_common(3))
     return FileError(f"{profile.path} shows {seen}, but none can be used: {reasons}.")
 
 

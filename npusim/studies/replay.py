@@ -226,8 +226,7 @@ def replay(
     cases, skipped = [], profile.skipped.copy()
     for case, launches in grouped.items():
         if prediction := predictor.predict(case):
-            doubt = 0.0 if cache != "auto" else 1.0 if case.cache == "auto" else INFERRED_DOUBT
-            cases.append(Replayed(case, launches, prediction, predictor, doubt))
+            cases.append(Replayed(case, launches, prediction, predictor, _doubt(case, cache)))
         else:
             skipped[refusal_reason(predictor.refusals[case], case, chip)] += len(launches)
     if skipped and not cases:
@@ -235,6 +234,13 @@ def replay(
     cases.sort(key=lambda each: -each.total_us)
     what_ifs = [_what_if(other, cases, contexts(profile, other, cache), track) for other in other_chips]
     return Replay(chip, profile, cases, found, skipped, chip_notes(profile, chip), what_ifs)
+
+
+def _doubt(case: Case, asked_for: str) -> float:
+    """About the state of L2: none if the user named it, some if it was inferred, and all if it is unknown."""
+    if asked_for != "auto":
+        return 0.0
+    return 1.0 if case.cache == "auto" else INFERRED_DOUBT
 
 
 def _what_if(chip: Chip, cases: list[Replayed], found: dict[int, Context], track: Track) -> WhatIf:

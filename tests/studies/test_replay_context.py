@@ -226,3 +226,15 @@ def test_whole_captures_give_the_stored_cases_and_fall_in_their_ranges(shared):
         held += [row["low_us"] <= row["measured_us"] <= row["high_us"] for row in launches]
         errors += [abs(row["time_us"] / row["measured_us"] - 1) for row in launches]
     assert fmean(held) >= 0.85 and median(errors) <= 0.09
+
+
+def test_the_table_marks_the_case_whose_code_was_cached(cli, saved):
+    lines = cli("replay", saved(writer(), CAST, CAST)).stdout.splitlines()
+    states = [line.split()[6] for line in lines if line.startswith("float32 to float16")]
+    assert sorted(states) == ["warm", "warm*"]
+
+
+@pytest.mark.parametrize(("chip", "is_tested"), [("atlas-a2", True), ("atlas-training", False)])
+def test_the_report_says_where_the_rule_for_l2_is_untested(cli, saved, chip, is_tested):
+    done = cli("replay", saved(writer(), CAST), "--chip", chip)
+    assert done.exit_code == 0 and ("a rule that was not tested" not in done.stdout) == is_tested

@@ -358,3 +358,9 @@ def test_only_its_own_option_needs_an_extra(cli, monkeypatch, module, option, ex
     assert cli(*CAST, "--vary", "cores=1").exit_code == 0
     run = cli(*CAST, "--vary", "cores=1", *option)
     assert run.exit_code == 2 and f'pip install "{extra}"' in run.stderr and not os.listdir()
+
+
+@pytest.mark.parametrize(("axis", "kind"), [("cores=1,8", "typical"), ("clock_mhz=1x,2x", "assumed")])
+def test_only_hardware_that_was_timed_has_a_typical_error(cli, axis, kind):
+    done = cli("sweep", "--from", "fp32", "--to", "fp16", "--shape", "256K", "--cache", "warm", "--vary", axis)
+    assert f"{kind} error" in done.stdout

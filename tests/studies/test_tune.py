@@ -75,7 +75,11 @@ def test_the_baseline_is_the_stock_operator_and_the_best_can_be_repeated(tuning)
 def test_the_gain_is_judged_against_the_models_error(tuning, monkeypatch, margin, words):
     monkeypatch.setattr(Trust, "typical_error", tuning.baseline.cycles / tuning.best.cycles - 1 + margin)
     assert tuning.significant == (margin < 0)
-    assert f"{words} the model's typical error" in text_of(tuning)
+    assert f"{words} the model's assumed error" in text_of(tuning)  # nothing was timed on this chip
+
+
+def test_a_shipped_chip_has_a_typical_error():
+    assert "the model's typical error" in text_of(tune("fp32", "fp16", "32K", buffers=2, tile=4096))
 
 
 def test_no_gain_is_said_plainly(tuning):

@@ -17,7 +17,17 @@ from npusim.studies.sweep.values import as_number, shape_label
 from npusim.timing import CACHE_STATES
 
 STOCK = "stock"  # leaves a choice to the operator
-MEASURES = ("time_us", "cycles", "speedup", "bottleneck", "gbs", "typical_error", "rough", "reason")
+MEASURES = (
+    "time_us",
+    "cycles",
+    "speedup",
+    "bottleneck",
+    "gbs",
+    "typical_error",
+    "rough",
+    "reason",
+    "error_is_measured",
+)
 
 Target = Literal["setting", "override", "parameter"]
 

@@ -95,6 +95,7 @@ def _measures(results: list[Result]) -> Row:
         "bottleneck": longest.bottleneck,
         "gbs": copied / time_us / 1000 if copied else None,
         "typical_error": longest.trust.typical_error,
+        "error_is_measured": longest.trust.error_is_measured,
         "rough": any(result.rough for result in results),
     }
 
