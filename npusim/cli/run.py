@@ -21,8 +21,13 @@ from npusim.reports.launches import kernels_report, launches_dict, merged_findin
 from npusim.runtime import Result
 from npusim.studies.by_line import by_line as time_by_line
 
-_FOR_TRACES = {"inputs": "--input", "outputs": "--output", "parameters": "--param", "seed": "--seed"}
-_FOR_TRACES["timing_only"] = "--timing-only"
+_FOR_TRACES = {
+    "inputs": "--input",
+    "outputs": "--output",
+    "parameters": "--param",
+    "seed": "--seed",
+    "timing_only": "--timing-only",
+}
 
 
 @click.command(cls=ProgramCommand, short_help="Run kernels, and report their faults and cycles.")

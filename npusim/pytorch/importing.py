@@ -19,7 +19,7 @@ def require_torch(purpose: str) -> None:
     except ModuleNotFoundError as error:
         if error.name != "torch":
             raise
-        raise UsageError(f"{purpose} needs PyTorch. Install the torch extra: pip install 'npusim[torch]'") from None
+        raise UsageError(f'{purpose} needs PyTorch. Install it in the npusim folder: pip install ".[torch]"') from None
 
 
 def has_real_torch_npu() -> bool:

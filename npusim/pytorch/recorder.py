@@ -104,9 +104,10 @@ class Recorder:
             return False
         site = self.sites.origin().site
         where = site.library_line or site.line
-        if (
-            not called_by_torch() and self.writer.note(NO_DOUBLE) and where
-        ):  # as in GradScaler, which torch_npu replaces
+        if called_by_torch():  # as in GradScaler, which torch_npu replaces
+            return True
+        is_first = self.writer.note(NO_DOUBLE)
+        if is_first and where:
             warnings.warn_explicit(NO_DOUBLE, UserWarning, where.file, where.line)
         return True
 

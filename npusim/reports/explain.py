@@ -29,7 +29,9 @@ def _overflow(saturate: bool | None, dst: DType) -> str:
     dtype = dst.part or dst
     if saturate or (dtype.is_float and dtype.nan_code is None):
         return "saturates"
-    return "wraps" if not dtype.is_float else "to NaN" if dtype.inf_code is None else "to infinity"
+    if not dtype.is_float:
+        return "wraps"
+    return "to NaN" if dtype.inf_code is None else "to infinity"
 
 
 def explanation_report(explanation: Explanation) -> Group:

@@ -160,12 +160,16 @@ def _bars(spans: list[Span], chip: Chip) -> dict[Pipe, list[Bar]]:
     """Those of one block."""
     bars: dict[Pipe, list[Bar]] = {pipe: [] for pipe in PIPES}
     for span, arrow in zip(spans, _arrows(spans), strict=True):
-        waits = isinstance(span.instruction, WaitFlag | WaitForStore | Barrier | SyncAll)
-        kind: Kind = "wait" if waits else "set" if isinstance(span.instruction, SetFlag) else "work"
         start, stop = span.start / chip.clock_mhz, span.stop / chip.clock_mhz
-        bars[span.pipe].append(Bar(start, stop, kind, span.instruction, span.block, arrow))
+        bars[span.pipe].append(Bar(start, stop, _kind_of(span.instruction), span.instruction, span.block, arrow))
     bars["scalar"] = list(heapq.merge(bars["scalar"], _issuing(spans, chip), key=lambda bar: bar.start))
     return bars
+
+
+def _kind_of(instruction: Instruction) -> Kind:
+    if isinstance(instruction, WaitFlag | WaitForStore | Barrier | SyncAll):
+        return "wait"
+    return "set" if isinstance(instruction, SetFlag) else "work"
 
 
 def _issuing(spans: list[Span], chip: Chip) -> Iterator[Bar]:

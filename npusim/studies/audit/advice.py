@@ -4,8 +4,8 @@ from npusim.chips import Chip
 from npusim.numerics import TYPES
 from npusim.pytorch.log import Cast, Waste
 from npusim.studies.audit.costs import Refusal
+from npusim.studies.off_aicpu import way_round
 from npusim.studies.profiled import Case
-from npusim.studies.replay import way_round
 
 
 def advice_for(cast: Cast, chip: Chip, engine: str | None, refusal: Refusal | None, waste: Waste | None) -> str:

@@ -35,7 +35,7 @@ def _expanded(item: str) -> Iterator[Any]:
         return iter([item])
     first, last, step = (_exact(text) for text in (match[1], match[2], match[4] or "1"))
     multiplies = bool(match[3] or match[5])
-    if first is None or last is None or step is None or first > last or step <= multiplies or multiplies > (first > 0):
+    if first is None or last is None or step is None or first > last or not _rises(first, step, multiplies):
         raise UsageError(
             f"{item!r} is not a range. Write FIRST..LAST, lowest first, with :STEP to add or :xFACTOR to multiply, "
             "such as 8..48:8 or 1K..64K:x2."
@@ -46,6 +46,10 @@ def _expanded(item: str) -> Iterator[Any]:
     if multiplies and first.denominator == last.denominator == 1 and first * (step - 1) >= 1:
         inside = (Fraction(round(value)) for value in inside)  # 1K..64K:x1.5 is a range of counts
     return map(_plain, inside)
+
+
+def _rises(first: Fraction, step: Fraction, multiplies: bool) -> bool:
+    return first > 0 and step > 1 if multiplies else step > 0
 
 
 def _exact(text: str) -> Fraction | None:
