@@ -28,7 +28,7 @@ from npusim.isa.lanes import (
     wrapped,
 )
 from npusim.isa.operands import Access, Operand
-from npusim.numerics import Array, DType
+from npusim.numerics import MODES, Array, DType, parse_mode
 
 REQUIRED: Any = object()  # the default of an option that has none
 USUAL_MASK_FORM = ("mask", "repeat_times", "repeat_params")
@@ -67,6 +67,9 @@ class Choice(NamedTuple):
     words: tuple[str, ...]
     enum: str = ""
     parse: Callable[[str], str] | None = None  # for words that have other spellings
+
+
+ROUND_MODE = Choice(MODES, "RoundMode", parse_mode)
 
 
 class Option(NamedTuple):

@@ -102,13 +102,13 @@ class VectorInstruction(Instruction, frozen=True):
             if row.uses and shadow.special.get(row.uses, shadow.fill):
                 unset = np.ones(1, bool)
             for _, operand, lanes in form.scratch:
-                lanes.write(shadow.view(operand), _marks(np.array([shadow.fill], bool), lanes.dtype))
+                lanes.write(shadow.view(operand), unset_marks(np.array([shadow.fill], bool), lanes.dtype))
             for position, (_, operand, lanes) in enumerate(outputs):
                 if unset is None:
                     lanes.clear(shadow.view(operand))
                 else:
                     flagged = unset[position] if isinstance(unset, tuple) else unset
-                    lanes.write(shadow.view(operand), _marks(flagged, lanes.dtype))
+                    lanes.write(shadow.view(operand), unset_marks(flagged, lanes.dtype))
 
     def cycles(self, chip: Chip) -> float:
         return _cost(self.form, chip).cycles
@@ -140,7 +140,7 @@ def _steering(shadow: Core, part: Part) -> Array:
     return part.lanes.read(memory if memory.size >= part.lanes.reach else np.zeros(part.lanes.reach, np.uint8))
 
 
-def _marks(unset: Array, dtype: DType) -> Array:
+def unset_marks(unset: Array, dtype: DType) -> Array:
     """Codes with every bit set for the uninitialised elements."""
     marks = np.zeros(unset.size, dtype.storage)
     marks[unset] = 2 ** min(dtype.bits, 64) - 1

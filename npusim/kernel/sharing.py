@@ -66,8 +66,12 @@ def shared_addresses(
     for group in in_order:
         free = [place for place in places if place.is_free_for(group)]
         if not free:
-            places.append(_Place(len(group.buffers)))
-        chosen = places[-1] if not free else free[0] if setting == 1 else _best(free, group)
+            chosen = _Place(len(group.buffers))
+            places.append(chosen)
+        elif setting == 1:
+            chosen = free[0]
+        else:
+            chosen = _best(free, group)
         chosen.groups.append(group)
 
     addresses: dict[Buffer, int] = {}

@@ -40,7 +40,8 @@ class Ledger:
 
     def go_on(self) -> None:
         """Called before each instruction. Stops a failed launch that has gone on for long enough."""
-        self._steps_left -= self.failed
+        if self.failed:
+            self._steps_left -= 1
         if self._steps_left < 0:
             self.raise_errors()
 

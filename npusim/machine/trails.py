@@ -14,6 +14,7 @@ from npusim.errors import Finding
 from npusim.isa import Access, Buffer, Instruction, VectorFunction
 from npusim.isa.instruction import UNSET
 from npusim.isa.row import Part
+from npusim.isa.vector import unset_marks
 from npusim.machine.core import Core
 from npusim.numerics import Array
 
@@ -40,8 +41,7 @@ def marked(shadow: Core, part: Part) -> Array:
 
 def mark(shadow: Core, part: Part, elements: Array) -> None:
     """Adds marks to these elements of an operand."""
-    marks = np.zeros(part.lanes.size, part.lanes.dtype.storage)
-    marks[elements | marked(shadow, part)] = 2 ** min(part.lanes.dtype.bits, 64) - 1
+    marks = unset_marks(elements | marked(shadow, part), part.lanes.dtype)
     part.lanes.write(shadow.view(part.operand), marks)
 
 

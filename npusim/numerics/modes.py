@@ -6,6 +6,7 @@ from npusim.errors import UsageError, unknown_name
 from npusim.numerics.formats import Array, DType, float16, float32, hifloat8
 
 MODES = ("none", "rint", "floor", "ceil", "round", "trunc", "odd", "hybrid")
+COMMON_MODES = ("rint", "floor", "ceil", "round", "trunc")  # those that most casts take
 
 
 class Saturation(NamedTuple):

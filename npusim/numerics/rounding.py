@@ -4,6 +4,7 @@ float64 holds every value but the 64-bit integers exactly, and scaling by a powe
 splitting a magnitude into whole grid steps and a fraction loses nothing.
 """
 
+import math
 from functools import cache
 
 import numpy as np
@@ -58,6 +59,12 @@ def _all_values(dtype: DType) -> Array:
 def largest(dtype: DType) -> float:
     """The largest finite value of a float type."""
     return float(decode(np.array([dtype.max_code], dtype.storage), dtype)[0])
+
+
+def half_last_step(dtype: DType) -> float:
+    """Half the spacing of a float type at its largest value, so how far past that a value still rounds to it."""
+    mantissa_bits = 1 if dtype.tapered else dtype.mantissa_bits
+    return math.ldexp(1, math.frexp(largest(dtype))[1] - 2 - mantissa_bits)
 
 
 def round_codes(codes: Array, src: DType, dst: DType, mode: str, saturate: bool) -> Array:

@@ -10,7 +10,7 @@ from npusim.numerics.arrays import TypedArray
 from npusim.numerics.blocks import Blocks
 from npusim.numerics.formats import Array, DType, float32
 from npusim.numerics.quantising import as_float32
-from npusim.numerics.rounding import largest
+from npusim.numerics.rounding import half_last_step, largest
 from npusim.numerics.statistics import Statistics, compare
 
 _CHUNK = 1 << 16  # elements at a time, so that temporaries stay in the processor's cache
@@ -82,9 +82,8 @@ def _float32(tensor: TypedArray) -> Array:
 def _unclipped_range(dtype: DType) -> tuple[float, float]:
     if dtype.is_integer:
         return dtype.limits[0] - 0.5, dtype.limits[1] + 0.5
-    top = largest(dtype)
-    half_step = 2.0 ** (math.frexp(top)[1] - 2 - (1 if dtype.tapered else dtype.mantissa_bits))
-    return -top - half_step, top + half_step
+    limit = largest(dtype) + half_last_step(dtype)
+    return -limit, limit
 
 
 def _errors(x: Array, y: Array) -> Statistics:

@@ -9,7 +9,7 @@ import numpy as np
 
 from npusim.numerics.arrays import TypedArray
 from npusim.numerics.formats import Array, DType
-from npusim.numerics.rounding import decode, largest
+from npusim.numerics.rounding import decode, half_last_step, largest
 
 _BLOCK = 1 << 14  # float64 temporaries of this length stay in the processor's cache
 _HISTOGRAM_BLOCK = 1 << 19
@@ -129,8 +129,7 @@ def _compare_block(x: Array, y: Array, error: Array, dst: DType, counts: Array) 
         overflowed = ((x < low) | above) & (error >= 1)
         wrapped = overflowed & (y != np.where(x < 0, x.dtype.type(low), x.dtype.type(high)))
     elif dst.is_float:
-        top = largest(dst)
-        half_step = 2.0 ** (math.frexp(top)[1] - 2 - (1 if dst.tapered else dst.mantissa_bits))
+        top, half_step = largest(dst), half_last_step(dst)
         tie_overflows = dst.tapered or dst.max_code % 2 == 1  # in the type's default mode
         beyond = np.abs(x) - top >= half_step if tie_overflows else np.abs(x) - top > half_step
         overflowed = np.where(np.isfinite(y), beyond, np.isfinite(x))  # so a clamped infinity counts too

@@ -62,7 +62,8 @@ def parse(text: str, file: str) -> list[Statement]:
             _place(Statement(line, Location(file, number, "trace"), source), statements, open_blocks)
         except Mistake as mistake:
             raise TraceError(file, number, mistake.column, mistake.message, source) from None
-    for block in open_blocks[-1:]:
+    if open_blocks:
+        block = open_blocks[-1]
         raise block.error(Mistake(block.line.column, f"Expected 'end' to close this {block.line.keyword}."))
     return statements
 
@@ -94,7 +95,9 @@ def _place(statement: Statement, top: list[Statement], open_blocks: list[Stateme
         raise Mistake(column, f"Expected a line such as 'launch kernel, blocks=8' first: {keyword} belongs in one.")
     if keyword in _AT_TOP_OF_LAUNCH and len(open_blocks) > 1:
         raise Mistake(column, f"Expected 'end' first: {keyword} belongs directly in a launch.")
-    siblings = top if not parent else parent.body if parent.otherwise is None else parent.otherwise
+    siblings = top
+    if parent:
+        siblings = parent.body if parent.otherwise is None else parent.otherwise
     if siblings and siblings[-1].line.keyword == "cores" and keyword != "cores":
         raise Mistake(column, "Expected 'cores' or 'end'. What all cores share goes before the first 'cores'.")
     siblings.append(statement)

@@ -91,11 +91,15 @@ class Tokens:
 
     def take(self) -> Token:
         token = self.peek()
-        self._position += token.kind != "end"
+        if token.kind != "end":
+            self._position += 1
         return token
 
     def accept(self, word: str) -> bool:
-        return self.peek().word == word and bool(self.take())
+        if self.peek().word != word:
+            return False
+        self.take()
+        return True
 
     def expect(self, word: str) -> None:
         if not self.accept(word):

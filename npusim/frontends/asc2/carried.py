@@ -31,8 +31,10 @@ class _CopiesInLoops:
                     self._block.report("portability", _MESSAGE, loaded_at or launched_at, stored_at)
 
 
-def note_copy(block: Block, copy: Copy) -> None:
+def issue_copy(block: Block, copy: Copy) -> None:
+    """Within a loop, it is also kept for the check."""
     if block.loops:
         state = block.state(_CopiesInLoops)
         state.copies.append(copy)
         state.iterations.append({loop: loop.iteration for loop in block.loops})
+    block.issue(copy)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from npusim.frontends.asc2.carried import note_copy
+from npusim.frontends.asc2.carried import issue_copy
 from npusim.frontends.asc2.memory import GlobalTensor, indices_of
 from npusim.frontends.asc2.shapes import filled, scalar_as
 from npusim.frontends.asc2.tile import LocalTensor, Shape, listed, tile_of
@@ -62,11 +62,8 @@ def gather(
     tile = filled(shape, filler, src.dtype)
     for gm, offset, rows in _copies(src, offsets, dim, index, check_bounds, num_indices):
         right = (round_up(rows.length) - rows.length) // src.dtype.sizeof()
-        copy = rows.load(
-            block.chip, tile.operand.moved(offset), gm, Padding(0, right, filler if right else None), where
-        )
-        note_copy(block, copy)
-        block.issue(copy)
+        padding = Padding(0, right, filler if right else None)
+        issue_copy(block, rows.load(block.chip, tile.operand.moved(offset), gm, padding, where))
     return tile
 
 
@@ -84,6 +81,4 @@ def scatter(
     if tile_of(src, "scatter").shape != shape:
         raise KernelRuntimeError(f"scatter needs a tile of {list(shape)} here, not {list(src.shape)}.")
     for gm, offset, rows in _copies(dst, offsets, dim, index, check_bounds, num_indices):
-        copy = rows.store(block.chip, gm, src.operand.moved(offset), None, where)
-        note_copy(block, copy)
-        block.issue(copy)
+        issue_copy(block, rows.store(block.chip, gm, src.operand.moved(offset), None, where))

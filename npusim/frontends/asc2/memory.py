@@ -11,10 +11,10 @@ from typing import Any
 from msgspec import structs
 
 from npusim.errors import Location
-from npusim.frontends.asc2.carried import note_copy
+from npusim.frontends.asc2.carried import issue_copy
 from npusim.frontends.asc2.shapes import filled, scalar_as
 from npusim.frontends.asc2.tile import LocalTensor, Shape, TensorLocation, check_location, constant_shape, listed
-from npusim.isa import Copy, Operand, Padding, round_up
+from npusim.isa import Operand, Padding, round_up
 from npusim.isa.copies import Atomic
 from npusim.isa.instruction import elements_per_block
 from npusim.jit.arguments import GlobalAddress, whole_bytes
@@ -144,11 +144,6 @@ def _copies(
     return [(tensor.element(corner + rows.gm_start), rows) for rows in copies]
 
 
-def _issue(block: Block, copy: Copy) -> None:
-    note_copy(block, copy)
-    block.issue(copy)
-
-
 def copy_in(
     src: GlobalTensor,
     offsets: Any,
@@ -182,7 +177,7 @@ def copy_in(
         ub = tile.operand.moved(rows.ub_offset)
         right = (round_up(rows.length) - rows.length) * 8 // dtype.bits
         padding = Padding(0, right, 0 if pads_by_hand else filler) if right else NO_PADDING
-        _issue(block, rows.load(block.chip, ub, gm, padding, where))
+        issue_copy(block, rows.load(block.chip, ub, gm, padding, where))
         if pads_by_hand:
             pitch = round_up(rows.length) + rows.ub_gap
             for row, column in product(range(rows.rows), range(right)):
@@ -229,7 +224,7 @@ def _store(name: str, atomic: Atomic, summary: str) -> Callable[..., None]:
         tile = _stored_tile(src, dst.dtype)
         block, where = current_block(), caller()
         for gm, rows in _copies(block, dst, indices, tile.shape, real_shape, where):
-            _issue(block, rows.store(block.chip, gm, tile.operand.moved(rows.ub_offset), atomic, where))
+            issue_copy(block, rows.store(block.chip, gm, tile.operand.moved(rows.ub_offset), atomic, where))
 
     store.__name__ = store.__qualname__ = name
     store.__doc__ = summary

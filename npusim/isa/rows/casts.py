@@ -17,14 +17,13 @@ from npusim.isa.casts import (
 )
 from npusim.isa.costs import streaming_cycles
 from npusim.isa.lanes import Repeats, per_repeat
-from npusim.isa.row import Choice, Context, Cost, Form, Option, Role, Row
-from npusim.numerics import MODES, Array, decode, effective_mode, parse_mode
+from npusim.isa.row import ROUND_MODE, Context, Cost, Form, Option, Row
+from npusim.isa.rows.elementwise import CONVERTING
+from npusim.numerics import Array, decode, effective_mode
 from npusim.numerics.chains import Step
 from npusim.numerics.formats import hifloat8
 from npusim.numerics.routines import cast_instruction
 from npusim.numerics.tables import Converter, converter
-
-_CONVERTING = (Role("dst", "write", dtype="own"), Role("src"))
 
 
 @lru_cache(maxsize=1024)
@@ -90,8 +89,8 @@ ROWS = (
         asc="cast",
         cpp="Cast",
         title="Cast",
-        roles=_CONVERTING,
-        options=(Option("mode", Choice(MODES, "RoundMode", parse_mode), parameter="round_mode"),),
+        roles=CONVERTING,
+        options=(Option("mode", ROUND_MODE, parameter="round_mode"),),
         function=_cast,
         checks=(_listed_cast,),
         cost=_cast_cost,
@@ -100,7 +99,7 @@ ROWS = (
     Row(
         name="routine",
         title="Routine",
-        roles=_CONVERTING,
+        roles=CONVERTING,
         options=(Option("steps", tuple[Step, ...]),),
         function=_routine,
         checks=(lambda form, chip: missing_type_faults(chip, form.options["steps"]),),

@@ -9,7 +9,7 @@ from npusim.errors import Finding
 from npusim.isa.costs import sequence_cost
 from npusim.isa.lanes import MOST_FOLLOWED, Lanes, Stride, dense_lanes, enabled_lanes
 from npusim.isa.legality import listed_types, type_among
-from npusim.isa.row import Choice, Context, Form, Option, Role, Row, each_lane
+from npusim.isa.row import ROUND_MODE, Context, Form, Option, Role, Row, each_lane
 from npusim.isa.rows.elementwise import (
     CONVERTING,
     MIXED,
@@ -22,14 +22,14 @@ from npusim.isa.rows.elementwise import (
     then_relu,
 )
 from npusim.isa.shapes import dense, elements_at
-from npusim.numerics import MODES, Array, DType, convert_codes, parse_mode
+from npusim.numerics import Array, DType, convert_codes
 from npusim.numerics.arithmetic import compute, round_to_integral
 from npusim.numerics.formats import float16, float32
+from npusim.numerics.modes import COMMON_MODES
 from npusim.numerics.routines import dequantise
 
 HALF_BLOCK = BLOCK_BYTES // 2  # also the int16 elements of a block, and the words of a table of scales
 _OFFSET_SHIFT, _SIGN_SHIFT = 37, 46
-_WHOLE_NUMBER_MODES = ("rint", "floor", "ceil", "round", "trunc")
 
 
 def _then_cast(function: Function, mode: str = "rint") -> Function:
@@ -130,9 +130,9 @@ def _truncate(context: Context, codes: Array) -> Array:
 
 
 def _rounds_to_whole(form: Form, chip: Chip) -> Iterator[Finding]:
-    if form.options["mode"] not in _WHOLE_NUMBER_MODES:
+    if form.options["mode"] not in COMMON_MODES:
         problem = "{instruction} takes {modes}, but not {mode}."
-        yield form.fault("unsupported", problem, modes=", ".join(_WHOLE_NUMBER_MODES), mode=form.options["mode"])
+        yield form.fault("unsupported", problem, modes=", ".join(COMMON_MODES), mode=form.options["mode"])
 
 
 _TABLE = Role("table", shape=dense(lambda form: HALF_BLOCK), dtype="any", strided=False, optional=True, implicit=True)
@@ -171,7 +171,7 @@ ROWS: tuple[Row, ...] = (
         "Truncate",
         UNARY,
         _truncate,
-        options=(Option("mode", Choice(MODES, "RoundMode", parse_mode), "rint", "round_mode", template=True),),
+        options=(Option("mode", ROUND_MODE, "rint", "round_mode", template=True),),
         mask_forms=(),
         checks=(listed_types, _rounds_to_whole),
     ),

@@ -52,11 +52,9 @@ def _swiglu(form: Form, src0: Value, src1: Value) -> Value:
 
 
 def _quotient(form: Form, above: Value, below: Value) -> Value:
-    return (
-        above * below.row("reciprocal")
-        if form.options["high_performance"] and "divides" not in form.quirks
-        else above / below
-    )
+    if form.options["high_performance"] and "divides" not in form.quirks:
+        return above * below.row("reciprocal")
+    return above / below
 
 
 def _gelu(form: Form, x: Value) -> Value:
@@ -132,8 +130,8 @@ def _progression(form: Form, scalar: Value) -> Value:
 
 
 def _unary(name: str, cpp: str, routine: Routine, in_place: bool = False, **others: Any) -> Row:
-    before, after = ("dst src", "scalar") if others.get("has_scalar") else ("dst src", "")
-    usual: dict[str, Any] = {"key": "adv_math", "signatures": with_scratch(before, f"{after} count", after)}
+    after = "scalar" if others.get("has_scalar") else ""
+    usual: dict[str, Any] = {"key": "adv_math", "signatures": with_scratch("dst src", f"{after} count", after)}
     return routine_row(name, cpp, UNARY, routine, () if in_place else (not_in_place,), **usual | others)
 
 

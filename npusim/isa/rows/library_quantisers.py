@@ -16,13 +16,12 @@ from npusim.isa.instruction import elements_per_block
 from npusim.isa.lanes import Lanes, dense_lanes
 from npusim.isa.operands import round_up
 from npusim.isa.routines import Value, not_in_place, routine_row, with_scratch
-from npusim.isa.row import Choice, Form, Option, Role
+from npusim.isa.row import ROUND_MODE, Form, Option, Role
 from npusim.isa.rows.elementwise import CONVERTING
 from npusim.isa.shapes import dense, padded_rows
-from npusim.numerics import MODES, DType, ceil_div, parse_mode
+from npusim.numerics import DType, ceil_div
 from npusim.numerics.formats import bfloat16, float16, float32, hifloat8, int8, int16, uint64
-
-_FIVE_MODES = ("rint", "floor", "ceil", "round", "trunc")
+from npusim.numerics.modes import COMMON_MODES
 
 
 def _quant(form: Form, src: Value, scales: Value | None = None, offsets: Value | None = None) -> Value:
@@ -42,7 +41,7 @@ def _narrowed(x: Value, dst: DType, mode: str) -> Value:
     """A mode that the pair lacks falls back to its usual one."""
     if dst is hifloat8:
         return x.to(dst, "hybrid" if mode == "hybrid" and x.dtype is not bfloat16 else "round")
-    mode = mode if mode in _FIVE_MODES else "rint"
+    mode = mode if mode in COMMON_MODES else "rint"
     if dst.bits == 4:
         return x.to(bfloat16).to(dst, mode)
     if dst is not int8:
@@ -185,7 +184,7 @@ ROWS = (
         options=(
             *_GROUPED,
             _OFFSET,
-            Option("mode", Choice(MODES, "RoundMode", parse_mode), "rint"),
+            Option("mode", ROUND_MODE, "rint"),
             Option("in_scale_type", bool, False),
         ),
     ),

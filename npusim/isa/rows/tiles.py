@@ -17,10 +17,10 @@ from npusim.isa.legality import listed_types
 from npusim.isa.row import Check, Choice, Context, Cost, Form, Option, Role, Row
 from npusim.isa.rows import elementwise
 from npusim.isa.rows.elementwise import BINARY, UNARY, of_values
+from npusim.isa.rows.partial_reductions import saturates
 from npusim.isa.shapes import bit_mask, dense
 from npusim.numerics import Array, ceil_div
 from npusim.numerics.arithmetic import RELATIONS, compare, tree_reduce
-from npusim.numerics.formats import float16
 
 
 def _kinds(*kinds: str) -> Check:
@@ -94,9 +94,8 @@ def _compare(context: Context, left: Array, right: Array, *unused_scalar: Array)
 
 def _reduce(context: Context, codes: Array) -> Array:
     """Reduces the middle axis as a tree that rounds at each level."""
-    form, dtype = context.form, context.form.dtype
-    saturate = context.core.control.floats and dtype is float16
-    return tree_reduce(form.options["op"], dtype, codes.reshape(_sizes(form)), saturate)
+    form = context.form
+    return tree_reduce(form.options["op"], form.dtype, codes.reshape(_sizes(form)), saturates(context))
 
 
 def _stretched(form: Form, values: Array) -> Array:
