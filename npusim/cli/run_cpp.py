@@ -113,6 +113,7 @@ def _run_project(folder: str, options: dict[str, Any], settings: dict[str, Any])
         stated = types.pop(name, None), shapes.pop(name, None)
         inputs[name] = [_read(path, *stated) for path in _listed(text)]
     chosen = {"types": types, "shapes": shapes, "wanted": outputs, "operator": options["operator"]}
+    chosen["lengths"] = {name: len(paths) for name, paths in outputs.items()}
     run = run_project(folder, inputs, options["attributes"], **chosen, **settings)
     with ExitStack() as files:  # each appears only once all are written
         for name, paths in outputs.items():

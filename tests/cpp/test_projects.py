@@ -1,5 +1,7 @@
 """Operator projects, in the older and the newer style."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -45,10 +47,22 @@ def test_a_list_of_inputs_and_nested_tiling_structs(cli):
 
 
 def test_an_operator_of_a_library_on_the_chip_that_it_lists(cli):
-    np.save("x.npy", np.arange(16, dtype=np.float32).reshape(1, 16))
-    run = cli("run", ROW_SUM, *FILES)
+    np.save("x.npy", np.arange(32, dtype=np.float32).reshape(2, 16))
+    run = cli("run", ROW_SUM, "--input", "x=x.npy", "--output", "y=y.npy,z.npy")
     assert (run.exit_code, "atlas-inference" in run.stdout) == (0, True)
-    np.testing.assert_array_equal(np.load("y.npy"), np.array([120], np.int32), strict=True)
+    np.testing.assert_array_equal([np.load("y.npy"), np.load("z.npy")], np.int32([[120], [376]]), strict=True)
+
+
+def test_inference_that_does_not_build_matters_only_when_it_is_needed(cli, tmp_path):
+    shutil.copytree(ABS, tmp_path / "abs")
+    (tmp_path / "abs/op_host/infer.cpp").write_text("IMPL_OP_INFERSHAPE(Abs).InferShape(Nowhere);\n")
+    np.save("x.npy", np.array([-1, 2, -3], np.float32))
+    options = "run", "abs", *FILES, "--type", "y=int32", "--attr", "factors=1,1"
+    message = " ".join(cli(*options).stderr.split())
+    assert "infer.cpp:1" in message
+    assert "Without its inference, Abs does not determine the shape of y. Give --shape" in message
+    assert cli(*options, "--shape", "y=3").exit_code == 0
+    assert np.load("y.npy").tolist() == [1, 2, 3]
 
 
 def test_host_code_that_needs_an_absent_header_is_told_which(cli, tmp_path):

@@ -31,6 +31,7 @@ _STAND_INS = {
     r"op_kernel/(math|platform)_util\.h": "npusim/arithmetic.h",
     r"(.*/)?tiling_(base\w*|templates_registry|util)\.h|tiling_base/.*": "npusim/host/tiling_base.h",
     r"(register|graph|exe_graph|log|err|util|op_host|op_common|toolchain)/.*": "npusim/host/operators.h",
+    r"runtime/(\w+_context|storage_shape|continuous_vector)\.h": "npusim/host/operators.h",
     r"(error|op|ops)_log\.h|infershape_\w+_util\.h": "npusim/host/operators.h",
     r"(basic_api|adv_api|lib|impl|utils|dav_\w+|micro_api|c_api)/.*|kernel_\w+\.h": "kernel_operator.h",
 }

@@ -34,11 +34,12 @@ public:
         return start;
     }
 
-    void read(gert::Tensors& tensors) {
+    void read(gert::Tensors& tensors, bool keeps_positions) {
         tensors.declared.resize(number());
         for (gert::AnchorInstanceInfo& declared : tensors.declared) {
             declared.start = tensors.all.size();
             declared.count = number();
+            if (keeps_positions && !declared.count) tensors.all.emplace_back().npusim_is_absent = true;
             for (size_t instance = 0; instance < declared.count; instance++) {
                 gert::Tensor& tensor = tensors.all.emplace_back();
                 tensor.npusim_type = static_cast<ge::DataType>(number());
@@ -159,8 +160,8 @@ int main() {
     Reader reader;
     gert::ExtendedKernelContext node;
     node.npusim_name = reader.bytes();
-    reader.read(node.npusim_inputs);
-    reader.read(node.npusim_outputs);
+    reader.read(node.npusim_inputs, false);
+    reader.read(node.npusim_outputs, true);
     for (int64_t count = reader.number(); count > 0; count--)
         node.npusim_attributes.npusim_values.push_back(reader.bytes());
 

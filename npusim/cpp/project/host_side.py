@@ -25,7 +25,7 @@ from npusim.cpp.project.definition import (
     TilingField,
     packed_key,
 )
-from npusim.cpp.project.layout import Layout
+from npusim.cpp.project.layout import Layout, only_infers
 from npusim.cpp.project.shared_headers import shared_headers
 from npusim.errors import Location
 from npusim.frontends.aclnn.constants import aclDataType
@@ -83,20 +83,30 @@ class HostSide:
     def __init__(self, layout: Layout, options: Recipe, device: Device, memory: SharedMemory) -> None:
         self._layout, self._device, self._memory = layout, device, memory
         self._sources = layout.host_sources()
-        sources = (*(path.resolve() for path in self._sources), _DRIVER)
-        include, absent = shared_headers(
-            layout.root, "op_host", sources[:-1], (*options.include, *layout.include("op_host"))
-        )
-        define = {**_logging_macros(sources, include), **options.define}
-        self._recipe = replace(options, sources=sources, include=include, define=define, is_host_side=True)
+        # Inference is not needed where the outputs are given, so its failure to build waits until it is.
+        self.inference_error: BuildError | None = None
         try:
-            self._executable = build(self._recipe, device.chip)
+            self._build(self._sources, options)
+        except BuildError as error:
+            others = [path for path in self._sources if not only_infers(path)]
+            if len(others) in (0, len(self._sources)):
+                raise
+            self._build(others, options)
+            self.inference_error = error
+        self.declared = self.run(Job.DESCRIBE)
+
+    def _build(self, paths: list[Path], options: Recipe) -> None:
+        sources, own_folders = [path.resolve() for path in paths], (*options.include, *self._layout.include("op_host"))
+        include, absent = shared_headers(self._layout.root, "op_host", sources, own_folders)
+        define = {**_logging_macros(sources, include), **options.define}
+        self._recipe = replace(options, sources=(*sources, _DRIVER), include=include, define=define, is_host_side=True)
+        try:
+            self._executable = build(self._recipe, self._device.chip)
         except BuildError as error:
             if not absent:
                 raise
             advice = "If the code needs one, name its folder with -I."
             raise BuildError(f"{error}\nThese headers were not found: {', '.join(absent)}. {advice}") from None
-        self.declared = self.run(Job.DESCRIBE)
 
     def template_parameters(self, files: Mapping[Path, str]) -> list[TemplateParameter]:
         """Those in a kernel's files. Host code may never include their header, so then that is built by itself."""

@@ -12,6 +12,7 @@ from npusim.errors import FileError, Location
 
 _SUFFIXES = (".cpp", ".cc", ".asc")
 _NOT_HOST_SIDE = re.compile(r"op_api|config|tests?|ut|examples?|build\w*|(aclnn|test)_.*|main\.\w+")
+_ACLNN_OR_PLUGIN = re.compile(r'#\s*include\s*"opdev/|namespace\s+(l0op|fallback|domi)\b')
 _KERNEL = re.compile(r"^[^/\n]*?__global__\b[^;{}]*?\bvoid\b[\s\w]*?\b(\w+)\s*\(", re.MULTILINE)
 _COMMENT = re.compile(r"//.*|/\*(?s:.*?)\*/")
 
@@ -24,6 +25,11 @@ class KernelSource(NamedTuple):
 
 def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+
+
+def only_infers(source: Path) -> bool:
+    text = source_text(source)
+    return re.search("InferShape|InferDataType", text) is not None and not re.search("OP_ADD|Tiling", text)
 
 
 def chips_for(project_names: Collection[str]) -> list[str]:
@@ -64,7 +70,8 @@ class Layout:
 
     def host_sources(self) -> list[Path]:
         def is_host_side(path: Path) -> bool:
-            return not any(map(_NOT_HOST_SIDE.fullmatch, path.relative_to(self.root).parts))
+            is_elsewhere = any(map(_NOT_HOST_SIDE.fullmatch, path.relative_to(self.root).parts))
+            return not is_elsewhere and not _ACLNN_OR_PLUGIN.search(source_text(path))
 
         # Of two registrations the later holds, and this chip's own files come first.
         if sources := list(filter(is_host_side, reversed(self._for_this_chip("op_host")))):

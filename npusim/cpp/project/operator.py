@@ -13,6 +13,7 @@ from npusim.cpp.calls import TYPES_BY_NUMBER
 from npusim.cpp.compiling.builder import Recipe, build
 from npusim.cpp.compiling.includes import reach_of
 from npusim.cpp.compiling.rewriting import ENTRY, enlisting
+from npusim.cpp.errors import BuildError
 from npusim.cpp.memory import Region, SharedMemory
 from npusim.cpp.project.definition import (
     NUMBERS_BY_TYPE,
@@ -27,7 +28,7 @@ from npusim.cpp.project.layout import KernelSource, Layout, chips_for
 from npusim.cpp.project.shared_headers import shared_headers
 from npusim.cpp.serving import Address, launch_by_name
 from npusim.cpp.toolchains import toolchain_of
-from npusim.errors import FileError, Location, UsageError, unknown_name
+from npusim.errors import FileError, Location, NpusimError, UsageError, unknown_name
 from npusim.files.disk import PathLike
 from npusim.runtime import Device, Result
 
@@ -132,9 +133,12 @@ class Operator:
         if len(legal) == 1 and legal[0] in TYPES_BY_NUMBER:
             return TYPES_BY_NUMBER[legal[0]]
         choices = f", which may be {_spelt(legal)}" if legal else ""
-        raise UsageError(
-            f"{self.name} does not determine the type of {output.name}{choices}. Give --type {output.name}=TYPE."
-        )
+        raise self._undetermined(f"the type of {output.name}{choices}. Give --type {output.name}=TYPE.")
+
+    def _undetermined(self, what: str) -> NpusimError:
+        if error := self._project.host_side.inference_error:
+            return BuildError(f"{error}\nWithout its inference, {self.name} does not determine {what}")
+        return UsageError(f"{self.name} does not determine {what}")
 
     def _output_shape(self, output: Parameter, inputs: Tensors, inferred: Described) -> tuple[int, ...]:
         followed = inputs.get(output.shape_follows)
@@ -142,9 +146,7 @@ class Operator:
         # An inference that does nothing leaves the shape of a scalar.
         is_untouched = shape == () and all(tensor.shape for tensors in inputs.values() for tensor in tensors)
         if shape is None or min(shape, default=0) < 0 or (is_untouched and not self._sets_shapes()):
-            raise UsageError(
-                f"{self.name} does not determine the shape of {output.name}. Give --shape {output.name}=4x8."
-            )
+            raise self._undetermined(f"the shape of {output.name}. Give --shape {output.name}=4x8.")
         return shape
 
     def _sets_shapes(self) -> bool:

@@ -32,6 +32,7 @@ def run_project(
     types: Mapping[str, Any] | None = None,
     shapes: Mapping[str, Any] | None = None,
     wanted: Iterable[str] = (),
+    lengths: Mapping[str, int] | None = None,
     operator: str | None = None,
     include: Iterable[PathLike] = (),
     define: Mapping[str, object] | None = None,
@@ -44,15 +45,16 @@ def run_project(
     """Run the operator in a folder with op_host and op_kernel. An input is an array, or a list for a dynamic one.
 
     `types` and `shapes` are for outputs that the project does not determine. `wanted` names the optional outputs to
-    make, and `operator` picks one where the project has several. Without `chip`, it is one that the project lists.
+    make, and `lengths` gives the number of tensors in a dynamic one, unless that is a dynamic input's. `operator` picks
+    one where the project has several. Without `chip`, it is one that the project lists.
     """
-    types, shapes, wanted = types or {}, shapes or {}, list(wanted)
+    types, shapes, lengths, wanted = types or {}, shapes or {}, lengths or {}, list(wanted)
     device = Device(chip or usual_chip(Path(folder)), allow, strict=strict, cache=cache, overrides=overrides)
     with SharedMemory(device.chip) as memory:
         chosen = _chosen(Project(folder, Recipe.of([], include, define or {}), device, memory), operator)
         for what, names, parameters in (
             ("input", inputs, chosen.inputs),
-            ("output", [*wanted, *types, *shapes], chosen.outputs),
+            ("output", [*wanted, *types, *shapes, *lengths], chosen.outputs),
         ):
             for name in sorted(set(names) - {each.name for each in parameters}):
                 raise unknown_name(f"{what} of {chosen.name}", name, [each.name for each in parameters])
@@ -79,7 +81,8 @@ def run_project(
                 parse_type(types[name]) if name in types else None,
                 parse_shape(shapes[name]) if name in shapes else None,
             )
-            count = list_length if each.is_list else 0 if each.is_optional and name not in wanted else 1
+            is_made = not each.is_optional or name in wanted
+            count = lengths.get(name, list_length) if each.is_list else int(is_made)
             outputs[name] = given.get(name) or [stated for _ in range(count)]
 
         plan = chosen.plan(given, outputs, chosen.packed_attributes(attributes or {}))

@@ -81,6 +81,7 @@ public:
     StorageShape npusim_shape;
     ge::DataType npusim_type = ge::DT_UNDEFINED;
     const void* npusim_data = nullptr;
+    bool npusim_is_absent = false;
 
     const StorageShape& GetShape() const { return npusim_shape; }
     const Shape& GetStorageShape() const { return npusim_shape.GetStorageShape(); }
@@ -136,12 +137,14 @@ struct AnchorInstanceInfo {
     size_t GetInstanceNum() const { return count; }
 };
 
-// The tensors of one direction. An absent optional one takes no position, and a dynamic one takes several.
+// The tensors of one direction. An absent input takes no position, an absent output one, and a dynamic one several.
 struct Tensors {
     std::vector<Tensor> all;
     std::vector<AnchorInstanceInfo> declared;
 
-    const Tensor* at(size_t position) const { return position < all.size() ? &all[position] : nullptr; }
+    const Tensor* at(size_t position) const {
+        return position < all.size() && !all[position].npusim_is_absent ? &all[position] : nullptr;
+    }
     const Tensor* of(size_t index, size_t instance = 0) const {
         return index < declared.size() && instance < declared[index].count ? at(declared[index].start + instance)
                                                                            : nullptr;
@@ -257,6 +260,8 @@ private:
     std::vector<uint64_t> words_ = std::vector<uint64_t>(1 << 15);
     size_t size_ = 0;
 };
+
+enum class TilingPlacement { TILING_ON_HOST, TILING_ON_AICPU };
 
 class TilingParseContext : public ExtendedKernelContext {
 public:

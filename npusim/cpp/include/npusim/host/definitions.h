@@ -31,7 +31,10 @@ struct HostFunctions {
     }
     // Every input's values are at hand.
     HostFunctions& InputsDataDependency(std::initializer_list<int32_t>) { return *this; }
-    HostFunctions& TilingInputsDataDependency(std::initializer_list<int32_t>) { return *this; }
+    HostFunctions& TilingInputsDataDependency(std::initializer_list<int32_t>,
+                                              std::initializer_list<gert::TilingPlacement> = {}) {
+        return *this;
+    }
     HostFunctions& OutputShapeDependOnCompute(std::initializer_list<int32_t>) { return *this; }
 };
 

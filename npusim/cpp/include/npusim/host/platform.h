@@ -49,6 +49,16 @@ struct PlatFormInfos {
     uint32_t GetCoreNumByType(const std::string& type) const {
         return type == "VectorCore" ? GetCoreNum() : npusim::platform().cube_cores;
     }
+    bool GetPlatformRes(const std::string&, const std::string& key, std::string& value) const {
+        static const char* const FAMILIES[] = {"Ascend910", "Ascend910B", "Ascend310P", "Ascend310B", "Ascend950"};
+        if (key != "Short_SoC_version" && key != "NpuArch") return false;
+        npusim::Platform chip = npusim::platform();
+        value = key == "NpuArch" ? std::to_string(chip.architecture) : FAMILIES[chip.soc_version];
+        return true;
+    }
+    bool GetPlatformResWithLock(const std::string& section, const std::string& key, std::string& value) const {
+        return GetPlatformRes(section, key, value);
+    }
     void GetLocalMemSize(LocalMemType memory, uint64_t& size) const {
         npusim::Platform chip = npusim::platform();
         size = 0;

@@ -26,6 +26,7 @@ protected:
         OP_TILING_CHECK(shape.GetDimNum() != 2,
                         OP_LOGE_FOR_INVALID_SHAPEDIM(context_->GetNodeName(), "x", std::to_string(shape.GetDimNum()), 2),
                         return ge::GRAPH_FAILED)
+        OP_CHECK_NULL_WITH_CONTEXT(context_, context_->GetOutputShape(shape[0]));
         data.set_columns(shape[1]);
         return context_->SetBlockDim(shape[0]);
     }
@@ -55,8 +56,8 @@ IMPL_OP_OPTILING(RowSum).Tiling(Tile);
 
 namespace ops {
 static ge::graphStatus Infer(gert::InferShapeContext* context) {
-    OPS_CHECK_NULL_WITH_CONTEXT(context, context->GetOutputShape(1));
-    *context->GetOutputShape(0) = {context->GetInputShape(0)->GetDim(0)};
+    OPS_CHECK_NULL_WITH_CONTEXT(context, context->GetOutputShape(0));
+    for (size_t i = 1; i < context->GetComputeNodeOutputNum(); i++) *context->GetOutputShape(i) = {1};
     return ge::GRAPH_SUCCESS;
 }
 IMPL_OP_INFERSHAPE(RowSum).InferShape(Infer);
@@ -64,8 +65,8 @@ IMPL_OP_INFERSHAPE(RowSum).InferShape(Infer);
 struct RowSum : OpDef {
     explicit RowSum(const char* name) : OpDef(name) {
         Input("x").DataType({ge::DT_FLOAT, ge::DT_FLOAT});
-        Output("y").DataType({ge::DT_FLOAT, ge::DT_INT32});
         Output("count").ParamType(OPTIONAL).DataType({ge::DT_INT32, ge::DT_INT32});
+        Output("y").ParamType(DYNAMIC).DataType({ge::DT_FLOAT, ge::DT_INT32});
         Attr("unused").AttrType(OPTIONAL).Float();
         AICore().AddConfig("ascend310p");
     }
