@@ -1,4 +1,4 @@
-"""The C++ forms of the library's quantisers, against NumPy. The values are exact in every type that they pass through."""
+"""The C++ forms of library calls, against NumPy on values that their types hold exactly."""
 
 import numpy as np
 import pytest

@@ -46,7 +46,7 @@ _TEMPLATES = {
     "class T, class U, auto... V": f"{_T}, {_U}, V...",
     "class T, class U, class W, auto... V": f"{_T}, {_U}, {_W}, V...",
     "auto F, class T = void, class U = void, auto... V": f"F, {_T}, {_U}, V...",
-    _CONFIG: "npusim::config(C)",
+    _CONFIG: "npusim::config(C), npusim::TypeArgument<void>()",  # braces around one record would make no list
     f"class T, class U, class W, {_CONFIG}, const auto& P": f"{_T}, {_U}, {_W}, npusim::config(C), P",
     f"class T, class U, class W, bool F, {_CONFIG}, const auto& P": f"{_T}, {_U}, {_W}, npusim::config(C), P",
     f"class T, {_CONFIG}": f"{_T}, npusim::config(C)",

@@ -190,12 +190,13 @@ def _has_policy(templates: list[Any]) -> bool:
 def _quant(name: str, templates: list[Any], arguments: list[Any]) -> Adapted:
     if _has_policy(templates):
         return _by_policy(name, templates, arguments)
-    tensors = [each for each in arguments[2:] if type(each) is Local and each.operand.dtype.name != "uint8"]
-    if not tensors or len([each for each in arguments if type(each) is not Local]) > 1:
+    rest = list(arguments)
+    scratch = _take_scratch(rest, 2)
+    dst, src, scales, offset, *counts = rest
+    if type(scales) is not Local:
         return None
-    scratch = _take_scratch(arguments, 2)  # the counts are left to the tensors' sizes
-    dst, src, scales, offset = arguments
-    given = {"dst": dst, "src": src, "shared_tmp_buffer": scratch, "scales": scales, "scale_count": scales.size}
+    given = {"dst": dst, "src": src, "shared_tmp_buffer": scratch, "scales": scales}
+    given |= {"scale_count": counts[0], "count": counts[-1]} if counts else {"scale_count": scales.size}
     row = "adv_quant_channels_offsets" if type(offset) is Local else "adv_quant_channels"
     return row, given | _parameters(offset=offset)
 
