@@ -12,6 +12,7 @@ from npusim.cli.options import pairs_option, together
 from npusim.cpp import is_cpp, run_cpp
 from npusim.errors import ProgramError, UsageError
 from npusim.files import Entry, parse_shape, read_tensor, write_tensors
+from npusim.files.entries import TYPE_OPTION
 from npusim.numerics import TypedArray
 from npusim.reports.launches import merged_findings
 from npusim.runtime import Result
@@ -93,8 +94,14 @@ def _listed(text: str) -> list[str]:
     return [text] if os.path.exists(text) else text.split(",")
 
 
-def _read(file: str, dtype: str | None, shape: str | None) -> TypedArray:
-    tensor = read_tensor(file, dtype)
+def _read(name: str, file: str, dtype: str | None, shape: str | None) -> TypedArray:
+    token = TYPE_OPTION.set("--type")
+    try:
+        tensor = read_tensor(file, dtype)
+    except UsageError as error:
+        raise UsageError(f"{error} For this input, the option is written --type {name}=TYPE.") from None
+    finally:
+        TYPE_OPTION.reset(token)
     if shape is None:
         return tensor
     sizes = parse_shape(shape)
@@ -111,7 +118,7 @@ def _run_project(folder: str, options: dict[str, Any], settings: dict[str, Any])
     inputs = {}
     for name, text in options["inputs"].items():
         stated = types.pop(name, None), shapes.pop(name, None)
-        inputs[name] = [_read(path, *stated) for path in _listed(text)]
+        inputs[name] = [_read(name, path, *stated) for path in _listed(text)]
     chosen = {"types": types, "shapes": shapes, "wanted": outputs, "operator": options["operator"]}
     chosen["lengths"] = {name: len(paths) for name, paths in outputs.items()}
     run = run_project(folder, inputs, options["attributes"], **chosen, **settings)

@@ -84,6 +84,7 @@ def test_host_code_that_needs_an_absent_header_is_told_which(cli, tmp_path):
         ([*OF_ABS, "--attr", "factors=0.5"], "is of the kind list of int"),
         ([*OF_ABS, "--attr", "factors=1"], "it takes 2 factors Error: The tiling function of Abs failed"),
         ([*OF_ABS, "--attr", "factors=3,3"], "gives factor the value 9, which its declaration lacks"),
+        ([SCALE_CAST, *FILES, "--type", "x=bfloat16"], "not bfloat16 codes. --type names the type"),
         ([SCALE_CAST, "--output", "y=y.npy"], "Give it as --input x=FILE"),
         (
             [SCALE_CAST, *FILES, "--type", "y=int8"],
