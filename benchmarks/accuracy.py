@@ -251,7 +251,7 @@ quantisers. A3 shares A2's figures. The 310B was fitted to its one published cas
 
 The model is fitted again without one source, and then predicts that source's measurements. The 950, 910 and 310P have
 one source each to fit to, so alternate cases are left out instead, which is a weaker test. The form of the model, its
-starting values and replay's rules were chosen with all the data in view. Reports quote these medians as typical errors.
+starting values and replay's rules were chosen with all the data in view. Reports quote the medians as typical errors.
 
 {summary_table()}
 
@@ -262,7 +262,8 @@ rebuilt with an assumed tiling. Most large errors are a wrong guess at L2, which
 
 {_by_source()}
 
-The last two rows show how far the 950's stock operators are from a fit to the vendor's hand-tuned kernels alone.
+The last two rows show how far the 950's stock operators are from a fit to the vendor's hand-tuned kernels alone. Casts
+and users' kernels on 950 take their typical error and range from the first of these, which is the stricter test.
 
 ## Ranges
 

@@ -177,7 +177,11 @@ def track_record(architecture: str, predictions: Sequence[HeldOut]) -> dict[str,
         record["pairs"] = " ".join(sorted({f"{row.work.src}>{row.work.dst}" for row in casts}))
         record["socs"] = " ".join(sorted({row.soc for row in casts}))
     for kind, (error, margin) in _RECORDED.items():
-        if rows := held_out.of_kind(predictions, architecture, kind):
+        rows = held_out.of_kind(predictions, architecture, kind)
+        if kind == "elementwise":  # they stand in for casts and kernels, which their source did not measure
+            own = (row for row in predictions if row.architecture == architecture)
+            rows = [row for row in own if (row.kind, row.fold) == (kind, held_out.WHOLE_SOURCE)]
+        if rows:
             record |= {error: round(median(row.error for row in rows), 3), margin: held_out.margin_for(rows)}
     return record
 

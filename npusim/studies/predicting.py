@@ -18,6 +18,7 @@ Track = Callable[[Sequence[Any]], Iterable[Any]]  # wraps a list to show progres
 _MANY_CASES = 200  # with fewer, each is simulated
 _WIDEST_STRETCH = 2.0
 _TOLERANCE = 0.005
+_FLAT = 0.01  # ends that are this close in time need no middle
 
 
 class Prediction(NamedTuple):
@@ -59,27 +60,29 @@ class Predictor:
 
     def _divide(self, cases: list[Case]) -> None:
         middle = len(cases) // 2
-        anchors = cases[0], cases[middle], cases[-1]
-        for case in anchors:
-            self.predict(case)
-        if len(cases) <= 3:
+        low, high = self.predict(cases[0]), self.predict(cases[-1])
+        if len(cases) <= 2:
             return
-        if self._are_in_line(*anchors):
-            for index, case in enumerate(cases):
-                low, high = anchors[:2] if index < middle else anchors[1:]
-                self._known.setdefault(
-                    case, Prediction(self._on_line(low, case, high), self._known[high].nearest, True)
-                )
-        else:
-            self._divide(cases[: middle + 1])
-            self._divide(cases[middle:])
+        is_smooth = False
+        if low and high and cases[-1].elements <= _WIDEST_STRETCH * cases[0].elements:
+            is_smooth = low.nearest.cores == high.nearest.cores
+            if is_smooth and abs(high.time_us / low.time_us - 1) <= _FLAT:
+                self._interpolate(cases)
+                return
+        halves = cases[: middle + 1], cases[middle:]
+        found = self.predict(cases[middle])
+        if is_smooth and found:
+            is_smooth = abs(self._on_line(cases[0], cases[middle], cases[-1]) / found.time_us - 1) <= _TOLERANCE
+        for half in halves:
+            if is_smooth and found:
+                self._interpolate(half)
+            else:
+                self._divide(half)
 
-    def _are_in_line(self, low: Case, middle: Case, high: Case) -> bool:
-        if high.elements > _WIDEST_STRETCH * low.elements or any(each in self.refusals for each in (low, middle, high)):
-            return False
-        if self._known[low].nearest.cores != self._known[high].nearest.cores:
-            return False
-        return abs(self._on_line(low, middle, high) / self._known[middle].time_us - 1) <= _TOLERANCE
+    def _interpolate(self, cases: list[Case]) -> None:
+        low, *between, high = cases
+        for case in between:
+            self._known[case] = Prediction(self._on_line(low, case, high), self._known[high].nearest, True)
 
     def _on_line(self, low: Case, case: Case, high: Case) -> float:
         share = (case.elements - low.elements) / (high.elements - low.elements)

@@ -226,7 +226,7 @@ def replay(
     cases, skipped = [], profile.skipped.copy()
     for case, launches in grouped.items():
         if prediction := predictor.predict(case):
-            cases.append(Replayed(case, launches, prediction, predictor, _doubt(case, cache)))
+            cases.append(Replayed(case, launches, prediction, predictor, _doubt(chip, case, cache)))
         else:
             skipped[refusal_reason(predictor.refusals[case], case, chip)] += len(launches)
     if skipped and not cases:
@@ -236,11 +236,11 @@ def replay(
     return Replay(chip, profile, cases, found, skipped, chip_notes(profile, chip), what_ifs)
 
 
-def _doubt(case: Case, asked_for: str) -> float:
-    """About the state of L2: none if the user named it, some if it was inferred, and all if it is unknown."""
+def _doubt(chip: Chip, case: Case, asked_for: str) -> float:
+    """About the state of L2: none if the user named it, some if a rule tested on this chip gave it, or else all."""
     if asked_for != "auto":
         return 0.0
-    return 1.0 if case.cache == "auto" else INFERRED_DOUBT
+    return 1.0 if case.cache == "auto" or chip.assumes("reuse_window") else INFERRED_DOUBT
 
 
 def _what_if(chip: Chip, cases: list[Replayed], found: dict[int, Context], track: Track) -> WhatIf:

@@ -1,6 +1,9 @@
 """Times one launch: a program, a chip and an L2 state in; a time and a new L2 state out."""
 
+import gc
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -72,10 +75,20 @@ def _simulate(program: Program, chip: Chip, l2: L2, icache: str, fast_paths: boo
     if program.engine == "aicpu":
         cycles = sum(instruction.cycles(chip) for instruction, _ in written_out(program.groups[0].body))
         return Timing(cycles, "launch" if cycles < 2 * chip.cycles_of(1000 * chip.aicpu_launch_us) else "scalar", cache)
-    run = _Run(program, chip, l2, icache, fast_paths, record)
-    run.simulation.env.run()
-    l2.group_slices = tuple(each for group in run.groups if group.size > 1 for each in group.slices_in_l2())
-    return run.timing(cache)
+    with _without_collection():
+        return _Run(program, chip, l2, icache, fast_paths, record).finish(cache)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A run's objects all die at its end. Collecting before then only ages them, which cost a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def start_cycles(chip: Chip, block: float, blocks: int, icache: str = "cold") -> float:
@@ -155,7 +168,13 @@ class _Run:
         if self._fast_paths and not self._unstarted:
             self.steady.after_iteration(core)
 
-    def timing(self, cache: str) -> Timing:
+    def finish(self, cache: str) -> Timing:
+        self.simulation.env.run()
+        grouped = (group for group in self.groups if group.size > 1)
+        self.simulation.memory.l2.group_slices = tuple(each for group in grouped for each in group.slices_in_l2())
+        return self._timing(cache)
+
+    def _timing(self, cache: str) -> Timing:
         assert len(self._finished) == len(self.groups), "a deadlock reached the timing model"
         chip, memory, blocks = self.chip, self.simulation.memory, self.program.blocks
         cores = min(blocks, chip.cores)
