@@ -65,7 +65,7 @@ def _context_facts(replay: Replay) -> Iterator[tuple[str, str]]:
     found = [replay.contexts[launch.line] for each in replay.cases for launch in each.launches]
     for (state, cause), count in Counter((each.cache, each.cause) for each in found).most_common():
         yield "L2", f"{count:,} {state}, as {cause}"
-    is_inferred = any(0 < each.doubt < 1 for each in replay.cases)
+    is_inferred = any(each.doubt and each.case.cache != "auto" for each in replay.cases)
     if is_inferred and replay.chip.assumes("reuse_window"):
         yield "L2", f"these states follow a rule that was not tested on {replay.chip.name}; --cache overrides it"
     if warm := sum(context.icache == "warm" for context in found):
