@@ -38,7 +38,9 @@ _UNDOCUMENTED = {
     "ONE_REPEAT_FLOAT_SIZE": 64,
     "ONE_REPEAT_HALF_SIZE": 128,
 }
-_CONFIG = "const auto& C, std::enable_if_t<std::is_class_v<std::decay_t<decltype(C)>>, int> = 0"
+_IS_RECORD = "std::enable_if_t<std::is_class_v<std::decay_t<decltype(C)>>, int> = 0"
+_CONFIG = f"const auto& C, {_IS_RECORD}"
+_POLICY = f"const auto& C, const auto& P, {_IS_RECORD}"
 _T, _U, _W = (f"npusim::TypeArgument<{name}>()" for name in "TUW")
 # Each list of template parameters, with what is sent for it.
 _TEMPLATES = {
@@ -47,8 +49,8 @@ _TEMPLATES = {
     "class T, class U, class W, auto... V": f"{_T}, {_U}, {_W}, V...",
     "auto F, class T = void, class U = void, auto... V": f"F, {_T}, {_U}, V...",
     _CONFIG: "npusim::config(C), npusim::TypeArgument<void>()",  # braces around one record would make no list
-    f"class T, class U, class W, {_CONFIG}, const auto& P": f"{_T}, {_U}, {_W}, npusim::config(C), P",
-    f"class T, class U, class W, bool F, {_CONFIG}, const auto& P": f"{_T}, {_U}, {_W}, npusim::config(C), P",
+    f"class T, class U, class W, {_POLICY}": f"{_T}, {_U}, {_W}, npusim::config(C), P",
+    f"class T, class U, class W, bool F, {_POLICY}": f"{_T}, {_U}, {_W}, npusim::config(C), P",
     f"class T, {_CONFIG}": f"{_T}, npusim::config(C)",
     f"class T, auto F, {_CONFIG}": f"{_T}, F, npusim::config(C)",
     f"class T, auto F, auto G, {_CONFIG}": f"{_T}, F, G, npusim::config(C)",

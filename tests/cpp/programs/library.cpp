@@ -45,3 +45,29 @@ constexpr AntiQuantizeConfig BY_GROUP{AntiQuantizePolicy::PER_GROUP, false};
 KERNEL(quantize, int8_t, float, float, Quantize<BY_TOKEN>(out, in, spare, given, 1.0f, QuantizeParams{8, 32}))
 KERNEL(dequantize, float, int32_t, float, Dequantize<BY_CHANNEL>(out, in, given, 0.0f, spare, {8, 32}))
 KERNEL(anti_quantize, half, int8_t, half, AntiQuantize<BY_GROUP>(out, in, given, half(0), spare, {4, 64, 32}))
+
+constexpr AscendQuantConfig WITH_OFFSET{true, -1};
+constexpr AscendQuantPolicy QUANT_TOKEN = AscendQuantPolicy::PER_TOKEN;
+constexpr AscendDeQuantConfig NO_OFFSET{false, -1};
+constexpr AscendDeQuantPolicy DEQUANT_TOKEN = AscendDeQuantPolicy::PER_TOKEN;
+KERNEL(quant_by_token, int8_t, float, float,
+       AscendQuant<int8_t, float, float, false, WITH_OFFSET, QUANT_TOKEN>(out, in, spare, given, 1.0f, {8, 32, 256}))
+KERNEL(dequant_by_token, float, int32_t, float,
+       AscendDequant<float, int32_t, float, NO_OFFSET, DEQUANT_TOKEN>(out, in, given, given, spare, {8, 32, 256}))
+KERNEL(dequant_counted, float, int32_t, float, AscendDequant(out, in, given, spare, 32))
+
+#define FLOATS(name, ...) KERNEL(name, float, float, float, Duplicate(out, 0.0f, 256); __VA_ARGS__)
+FLOATS(rows_times_vector, Mul(out, in, given, 32, 8, BinaryRepeatParams{1, 1, 1, 4, 4, 0}))
+FLOATS(rows_less_vector, uint64_t bits[2] = {0xFFFFFFFF, 0}; Sub(out, in, given, bits, 8, {1, 1, 1, 4, 4, 0}))
+FLOATS(block_sums, BlockReduceSum(out, in, 4, 64, 1, 1, 8))
+FLOATS(repeat_sums, RepeatReduceSum<float>(out, in, 8, 32, 0, 1, 1, 4))
+FLOATS(least, ReduceMin(out, in, spare.template ReinterpretCast<float>(), 256))
+FLOATS(ceiling, Muls(in, in, 0.25f, 256); Ceil(out, in, spare, 256))
+FLOATS(rectified, Relu(out, in, 256))
+FLOATS(tanh_of, Tanh(out, in, 256))
+FLOATS(positive_or_one, Compares(spare, in, 0.0f, CMPMODE::GT, 256);
+       Select(out, spare, in, 1.0f, SELMODE::VSEL_TENSOR_SCALAR_MODE, 256))
+FLOATS(odd_elements, uint64_t kept = 0; GatherMask(out, in, 2, false, 0, GatherMaskParams{1, 4, 8, 0}, kept))
+FLOATS(repeated_vector, Copy(out, given, 32, 8, CopyRepeatParams{1, 1, 4, 0}))
+FLOATS(copied_rows, DataCopy(out, in, DataCopyParams(4, 4, 4, 0)))
+KERNEL(bits, int16_t, int16_t, int16_t, ShiftRight(out, in, int16_t(1), 256); Not(out, out, 256); And(out, out, in, 256))
