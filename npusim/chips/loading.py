@@ -43,6 +43,29 @@ def load_chip(name_or_path: ChipSpec, overrides: Mapping[str, Any] | None = None
     return _extend(chip, overrides, "an override") if overrides else chip
 
 
+def as_saved(base: Chip, changes: Mapping[str, Any]) -> Fields:
+    """The overrides that a chip file or a trace stands for, given those that it lists.
+
+    An efficiency without its bandwidth is a share of the bandwidth that npusim first shipped. Some of those were
+    corrected since, and such a file must go on describing the same memory.
+    """
+    keys = {_parameter_name(key.lower()) for key, value in changes.items() if as_multiple(value) is None}
+    first = catalogue.first_bandwidths(base.soc)
+    given = {*(_parameter_name(key.lower()) for key in changes), *base.overrides}
+    implied = {
+        bandwidth: {"value": first[bandwidth], "basis": "fitted", "source": f"what the file's {share} is a share of"}
+        for share, bandwidth in BANDWIDTHS.items()
+        if share in keys and bandwidth in first and bandwidth not in given
+    }
+    return implied | dict(changes)
+
+
+def overrides_to_save(chip: Chip) -> Fields:
+    """Its overrides, with the bandwidth of each efficiency, which then keeps its meaning whatever is shipped later."""
+    bandwidths = (bandwidth for share, bandwidth in BANDWIDTHS.items() if share in chip.overrides)
+    return {name: getattr(chip, name) for name in bandwidths} | chip.overrides
+
+
 def products_where(able: Callable[[Chip], object]) -> list[str]:
     return [product for product in catalogue.products() if able(load_chip(product))]
 
@@ -73,23 +96,9 @@ def _load(name: str, folder: Path = Path(), depth: int = 0) -> Chip:
         if not isinstance(base, str):
             raise UsageError('A chip file starts from another chip. Add a line such as extends = "atlas-a2".')
         chip = _load(base, path.parent, depth + 1)
-        return _extend(chip, {"name": path.stem} | _first_bandwidths(chip, document) | document, path.name)
+        return _extend(chip, {"name": path.stem} | as_saved(chip, document), path.name)
     except UsageError as error:
         raise (error if depth else UsageError(f"{path}: {error}")) from None
-
-
-def _first_bandwidths(base: Chip, document: Fields) -> Fields:
-    """An efficiency that a file gives without its bandwidth is a share of the bandwidth that npusim first shipped.
-
-    Some of those were corrected since, and such a file must go on describing the same memory.
-    """
-    keys = {_parameter_name(key) for key in document}
-    first = catalogue.first_bandwidths(base.soc)
-    return {
-        bandwidth: {"value": first[bandwidth], "basis": "fitted", "source": f"what the file's {share} is a share of"}
-        for share, bandwidth in BANDWIDTHS.items()
-        if share in keys and bandwidth in first and bandwidth not in {*keys, *base.overrides}
-    }
 
 
 def _parameter_name(key: str) -> str:

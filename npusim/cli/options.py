@@ -101,13 +101,21 @@ cache_option = click.option(
     metavar="STATE",
     help="The state of the L2 cache at the start: auto, warm, cold, dirty or bypass.  [default: auto]",
 )
+caches_options = together(
+    cache_option,
+    click.option(
+        "--icache",
+        metavar="STATE",
+        help="The instruction cache: cold, as inside a model, or warm, as in a benchmark's loop.  [default: cold]",
+    ),
+)
 tuning_options = together(
     click.option("--cores", type=int, metavar="N", help="Cores to use."),
     click.option("--tile", callback=_size, metavar="N", help="Elements in a tile, such as 8192 or 8K."),
     click.option(
         "--buffers", type=int, metavar="N", help="Buffers for each of input and output; 2 is double buffering."
     ),
-    cache_option,
+    caches_options,
 )
 finding_options = together(
     click.option("--strict", is_flag=True, help="Turn warnings into errors."),

@@ -9,7 +9,7 @@ import click
 
 from npusim.chips import DEFAULT_CHIP
 from npusim.cli.artefacts import Artefacts, artefact_options, show_findings, tell_written
-from npusim.cli.options import cache_option, chip_options, finding_options, json_option, pairs_option
+from npusim.cli.options import caches_options, chip_options, finding_options, json_option, pairs_option
 from npusim.cli.output import show, show_json, tell
 from npusim.cli.run_cpp import FOR_CPP, ProgramCommand, compiler_options, files_named, project_options, run_cpp_program
 from npusim.cli.scripts import failure_status
@@ -42,7 +42,7 @@ _FOR_TRACES = {
 @compiler_options
 @project_options
 @chip_options(default=None, without=f"the program's own, or {DEFAULT_CHIP}")
-@cache_option
+@caches_options
 @finding_options
 @artefact_options
 @json_option
@@ -123,10 +123,11 @@ def _run_script(path: str, arguments: tuple[str, ...], options: dict[str, Any]) 
         if options[name]:
             raise UsageError(f"{flag} is for traces. A script makes its own data; pass it arguments after --.")
     settings = {name: options[name] for name in ("chip", "overrides", "allow", "strict")}
+    settings |= {name: options[name] for name in ("cache", "icache") if options[name]}
     finished: list[Result] = []
     try:
         with listening(finished.append):
-            return run_script(path, list(arguments), cache=options["cache"] or "auto", **settings), 0
+            return run_script(path, list(arguments), **settings), 0
     except ProgramError as error:
         raise ProgramError([*error.findings, *merged_findings(finished)]) from None
     except NpusimError:

@@ -73,7 +73,7 @@ def run_cpp_program(program: str, words: tuple[str, ...], options: dict[str, Any
         if not is_cpp(source):
             raise UsageError(f"{source} is no C++ source file or folder. Put the program's own arguments after --.")
     settings = {name: options[name] for name in ("include", "define", "chip", "overrides", "allow", "strict")}
-    settings["cache"] = options["cache"] or "auto"
+    settings |= {name: options[name] for name in ("cache", "icache") if options[name]}
     if all(map(os.path.isdir, sources)):
         if arguments or len(sources) > 1:
             raise UsageError("An operator project runs by itself, and takes --input, --output and --attr.")

@@ -72,8 +72,8 @@ def _axes(context: click.Context, option: click.Parameter, pairs: tuple[str, ...
 def command(csv: str | None, plot: str | None, scheduler: str | None, as_json: bool, **options: Any) -> None:
     """Time the cast operator, or a PROGRAM (a trace, a script or C++), at every combination of the axes.
 
-    KEY is chip, shape, from, to, scale, round, api, saturate, cores, tile, buffers, cache, a chip's parameter or a
-    trace's. VALUES is a list, in which any item may be a range:
+    KEY is chip, shape, from, to, scale, round, api, saturate, cores, tile, buffers, cache, icache, a chip's
+    parameter or a trace's. VALUES is a list, in which any item may be a range:
 
     \b
       --vary tile=stock,1K..16K:x2     the default, then 1K, 2K, 4K, 8K and 16K

@@ -37,6 +37,7 @@ def run_cpp(
     allow: Iterable[str] = (),
     strict: bool = False,
     cache: str = "auto",
+    icache: str = "cold",
 ) -> CppRun:
     """Build and run a C++ program, with the user's rights. `include` and `define` are the compiler's -I and -D.
 
@@ -52,7 +53,7 @@ def run_cpp(
     files = [path for path in paths if not os.path.isdir(path)]
     folders = [path for path in paths if path not in files]
     usual = usual_chip(Path(folders[0])) if folders else DEFAULT_CHIP
-    device = Device(chip or usual, allow, strict=strict, cache=cache, overrides=overrides)
+    device = Device(chip or usual, allow, strict=strict, cache=cache, icache=icache, overrides=overrides)
     if not files:
         raise UsageError("There is no source file to run. For an operator project by itself, use run_project.")
     recipe, operator_calls = Recipe.of(files, include, define or {}), {}

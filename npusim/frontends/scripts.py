@@ -114,12 +114,13 @@ def run_script(
     allow: Iterable[str] = (),
     strict: bool = False,
     cache: str = "auto",
+    icache: str = "cold",
 ) -> list[Result]:
     """Run a script as `python path argv...` would, and give its launches. Without `chip`, `set_platform` picks it."""
     path = os.fspath(path)
     with reading(path):  # only for its message, if the file cannot be read
         Path(path).read_bytes()
-    options = {"overrides": overrides, "allow": allow, "strict": strict, "cache": cache}
+    options = {"overrides": overrides, "allow": allow, "strict": strict, "cache": cache, "icache": icache}
     with vendor_imports(), ExitStack() as stack:
         stack.enter_context(sharing_allocations())
         script = _Script(stack, chip, options)

@@ -44,11 +44,12 @@ def run_trace(
     inputs: Mapping[str, object] | None = None,
     seed: int = 0,
     cache: str | None = None,
+    icache: str | None = None,
     allow: Iterable[str] = (),
     strict: bool = False,
     values: bool = True,
 ) -> TraceRun:
-    """Run a trace with all checks on. `chip` and `cache` replace the trace's own.
+    """Run a trace with all checks on. `chip`, `cache` and `icache` replace the trace's own.
 
     `inputs` maps tensors' names to arrays or to files. An input that is not given is generated from `seed`.
     With `values=False` no data moves, so bounds and uninitialised bytes go unchecked.
@@ -58,8 +59,8 @@ def run_trace(
     memory = _Memory(programs, inputs or {}, seed) if values else None
     results: list[Result] = []
     for recording in trace.recordings:
-        state = cache or recording.cache
-        device = Device(recording.chip, allow, strict=strict, cache=state, shortcuts=recording.shortcuts)
+        l2, code = cache or recording.cache, icache or recording.icache
+        device = Device(recording.chip, allow, strict=strict, cache=l2, icache=code, shortcuts=recording.shortcuts)
         for position, program in enumerate(recording.programs):
             ledger = device.ledger()
             ledger.advise = partial(with_chain, device.chip)
@@ -89,7 +90,8 @@ def write_trace(results: Result | Sequence[Result], path: PathLike, names: Seque
     for start, group in groupby([results] if isinstance(results, Result) else results, lambda result: result.start):
         launches = list(group)
         chip, programs = launches[0].chip, [launch.program for launch in launches]
-        recordings.append(Recording(chip, start.cache, start.shortcuts, programs, prefix=next(prefixes, "")))
+        prefix = next(prefixes, "")
+        recordings.append(Recording(chip, start.cache, start.shortcuts, programs, prefix=prefix, icache=start.icache))
     write_text(path, trace_text(recordings))
 
 

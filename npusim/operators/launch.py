@@ -40,8 +40,8 @@ def cast(
 
     `api="aclnn"`, the default, is the stock operator, which PyTorch calls. `api="vector"` is the Cast
     instruction or a chain planned to match `convert`, and is implied by passing `mode` or `saturate`.
-    `tuning` takes `cores`, `tile`, `buffers` and `cache`, and the switches `shortcuts`, `checked`, `strict`
-    and `allow`.
+    `tuning` takes `cores`, `tile`, `buffers`, `cache` and `icache`, and the switches `shortcuts`, `checked`,
+    `strict` and `allow`.
     """
     refuse_scheme(to)
     source = typed(x, src).frozen()  # statistics are computed later, when the caller may have reused the array

@@ -16,6 +16,7 @@ from npusim.isa.operands import Iterations, Tensor
 
 MOST_BLOCKS = 65_535  # in one launch
 CACHE_STATES = ("auto", "warm", "cold", "dirty", "bypass")  # what L2 may hold when a first launch starts
+ICACHE_STATES = ("cold", "warm")
 
 
 class Loop(Struct, frozen=True):

@@ -43,7 +43,7 @@ class Device:
         self.allow, self.strict, self.shortcuts = Ledger(allow).allow, strict, shortcuts
         self.l2 = L2(self.chip, cache)
         self.icache = InstructionCache.starting(icache)
-        self._start = Start(self.l2.state, shortcuts)
+        self._start = Start(self.l2.state, shortcuts, self.icache.assumed)
         self.results: list[Result] = []
         self.allocations = allocations_for_device()
 

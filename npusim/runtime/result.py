@@ -44,6 +44,7 @@ class Start:
 
     cache: str
     shortcuts: bool
+    icache: str = "cold"
 
 
 class Scaling(NamedTuple):

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 from npusim.errors import unknown_name
 from npusim.isa import Copy
 from npusim.program import Program, written_out
+from npusim.program.program import ICACHE_STATES as ICACHE_STATES
 
-ICACHE_STATES = ("cold", "warm")
 _KERNELS_HELD = 3  # in profiles of Atlas A2, a cast hit when it had run within so many kernels
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from npusim.chips import DEFAULT_CHIP, PARAMETERS, Chip, ChipSpec, load_chip
+from npusim.chips.loading import as_saved
 from npusim.errors import FileError, Finding, UsageError, unknown_name
 from npusim.files import read_text
 from npusim.files.disk import PathLike, reading
@@ -15,7 +16,7 @@ from npusim.files.shapes import MAX_AXES
 from npusim.isa import Tensor
 from npusim.numerics import parse_type
 from npusim.program import HostCopy, Place, Program
-from npusim.program.program import CACHE_STATES
+from npusim.program.program import CACHE_STATES, ICACHE_STATES
 from npusim.trace.affine import fixed
 from npusim.trace.expressions import CONSTANTS, Name, parse_expression
 from npusim.trace.launches import LaunchBuilder, too_much_work
@@ -29,7 +30,7 @@ _HOST_BYTES_PER_STATEMENT = 1 << 14  # what a host_copy counts as, towards the l
 
 @dataclass
 class Recording:
-    """Launches on one device, which carries L2's state from each to the next."""
+    """Launches on one device, which carries its caches' state from each to the next."""
 
     chip: Chip
     cache: str = "auto"
@@ -37,6 +38,7 @@ class Recording:
     programs: list[Program] = field(default_factory=list)
     findings: dict[int, Finding] = field(default_factory=dict)  # by the program's position
     prefix: str = ""  # put before its tensors' names when it is written
+    icache: str = "cold"
 
 
 @dataclass
@@ -87,7 +89,7 @@ class _Reader:
     def read(self, statement: Statement) -> None:
         keyword, column, name, arguments = statement.line
         device, variables = self.trace.recordings[-1], self.scope.variables
-        if keyword in ("set", "cache", "shortcuts") and device.programs:
+        if keyword in ("set", "cache", "icache", "shortcuts") and device.programs:
             raise Mistake(column, f"Expected {keyword} before the first launch. A 'chip' line starts a new device.")
         match keyword:
             case "chip":
@@ -96,11 +98,16 @@ class _Reader:
                 (given,) = arguments.values
                 is_text = isinstance(given, Name) and name.word not in PARAMETERS
                 value = given.word("") if is_text else fixed(given.number(variables))
-                self._use(parsed(name.column, lambda key: load_chip(self.own_chip, {key: value}), name.text))
+                changes = as_saved(self.own_chip, {name.text: value})
+                self._use(parsed(name.column, lambda _: load_chip(self.own_chip, changes), name.text))
             case "cache":
                 if name.word not in CACHE_STATES:
                     raise unknown(name.column, "cache state", name.text, CACHE_STATES)
                 device.cache = name.word
+            case "icache":
+                if name.word not in ICACHE_STATES:
+                    raise unknown(name.column, "state of the instruction cache", name.text, ICACHE_STATES)
+                device.icache = name.word
             case "shortcuts":
                 if name.word not in ("on", "off"):
                     raise Mistake(name.column, "Expected on or off.")

@@ -14,7 +14,7 @@ from npusim.trace.spelling import MNEMONICS
 from npusim.trace.tokens import Mistake, Token, Tokens, TraceError, unknown
 
 _HEADER = re.compile(r"npusim[-_ ]trace\s+(\d{1,9})\s*(#.*)?", re.IGNORECASE)
-_OUTSIDE_LAUNCH = ("chip", "set", "cache", "shortcuts", "param", "tensor", "host_copy", "launch")
+_OUTSIDE_LAUNCH = ("chip", "set", "cache", "icache", "shortcuts", "param", "tensor", "host_copy", "launch")
 _AT_TOP_OF_LAUNCH = ("buffer", "cores")
 _BLOCKS = ("launch", "cores", "for", "if")
 _KEYWORDS = (*_OUTSIDE_LAUNCH, *_AT_TOP_OF_LAUNCH, "let", "for", "if", "else", "end")
@@ -118,6 +118,8 @@ def _parse_line(tokens: Tokens) -> Line:
             name = tokens.rest() if tokens.peek().kind != "end" else tokens.fail("a chip, such as atlas-a2")
         case "cache" | "shortcuts":
             name = tokens.expect_name("an L2 state, such as cold" if keyword == "cache" else "on or off")
+        case "icache":
+            name = tokens.expect_name("cold or warm")
         case "set" | "param" | "let":
             name = tokens.expect_name("a name")
             tokens.expect("=")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from npusim.chips import Chip
+from npusim.chips.loading import overrides_to_save
 from npusim.isa import Buffer, Operand, Tensor, round_up
 from npusim.numerics import DType
 from npusim.program import Body, Loop, Program
@@ -21,6 +22,8 @@ def trace_text(recordings: Iterable[Recording]) -> str:
     declarations: dict[str, str] = {}  # the latest line for each tensor
     for recording in recordings:
         lines += ["", *_chip_lines(recording.chip), f"cache {recording.cache}"]
+        if recording.icache != "cold":
+            lines.append(f"icache {recording.icache}")
         if not recording.shortcuts:
             lines.append("shortcuts off")
         for program in recording.programs:
@@ -39,7 +42,7 @@ def trace_text(recordings: Iterable[Recording]) -> str:
 def _chip_lines(chip: Chip) -> Iterator[str]:
     yield f"chip {chip.name if chip.name == chip.product else chip.soc}"
     # aclnnCast's routes are already spent on the instructions.
-    for key, value in _flattened({key: value for key, value in chip.overrides.items() if key != "aclnn"}):
+    for key, value in _flattened({key: value for key, value in overrides_to_save(chip).items() if key != "aclnn"}):
         yield f"set {key} = {json.dumps(value)}"
 
 

@@ -1,5 +1,7 @@
 """What must hold on any chip: better hardware is never slower, and nothing beats a peak. The cases are seeded."""
 
+import json
+
 import pytest
 
 import npusim
@@ -70,19 +72,41 @@ def test_a_latency_that_is_given_in_cycles_stays_in_cycles(tmp_path):
     assert (timed.miss_latency_cycles, timed.miss_latency_ns) == (300, 100)
 
 
+def sustained_gbs(chip, level):
+    return getattr(chip, f"{level}_gbs") * getattr(chip, f"{level}_efficiency")
+
+
 @pytest.mark.parametrize(
-    ("soc", "lines", "sustained"),
+    ("soc", "lines", "level", "sustained"),
     [
-        ("Ascend910B", "memory_efficiency = 1.3", 864 * 1.3),  # as the first release's calibrate wrote it
-        ("Ascend310B1", "memory_efficiency = 0.22", 204 * 0.22),
-        ("Ascend910B", "memory_efficiency = 0.5\nmemory_gbs = 1000", 500),
-        ("Ascend910B3", "memory_efficiency = 0.5", 875),
+        ("Ascend910B", ["memory_efficiency = 1.3"], "memory", 864 * 1.3),  # as the first release's calibrate wrote it
+        ("Ascend310B1", ["Memory_Efficiency = 0.22"], "memory", 204 * 0.22),
+        ("Ascend910B", ["memory_efficiency = 0.5", "memory_gbs = 1000"], "memory", 500),
+        ("Ascend910B", ["memory_gbs = 1000", "memory_efficiency = 0.5"], "memory", 500),
+        ("Ascend910B3", ["memory_efficiency = 0.5"], "memory", 875),
+        ("Ascend950PR_9589", ["l2_efficiency = 0.5"], "l2", 2600),
     ],
 )
-def test_an_efficiency_in_a_chip_file_still_describes_the_same_memory(tmp_path, soc, lines, sustained):
-    (tmp_path / "old.toml").write_text(f'version = 1\nextends = "{soc}"\n{lines}\n')
-    chip = npusim.load_chip(tmp_path / "old.toml")
-    assert chip.memory_gbs * chip.memory_efficiency == pytest.approx(sustained)
+def test_an_efficiency_in_a_chip_file_or_trace_keeps_its_meaning(tmp_path, trace, soc, lines, level, sustained):
+    (tmp_path / "old.toml").write_text("\n".join(["version = 1", f'extends = "{soc}"', *lines]))
+    old_trace = trace("\n".join([f"chip {soc}", *(f"set {line}" for line in lines), "launch k, blocks=1", "end"]))
+    for chip in (npusim.load_chip(tmp_path / "old.toml"), npusim.run_trace(old_trace).results[0].chip):
+        assert sustained_gbs(chip, level) == pytest.approx(sustained)
+
+
+def test_a_multiple_of_an_efficiency_in_a_chip_file_is_of_the_memory_as_shipped(tmp_path):
+    (tmp_path / "half.toml").write_text('extends = "310b"\nmemory_efficiency = "0.5x"')
+    half, whole = (sustained_gbs(npusim.load_chip(each), "memory") for each in (tmp_path / "half.toml", "310b"))
+    assert half == pytest.approx(whole / 2)
+
+
+@pytest.mark.parametrize("options", [("--set", "memory_efficiency=0.5"), ("--icache", "warm")])
+def test_an_emitted_trace_keeps_an_efficiency_and_the_instruction_cache(cli, options):
+    cast = "estimate", "--from", "float32", "--to", "float16", "--shape", "64K", "--chip", "310b", "--api", "vector"
+    plain, changed = (json.loads(cli(*cast, *each, "--emit", "a.trace", "--json").stdout) for each in ((), options))
+    assert plain["cycles"] != changed["cycles"] == json.loads(cli("run", "a.trace", "--json").stdout)["cycles"]
+    cli(*cast, "--emit", "plain.trace")
+    assert json.loads(cli("run", "plain.trace", *options, "--json").stdout)["cycles"] == changed["cycles"]
 
 
 @pytest.mark.parametrize(("cache", "limit"), [("warm", "L2"), ("dirty", "main memory")])

@@ -41,6 +41,7 @@ def run_project(
     allow: Iterable[str] = (),
     strict: bool = False,
     cache: str = "auto",
+    icache: str = "cold",
 ) -> ProjectRun:
     """Run the operator in a folder with op_host and op_kernel. An input is an array, or a list for a dynamic one.
 
@@ -49,7 +50,8 @@ def run_project(
     one where the project has several. Without `chip`, it is one that the project lists.
     """
     types, shapes, lengths, wanted = types or {}, shapes or {}, lengths or {}, list(wanted)
-    device = Device(chip or usual_chip(Path(folder)), allow, strict=strict, cache=cache, overrides=overrides)
+    chip = chip or usual_chip(Path(folder))
+    device = Device(chip, allow, strict=strict, cache=cache, icache=icache, overrides=overrides)
     with SharedMemory(device.chip) as memory:
         chosen = _chosen(Project(folder, Recipe.of([], include, define or {}), device, memory), operator)
         for what, names, parameters in (

@@ -14,7 +14,7 @@ from npusim.numerics import parse_mode, parse_type
 from npusim.operators.launch import chosen_api
 from npusim.operators.quantisers.scheme import Scheme, names_a_scheme
 from npusim.studies.sweep.values import as_number, shape_label
-from npusim.timing import CACHE_STATES
+from npusim.timing import CACHE_STATES, ICACHE_STATES
 
 STOCK = "stock"  # leaves a choice to the operator
 MEASURES = (
@@ -92,6 +92,7 @@ def _count(name: str) -> Callable[[Any], Choice]:
 SETTINGS: dict[str, Callable[[Any], Choice]] = {
     "chip": _chip,
     "cache": _word(lambda value: _one_of("cache state", CACHE_STATES, value)),
+    "icache": _word(lambda value: _one_of("state of the instruction cache", ICACHE_STATES, value)),
     "shape": _shape,
     "src": _word(lambda value: parse_type(value).name),
     "to": _word(lambda value: str(Scheme.of(value)) if names_a_scheme(value) else parse_type(value).name),
@@ -101,7 +102,7 @@ SETTINGS: dict[str, Callable[[Any], Choice]] = {
     "saturate": _saturate,
     **{name: _count(name) for name in ("cores", "tile", "buffers")},
 }
-TRACE_SETTINGS = ("chip", "cache")
+TRACE_SETTINGS = ("chip", "cache", "icache")
 OPTIONS = {"src": "from", "mode": "round"}  # settings that the command spells otherwise
 _OPTION_NAMES = {option: key for key, option in OPTIONS.items()}
 
@@ -121,7 +122,7 @@ def axis_of(name: str, given: list[Any], chip: Chip, trace_parameters: Collectio
 
 
 def program_axis(name: str, given: list[Any], chip: Chip, parameters: Collection[str]) -> Axis:
-    """A program's `{name}` takes any values. `{chip}` and `{cache}` set those of the simulation too."""
+    """A program's `{name}` takes any values. `{chip}`, `{cache}` and `{icache}` set those of the simulation too."""
     name = name.strip()
     if name in MEASURES:
         raise UsageError(f"{name} is a column of every sweep. Give the parameter another name.")
@@ -134,7 +135,7 @@ def program_axis(name: str, given: list[Any], chip: Chip, parameters: Collection
     if not (is_chips or figure in TRACE_SETTINGS):
         raise UsageError(
             f"Nothing uses {name}. Write {{{name}}} in the program's arguments after --, or in a -D. "
-            "Besides those, a sweep can vary chip, cache, and as chip.NAME what `npusim chips` lists."
+            "Besides those, a sweep can vary chip, cache, icache, and as chip.NAME what `npusim chips` lists."
         )
     return axis_of(name, given, chip, ())
 

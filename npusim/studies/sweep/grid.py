@@ -102,7 +102,7 @@ def sweep(
     A program is a script or C++, and runs in a process of its own for each point. Each `{name}` in its `arguments`
     takes that name's value, from `vary` or from `parameters`. A `Command` has room for macros and more sources too.
 
-    `settings` are those of `estimate`, or otherwise only `chip` and `cache`. `vary` maps any of them, or a
+    `settings` are those of `estimate`, or otherwise only `chip` and the caches. `vary` maps any of them, or a
     parameter of the chip or the trace, to its values or to text such as `"8..48:8"`. A point that cannot run
     is a row with a `reason` and no time. Points run on `executor`, or in `jobs` local processes, or in as many
     as pay. `progress` is called with the counts of finished and of all points.
