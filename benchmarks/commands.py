@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,17 +37,12 @@ def npusim_command(*arguments: object, tree: Path = ROOT) -> Command:
 def run(command: Command) -> Usage:
     line = [sys.executable, *map(str, command.arguments)]
     environment = os.environ | {"PYTHONPATH": str(command.tree)}
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        start = time.perf_counter()
-        process = subprocess.Popen(line, cwd=command.tree, env=environment, stdout=output, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        errors.seek(0)
-        if process.returncode:
-            raise RuntimeError(f"{' '.join(line)} failed:\n{errors.read()}")
-        return Usage(seconds, usage.ru_maxrss * 1024, output.read())
+    measured = [sys.executable, "-I", Path(__file__).with_name("measure.py"), *line]
+    done = subprocess.run(measured, cwd=command.tree, env=environment, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(line)} failed:\n{done.stderr}")
+    seconds, peak_bytes = map(float, done.stderr.split()[-2:])
+    return Usage(seconds, peak_bytes, done.stdout)
 
 
 def alternately(*commands: Command, rounds: int = 3, before: Callable[[], object] = lambda: None) -> list[Usage]:

@@ -34,7 +34,8 @@ def section() -> list[str]:
     with first_release() as release, tempfile.TemporaryDirectory() as folder:
         for example in ("asc_cast.py", "asc2_cast.py"):
             script, tenth = (resized(example, size, Path(folder)) for size in (ELEMENTS, ELEMENTS // 10))
-            now, before = alternately(npusim_command("run", script), npusim_command("run", script, tree=release))
+            commands = npusim_command("run", script), npusim_command("run", script, tree=release)
+            now, before = alternately(*commands, rounds=5)
             gain, rate = before.seconds / now.seconds, _instructions(script) / now.seconds
             target = [f"{_LEAST_GAIN}x", verdict(gain >= _LEAST_GAIN)]
             speeds.append([example, f"{now.seconds:.1f} s", f"{rate:,.0f}", f"{gain:.1f}x", *target])
@@ -44,7 +45,7 @@ def section() -> list[str]:
             growths.append([example, *(f"{ratio:.1f}x" for ratio in ratios), *limit])
     return [
         f"`npusim run` on 8M elements in tiles of {TILE:,}, as a whole command with every check on. Flags count as "
-        f"instructions. The first release is commit {FIRST_RELEASE}.",
+        f"instructions. The first release is commit {FIRST_RELEASE}. Times are medians of five.",
         table(["Kernel", ">Time", ">Instructions a second", ">Against the first release", ">Target", ""], speeds),
         "The same commands, over those with a tenth of the tiles. Both include starting Python.",
         table(["Kernel", ">Time", ">Peak memory", ">At most", ""], growths),

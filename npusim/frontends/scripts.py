@@ -35,14 +35,22 @@ def _is_vendors(name: str) -> bool:
     return name.partition(".")[0] in _ALIASES
 
 
-class _OtherSubmodules(MetaPathFinder, Loader):
-    """Any other submodule offers its package's names, so `from asc.language.core.dtype import float16` works."""
+class _VendorModules(MetaPathFinder, Loader):
+    """Loads a language when it is first imported.
+
+    A submodule that has no alias offers its package's names, so `from asc.language.core.dtype import float16` works.
+    """
 
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
         return ModuleSpec(fullname, self, is_package=True) if _is_vendors(fullname) else None
 
     def exec_module(self, module: ModuleType) -> None:
         package = module.__name__
+        if package in _ALIASES:
+            for name, path in _ALIASES.items():
+                if name.partition(".")[0] == package.partition(".")[0]:
+                    sys.modules[name] = importlib.import_module(f"npusim.frontends.{path}")
+            return
         while package not in _OFFERING:
             package = package.rpartition(".")[0]
         offered = sys.modules[package]
@@ -54,10 +62,8 @@ def vendor_imports() -> AbstractContextManager[object]:
 
     Once the program picks `Backend.NPU`, torch also takes the device `npu`.
     """
-    ours = {name: importlib.import_module(f"npusim.frontends.{path}") for name, path in _ALIASES.items()}
     earlier = {name: sys.modules.pop(name) for name in list(sys.modules) if _is_vendors(name)}
-    sys.modules.update(ours)
-    sys.meta_path.insert(0, finder := _OtherSubmodules())
+    sys.meta_path.insert(0, finder := _VendorModules())
 
     def undo() -> None:
         sys.meta_path.remove(finder)

@@ -87,7 +87,7 @@ class Operand(Struct, frozen=True, gc=False):
         return structs.replace(self, dtype=dtype)
 
     def moved(self, nbytes: int) -> "Operand":
-        return structs.replace(self, offset=self.offset + nbytes)
+        return structs.replace(self, offset=self.offset + nbytes) if nbytes else self
 
 
 class Access(NamedTuple):

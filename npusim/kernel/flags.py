@@ -58,7 +58,7 @@ def _is_shifted(earlier: Sequence[Instruction], later: Sequence[Instruction]) ->
                 return False
         elif new != old:
             return False
-        else:
+        elif old.pipe != "vector":  # which cannot reach GM
             tensors = [space for space in map(space_of, old.accesses()) if space is not None]
             if any(shifts.setdefault(tensor, 0) for tensor in tensors):
                 return False

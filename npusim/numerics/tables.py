@@ -29,8 +29,9 @@ class Converter:
         self._converted = 0
 
     def __call__(self, codes: Array, out: Array | None = None) -> Array:
-        out = np.empty(codes.size, self._dst.storage) if out is None else out
-        if np.may_share_memory(codes, out):  # a cast in place: a fast path may write, then give up
+        if out is None:
+            out = np.empty(codes.size, self._dst.storage)
+        elif np.may_share_memory(codes, out):  # a cast in place: a fast path may write, then give up
             codes = codes.copy()
         for start in range(0, codes.size, BLOCK):
             block, result = codes[start : start + BLOCK], out[start : start + BLOCK]

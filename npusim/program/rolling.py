@@ -9,6 +9,7 @@ spaced. Nothing is lost: unrolling gives the same instructions again.
 
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec import structs
@@ -20,6 +21,7 @@ from npusim.program.program import Body, Group, Loop
 _MOST_PERIODS_TRIED = 32  # from one item; a queue's event ids may take several tiles to come round
 _LEAST_ITERATIONS = 3
 _LONGEST_PERIODS = (8, 64, 2**16, 2**16)  # of each pass, in items
+_UNSEEN = -1
 
 Offsets = tuple[int, ...]  # of every GM operand in an item, in order
 
@@ -30,6 +32,9 @@ class _Repeat(NamedTuple):
     iterations: int
     patterns: tuple[int, ...]
     steps: tuple[Offsets, ...]  # for each item of the body
+
+
+_Loops = dict[int, _Repeat]  # by the position of each one's first item
 
 
 class _Items(NamedTuple):
@@ -74,19 +79,24 @@ class _Roller:
         self._patterns: list[Instruction | _Repeat] = []
         self._by_identity: dict[int, int] = {}  # kernels issue the same object again where they can
         self._syncs: set[int] = set()
+        self._last_passes: dict[int, tuple[list[int], _Loops]] = {}  # the patterns last searched, and their loops
 
     def rolled(self, instructions: Sequence[Instruction]) -> _Items:
-        items = _Items([], [])
-        for instruction in instructions:
-            number = self._by_identity.get(id(instruction))
-            number, offsets = self._split(instruction) if number is None else (number, ())
-            items.patterns.append(number)
-            items.offsets.append(offsets)
-        for longest in _LONGEST_PERIODS:
-            items = self._with_loops(items, longest)
+        items = _Items([self._by_identity.get(id(each), _UNSEEN) for each in instructions], [()] * len(instructions))
+        for position, number in enumerate(items.patterns):
+            if number == _UNSEEN:
+                items.patterns[position], items.offsets[position] = self._split(instructions[position])
+        for number, longest_period in enumerate(_LONGEST_PERIODS):
+            patterns, loops = self._last_passes.get(number, ([], {}))
+            if items.patterns != patterns or not _has_loops(items, loops):  # most blocks are like the one before
+                loops = self._find_loops(items, longest_period)
+                self._last_passes[number] = items.patterns, loops
+            items = self._with_loops(items, loops)
         return items
 
     def _split(self, instruction: Instruction) -> tuple[int, Offsets]:
+        if id(instruction) in self._by_identity:
+            return self._by_identity[id(instruction)], ()
         offsets, changed = [], {}
         for name in operand_fields(type(instruction)):
             operand = getattr(instruction, name)
@@ -106,23 +116,29 @@ class _Roller:
             self._patterns.append(pattern)
         return number
 
-    def _with_loops(self, items: _Items, longest_period: int) -> _Items:
-        patterns, offsets = items
-        next_alike = _next_alike(patterns)
-        rolled, start = _Items([], []), 0
-        while start < len(patterns):
+    def _with_loops(self, items: _Items, loops: _Loops) -> _Items:
+        patterns: list[int] = []
+        offsets: list[Offsets] = []
+        done = 0
+        for start, loop in loops.items():
+            period = len(loop.patterns)
+            first_iteration = tuple(chain.from_iterable(items.offsets[start : start + period]))
+            patterns += *items.patterns[done:start], self._number(loop)
+            offsets += *items.offsets[done:start], first_iteration
+            done = start + loop.iterations * period
+        return _Items(patterns + items.patterns[done:], offsets + items.offsets[done:])
+
+    def _find_loops(self, items: _Items, longest_period: int) -> _Loops:
+        next_alike = _next_alike(items.patterns)
+        loops, start = {}, 0
+        while start < len(next_alike):
             may_repeat = next_alike[start] - start <= longest_period
-            loop = self._loop_at(items, start, next_alike, longest_period) if may_repeat else None
-            if loop is None:
-                rolled.patterns.append(patterns[start])
-                rolled.offsets.append(offsets[start])
-                start += 1
+            if may_repeat and (loop := self._loop_at(items, start, next_alike, longest_period)):
+                loops[start] = loop
+                start += loop.iterations * len(loop.patterns)
             else:
-                period = len(loop.patterns)
-                rolled.patterns.append(self._number(loop))
-                rolled.offsets.append(tuple(offset for each in offsets[start : start + period] for offset in each))
-                start += loop.iterations * period
-        return rolled
+                start += 1
+        return loops
 
     def _loop_at(self, items: _Items, start: int, next_alike: list[int], longest_period: int) -> _Repeat | None:
         """The loop with the shortest period that starts here."""
@@ -181,6 +197,10 @@ def _next_alike(patterns: list[int]) -> list[int]:
         following[position] = latest.get(patterns[position], len(patterns))
         latest[patterns[position]] = position
     return following
+
+
+def _has_loops(items: _Items, loops: _Loops) -> bool:
+    return all(_loop_of(items, start, len(loop.patterns)) == loop for start, loop in loops.items())
 
 
 def _loop_of(items: _Items, start: int, period: int) -> _Repeat | None:

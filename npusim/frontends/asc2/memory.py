@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from typing import Any
 
@@ -81,7 +81,8 @@ def global_tensor(base: GlobalAddress, shape: Any, l2_cache: bool = True) -> Glo
 def indices_of(tensor: GlobalTensor, offsets: Any) -> Shape:
     if not isinstance(tensor, GlobalTensor):
         raise KernelTypeError(f"Expected a GlobalTensor, not {described(tensor)}. Make one with global_tensor.")
-    indices = tuple([whole(offset, "An offset") for offset in listed(offsets, "offsets")])
+    given = offsets if type(offsets) is list else listed(offsets, "offsets")
+    indices = tuple([whole(offset, "An offset") for offset in given])
     if len(indices) != len(tensor.sizes):
         raise KernelValueError(f"The tensor has {tensor.rank} dimensions, but {len(indices)} offsets are given.")
     return indices
@@ -124,7 +125,10 @@ def _copies(
     block: Block, tensor: GlobalTensor, indices: Shape, shape: Shape, real_shape: Any, where: Location
 ) -> list[tuple[Operand, TileRows]]:
     """The rows that each copy of a tile moves, and where they start in GM."""
-    dtype, moved = tensor.operand.dtype, moved_sizes(tensor, indices, shape, real_shape)
+    dtype = tensor.operand.dtype
+    if len(shape) == len(indices) == 1 and real_shape is None and 0 < shape[0] <= tensor.sizes[0] - indices[0]:
+        return [(tensor.element(indices[0]), _one_row(dtype, shape[0]))]  # most tiles are flat and whole
+    moved = moved_sizes(tensor, indices, shape, real_shape)
     is_ragged = has_ragged_rows(shape, dtype)
     if is_ragged:
         block.report(
@@ -142,6 +146,11 @@ def _copies(
     corner = flat_index(indices, tensor.sizes)
     copies = tile_rows(dtype, tensor.sizes, _aligned_with(tensor, shape), moved, is_ragged)
     return [(tensor.element(corner + rows.gm_start), rows) for rows in copies]
+
+
+@lru_cache(maxsize=256)
+def _one_row(dtype: DType, count: int) -> TileRows:
+    return TileRows(0, 0, dtype.nbytes(count))
 
 
 def copy_in(

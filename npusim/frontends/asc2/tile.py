@@ -139,6 +139,8 @@ def listed(values: Any, what: str) -> list[Any]:
 
 
 def constant_shape(shape: Any) -> Shape:
+    if type(shape) is list and len(shape) == 1 and type(shape[0]) is int and shape[0] > 0:  # most tiles are flat
+        return (shape[0],)
     sizes = listed(shape, "A tile's shape")
     if PlainValue in map(type, sizes):
         raise KernelTypeError(
