@@ -10,7 +10,6 @@ loop most instructions touch no marked byte, and those are remembered as settled
 
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -29,8 +28,9 @@ from npusim.isa.vector import VectorInstruction
 from npusim.machine.fenced_core import FencedCore
 from npusim.machine.in_place import casts_in_place
 from npusim.machine.ledger import Ledger
-from npusim.machine.non_finite import Origin, cast_warning
+from npusim.machine.non_finite import cast_warning
 from npusim.machine.register_trails import RegisterTrails
+from npusim.machine.store_log import StoreLog
 from npusim.machine.suspects import Suspects
 from npusim.numerics import Array, DType
 
@@ -69,15 +69,6 @@ def _fits_in_ub(access: Access, chip: Chip) -> bool:
 def _near_the_start(gm: Operand) -> Operand:
     """Of a copy's place in GM, only its alignment can make it illegal."""
     return structs.replace(gm, offset=gm.offset % BLOCK_BYTES, end=None)
-
-
-@dataclass
-class StoreLog:
-    """Which GM stores changed bytes that the launch had already stored, as (block, number of the store)."""
-
-    stored: dict[str, Array] = field(default_factory=dict)
-    changed_earlier: set[tuple[int, int]] = field(default_factory=set)
-    non_finite: dict[str, Origin] = field(default_factory=dict)  # where those that a tensor was given were made
 
 
 def _new_shadow(core: FencedCore, fill: int) -> FencedCore:
@@ -131,9 +122,9 @@ class CheckedCore(FencedCore):
         """Runs a copy to or from GM, unless something may be wrong with it."""
         loads = copy.src.in_gm
         if loads:
-            gm, facts = copy.src, self._facts_of(structs.replace(copy, src=_near_the_start(copy.src)))
+            gm, facts = copy.src, self._facts_of(structs.replace(copy, src=_near_the_start(copy.src), where=None))
         elif copy.dst.in_gm:
-            gm, facts = copy.dst, self._facts_of(structs.replace(copy, dst=_near_the_start(copy.dst)))
+            gm, facts = copy.dst, self._facts_of(structs.replace(copy, dst=_near_the_start(copy.dst), where=None))
         else:
             return False
         start = gm.address(self.block, self._iterations)
@@ -281,18 +272,13 @@ class CheckedCore(FencedCore):
     def _execute_store(self, instruction: Instruction, store: Access, start: int) -> None:
         """`start` is the store's offset in its tensor."""
         name = store.operand.memory.name
-        memory = self.gm[name]
-        if name not in self._stores.stored:
-            self._stores.stored[name] = np.zeros(memory.size, bool)
-        stored = self._stores.stored[name]
+        memory, stored = self.gm[name], self._stores.stored[name]
         before = []
         for low, high in store.spans.tolist():
-            part = slice(start + low, start + high)
-            if np.count_nonzero(stored[part]):
-                before.append((part, memory[part].copy(), stored[part].copy()))
-            stored[part] = True
+            for part in stored.add(start + low, start + high):
+                before.append((part, memory[part].tobytes()))
         instruction.execute(self)
-        if before and any(((memory[part] != old) & was_stored).any() for part, old, was_stored in before):
+        if before and any(memory[part].tobytes() != old for part, old in before):
             self._stores.changed_earlier.add((self.block, self.stores_made))
 
 

@@ -5,10 +5,11 @@ from functools import lru_cache, partial
 
 from npusim.chips import Chip
 from npusim.isa import Instruction, SyncAll, WaitForStore
-from npusim.machine.checked_core import CheckedCore, Facts, StoreLog
+from npusim.machine.checked_core import CheckedCore, Facts
 from npusim.machine.core import Core
 from npusim.machine.ledger import Ledger
 from npusim.machine.lockstep import LockstepCores, can_run_in_lockstep
+from npusim.machine.store_log import StoreLog
 from npusim.numerics import Array
 from npusim.program import Body, Program, unrolled
 
