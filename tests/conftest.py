@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from npusim.cli import main
 from npusim.cpp.compiling.compiler import compiler_command
+from tests.seeds import restart_generators
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -68,3 +69,8 @@ def trace(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture(autouse=True)
+def _same_random_numbers_in_any_order():
+    restart_generators()

@@ -88,6 +88,9 @@ class EventIds:
     def _issue(self, kind: type[SetFlag | WaitFlag], event: str, event_id: int, where: Location) -> None:
         """A queue issues eight flags a tile, so they are looked up by a key that is quick to hash."""
         key = kind, event, event_id, where.file, where.line
-        if key not in self._made:
-            self._made[key] = flag_instruction(kind, _flag(event, event_id), where)
-        self._block.issue(self._made[key])
+        flag, block = self._made.get(key), self._block
+        if flag is None or block.scalar_operations:
+            flag = self._made[key] = flag or flag_instruction(kind, _flag(event, event_id), where)
+            block.issue(flag)
+        else:  # it was checked the first time, and changes no byte
+            block.instructions.append(flag)

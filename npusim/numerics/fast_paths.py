@@ -84,7 +84,9 @@ def _to_bfloat16(codes: Array, out: Array) -> bool:
 def _small_to_float16(codes: Array, out: Array) -> bool:
     """NumPy's own conversion. The table is quicker on long arrays, but a kernel's tiles do not keep it in cache."""
     values = codes.view(np.float32)
-    if codes.size > _LARGEST_TILE or not np.maximum.reduce(np.abs(values)) <= _LARGEST_FLOAT16:
+    if codes.size > _LARGEST_TILE:
+        return False
+    if not -_LARGEST_FLOAT16 <= values.item(values.argmin()) <= values.item(values.argmax()) <= _LARGEST_FLOAT16:
         return False
     with np.errstate(under="ignore"):
         out.view(np.float16)[:] = values
@@ -126,7 +128,7 @@ def _float_to_integer(
     src: DType, dst: DType, to_whole: Callable[[Array], Array], saturate: bool, codes: Array, out: Array
 ) -> bool:
     values = codes.view(src.numpy)
-    least, most = float(np.minimum.reduce(values)), float(np.maximum.reduce(values))
+    least, most = values.item(values.argmin()), values.item(values.argmax())  # quicker than min and max on a tile
     if not -(2**63) <= least <= most < 2**63:
         return False
     low, high = dst.limits

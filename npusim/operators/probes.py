@@ -36,7 +36,7 @@ def _codes_of(values: Array, src: DType) -> Array:
     return convert_codes(values.view(np.uint64), float64, src, "trunc", saturate=src.is_integer)
 
 
-def _ordinary(src: DType, dst: DType, random: np.random.Generator) -> Array:
+def _ordinary(src: DType, dst: DType, random: "np.random.Generator") -> Array:
     """Magnitudes spread over what both types can hold, the small ones more thickly."""
     top = min(np.log2(largest(each)) if each.is_float else each.bits for each in (src, dst))
     exponents = random.uniform(-4 if src.is_float else 0, np.resize([min(top, 64), min(top, 16)], _ORDINARY))
@@ -44,7 +44,7 @@ def _ordinary(src: DType, dst: DType, random: np.random.Generator) -> Array:
     return codes | random.integers(0, 2, _ORDINARY, dtype=src.storage)  # float64 leaves a large integer even
 
 
-def _boundaries(dst: DType, random: np.random.Generator) -> Array:
+def _boundaries(dst: DType, random: "np.random.Generator") -> Array:
     """Some of the destination's magnitudes, and the midpoints just above them."""
     if not dst.is_float:
         whole = np.r_[0:8, np.floor(2.0 ** random.uniform(1, dst.bits, 64)), np.abs(np.array(dst.limits, float))]

@@ -14,8 +14,9 @@ from click.testing import CliRunner
 from safetensors.numpy import save_file
 
 from npusim.cli import main
+from tests.seeds import shared_generator
 
-RANDOM = np.random.default_rng(0)
+RANDOM = shared_generator(0)
 WEIGHTS = {"a.weight": RANDOM.standard_normal((33, 65), np.float32), "[red]b\x1b": np.float32([1e-9, 1, 500])}
 MAIN_JOB = ("cast", "model.safetensors", "--to", "float8_e4m3fn", "--chip", "atlas-350")
 

@@ -4,9 +4,10 @@ import numpy as np
 
 from npusim.frontends import asc
 from tests.kernels.helpers import gm, launch, loaded
+from tests.seeds import shared_generator
 
 SIZE = 1024  # elements of each tensor
-RNG = np.random.default_rng(7)
+RNG = shared_generator(7)
 
 
 def run(action, *arrays, chip="atlas-a2", **named):

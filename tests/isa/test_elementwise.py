@@ -104,7 +104,7 @@ EITHER_SIDE = {
     "mins": (F16, F16, np.minimum),
     "ands": (I16, I16, np.bitwise_and),
     "ors": (I16, I16, np.bitwise_or),
-    "muls_cast": (F16, F32, np.multiply),
+    "muls_cast": (F16, F32, lambda a, b: np.nextafter(a * b, 2 * a * b, dtype=np.float64)),  # ties go away from zero
 }
 
 

@@ -10,8 +10,9 @@ import pytest
 import npusim
 from npusim.frontends import asc, asc2, asctile
 from tests.kernels.helpers import assert_replays, failure, inside, kinds, launch, on_tiles, ub_used
+from tests.seeds import shared_generator
 
-RNG = np.random.default_rng(3)
+RNG = shared_generator(3)
 X, W = RNG.uniform(0.1, 1.4, (2, 8, 16)).astype(np.float32)
 ROW = W[0].copy()
 CENTRED = X - X.mean(axis=1, keepdims=True)

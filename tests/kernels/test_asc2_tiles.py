@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 import npusim
 from npusim.frontends import asc2, asctile
 from tests.kernels.helpers import assert_replays, failure, inside, kinds, launch, on_tiles
+from tests.seeds import shared_generator
 
-RANDOM = np.random.default_rng(0)
+RANDOM = shared_generator(0)
 A, B = RANDOM.uniform(-9, 9, (2, 4, 16)).astype(np.float32)
 J, K = RANDOM.integers(1, 9, (2, 4, 16), np.int32)
 J = J * np.int32([-1, 1] * 8)
