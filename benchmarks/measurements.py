@@ -149,5 +149,5 @@ def _simulate(
         timing = npusim.estimate(**json.loads(work.arguments), **options).timing
     else:
         program = work if isinstance(work, Program) else kernels.stock_elementwise(chip, **json.loads(work.arguments))
-        timing, _ = time_launch(program, chip, L2(chip, l2), icache=icache, fast_paths=shortcuts)
+        timing, _ = time_launch(program, chip, L2(chip, l2), shortcuts, icache=icache)
     return timing.cycles, timing.busy["vector"]

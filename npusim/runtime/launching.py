@@ -102,9 +102,7 @@ class Device:
         record = machine.checked and not self.results
         icache = self.icache.state_for(kernel := kernel_of(program))
         timeline = partial(_recorded, program, self.chip, self.l2, icache, self.shortcuts)
-        timing, self.l2 = time_launch(
-            program, self.chip, self.l2, icache=icache, fast_paths=self.shortcuts, record=record
-        )
+        timing, self.l2 = time_launch(program, self.chip, self.l2, self.shortcuts, record, icache=icache)
         if program.engine == "aicore" and program.blocks:
             self.icache = self.icache.after(kernel)
         findings = machine.ledger.findings
@@ -124,7 +122,7 @@ class Device:
 
 
 def _recorded(program: Program, chip: Chip, l2: L2, icache: str, fast_paths: bool) -> Timing:
-    return time_launch(program, chip, l2, icache=icache, fast_paths=fast_paths, record=True)[0]
+    return time_launch(program, chip, l2, fast_paths, record=True, icache=icache)[0]
 
 
 device = Device  # as users write it: `with npusim.device("atlas-a3") as device:`

@@ -73,6 +73,11 @@ class Trust:
         return self._range[1]
 
     @property
+    def is_operator(self) -> bool:
+        """Whether npusim generated the program, as opposed to a user's kernel."""
+        return self.work != "kernel"
+
+    @property
     def basis(self) -> TrustBasis:
         """What the time rests on: `silicon`, `related kernels` or `assumptions`."""
         return self._grounds.basis

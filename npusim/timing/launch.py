@@ -50,13 +50,13 @@ class Timing:
 
 
 def time_launch(
-    program: Program, chip: Chip, l2: L2, *, icache: str = "cold", fast_paths: bool = True, record: bool = False
+    program: Program, chip: Chip, l2: L2, shortcuts: bool = True, record: bool = False, *, icache: str = "cold"
 ) -> tuple[Timing, L2]:
-    """The time, and L2 as the launch leaves it. The program must not deadlock."""
+    """The time, and L2 as the launch leaves it. `shortcuts` allows the fast paths. The program must not deadlock."""
     if not l2.launches and sum(len(group.body) for group in program.groups) <= _LONGEST_REMEMBERED:
-        return _first_launch(program, chip, l2.state, icache, fast_paths, record)
+        return _first_launch(program, chip, l2.state, icache, shortcuts, record)
     after = l2.copy()
-    return _simulate(program, chip, after, icache, fast_paths, record), after
+    return _simulate(program, chip, after, icache, shortcuts, record), after
 
 
 @lru_cache(maxsize=256)

@@ -31,6 +31,11 @@ class Skip(NamedTuple):
     stop: float
     iterations: int
 
+    @property
+    def turns(self) -> int:
+        """The first release's name for `iterations`."""
+        return self.iterations
+
 
 class _Stream(NamedTuple):
     """A range of a tensor that the next iterations read or write, and the bytes of it that they move."""

@@ -92,7 +92,7 @@ def launches(card, *programs):
 
 def timing(*body, blocks=1, cache="cold", shortcuts=True, record=False, **figures):
     card = chip(**figures)
-    return time_launch(program(*body, blocks=blocks), card, L2(card, cache), fast_paths=shortcuts, record=record)[0]
+    return time_launch(program(*body, blocks=blocks), card, L2(card, cache), shortcuts=shortcuts, record=record)[0]
 
 
 def cycles(*body, **options):
