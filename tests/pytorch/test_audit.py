@@ -244,3 +244,15 @@ def test_integers_that_are_written_out_keep_their_values_on_the_meta_device():
             mask = torch.tensor([0, 1, 1])
         assert mask.is_meta and (mask * torch.tensor([4, 5, 6], device="meta")).tolist() == [0, 5, 6]
     assert not recording.notes
+
+
+@pytest.mark.parametrize(("between", "icache"), [(0, "warm"), (2, "warm"), (3, "cold")])
+def test_a_cast_finds_its_code_cached_if_it_was_among_the_last_three_kernels(between, icache):
+    with npusim.record_casts() as recording:
+        x = torch.ones(2**18) + 1
+        x.half()
+        for _ in range(between):
+            x = x + 1
+        x.half()
+    second = max(recording.on().casts, key=lambda cast: cast.line)
+    assert second.time_us == npusim.estimate("float32", "float16", 2**18, cache="warm", icache=icache).time_us

@@ -39,10 +39,9 @@ class _Cache:
 
 
 def with_warmth(steps: Iterable[Step], capacity: int) -> Iterator[tuple[Step, float]]:
-    """Each step that is a cast, with the share of its input that it finds in L2."""
+    """Each step, and for a cast the share of its input that it finds in L2."""
     cache = _Cache(capacity)
     for step in steps:
-        if step.cast:
-            yield step, cache.warmth(step.reads[0])
+        yield step, cache.warmth(step.reads[0]) if step.cast else 0.0
         for span in (*step.reads, *step.writes):
             cache.touch(span)

@@ -1,7 +1,8 @@
 """What one recorded cast costs on a chip: its gather, its Cast, and its broadcast or scatter.
 
 Each distinct launch is simulated with L2 warm and with L2 full of other dirty data, as far as those are needed. With
-part of its input in L2, it takes their weighted mean. So a model costs two simulations a shape, however deep it is.
+part of its input in L2, it takes their weighted mean. So a model costs a few simulations a shape, however deep it is.
+The instruction cache is warm for a cast whose kernel was among the last few to run.
 """
 
 from functools import cache
@@ -21,7 +22,8 @@ from npusim.operators.quantisers.support import scheme_refusal
 from npusim.operators.stock import MOST_DIMENSIONS
 from npusim.operators.views import Allocation, Pointer, View
 from npusim.pytorch.log import Cast
-from npusim.runtime import Device
+from npusim.runtime import Device, Result
+from npusim.timing import InstructionCache
 
 
 class Cost(NamedTuple):
@@ -37,7 +39,8 @@ class Refusal(NamedTuple):
 class Costs:
     def __init__(self, chip: Chip) -> None:
         self.chip = chip
-        self._cast_us, self._move_us = cache(self._time_cast), cache(self._time_move)
+        self._estimate, self._move_us = cache(self._simulate_cast), cache(self._time_move)
+        self._icache = InstructionCache()
         self._pair_refusal = cache(self._find_pair_refusal)
 
     def refusal(self, cast: Cast, warmth: float) -> Refusal | None:
@@ -51,7 +54,7 @@ class Costs:
         if len(cast.source.shape) > MOST_DIMENSIONS:
             return Refusal(f"The operator takes at most {MOST_DIMENSIONS} dimensions. Merge some axes first.")
         try:
-            self.of(cast, warmth)
+            self._cost(cast, warmth, "cold")
         except NpusimError as error:  # such as a tensor that is larger than the chip's memory
             return Refusal(str(error))
         return None
@@ -83,15 +86,28 @@ class Costs:
         route = self.chip.aclnn.route(TYPES[cast.src], TYPES[cast.dst])
         return route.engine if route and not cast.scheme else "aicore"
 
-    def of(self, cast: Cast, warmth: float) -> Cost:
-        """A cast that has no refusal."""
+    def other_kernel_ran(self) -> None:
+        self._icache = self._icache.after(None)
+
+    def launch(self, cast: Cast, warmth: float) -> Cost:
+        """The next cast, which has no refusal."""
+        if not cast.source.is_contiguous:
+            self.other_kernel_ran()
+        cores = self._estimate("warm", "cold", cast.src, *_work(cast)).cores
+        kernel = cast.src, cast.dst, cast.scheme, cores
+        icache = self._icache.state_for(kernel) if cores > 1 else "cold"  # a lone block may get any core
+        self._icache = self._icache.after(kernel)
+        if not cast.target.is_contiguous:
+            self.other_kernel_ran()
+        return self._cost(cast, warmth, icache)
+
+    def _cost(self, cast: Cast, warmth: float, icache: str) -> Cost:
         src, dst, source, target = TYPES[cast.src], TYPES[cast.dst], cast.source, cast.target
         dense, moves_us = Layout.dense(source.shape), 0.0
         if not source.is_contiguous:
             moves_us += _weighted(warmth, self._move_us, src, source, dense)
             warmth = self._just_written(src.nbytes(source.size))
-        shape = source.shape if cast.scheme else (source.size,)
-        cast_us = _weighted(warmth, self._cast_us, src, cast.scheme or dst, shape)
+        cast_us = _weighted(warmth, lambda state: self._estimate(state, icache, cast.src, *_work(cast)).time_us)
         warmth = self._just_written(dst.nbytes(source.size))
         if target.size > source.size:
             moves_us += _weighted(warmth, self._move_us, dst, _broadcast(dense, target), Layout.dense(target.shape))
@@ -103,8 +119,8 @@ class Costs:
         """The warmth of a temporary, which came in along with as many bytes again."""
         return float(2 * nbytes <= self.chip.l2_bytes)
 
-    def _time_cast(self, state: str, src: DType, to: DType | Scheme, shape: tuple[int, ...]) -> float:
-        return estimate(src, to, shape, chip=self.chip, cache=state).time_us
+    def _simulate_cast(self, state: str, icache: str, src: str, to: str | Scheme, shape: tuple[int, ...]) -> Result:
+        return estimate(src, to, shape, chip=self.chip, cache=state, icache=icache)
 
     def _time_move(self, state: str, dtype: DType, source: Layout, target: Layout) -> float:
         sides: list[Any] = []
@@ -113,6 +129,11 @@ class Costs:
             sides += [View(Pointer(Allocation(nbytes)), dtype, layout), Tensor(name, dtype, (layout.stop,), nbytes)]
         program = move_program("move", self.chip, *sides)
         return Device(self.chip, cache=state).launch(program, checked=False).time_us
+
+
+def _work(cast: Cast) -> tuple[str | Scheme, tuple[int, ...]]:
+    """The target and the shape. Only a quantiser cares how the elements are arranged."""
+    return (cast.scheme, cast.source.shape) if cast.scheme else (cast.dst, (cast.source.size,))
 
 
 def _weighted(warmth: float, time_us: Any, *launch: object) -> float:

@@ -99,7 +99,9 @@ def audit_on(log: Log, chip: Chip) -> ChipAudit:
     costs, rows = Costs(chip), dict[Cast, AuditedCast]()
     steps = (step for step in log.card_steps() if _is_launched(step, chip))
     for order, (step, warmth) in enumerate(with_warmth(steps, chip.l2_bytes)):
-        assert step.cast is not None
+        if step.cast is None:
+            costs.other_kernel_ran()
+            continue
         if step.cast not in rows:
             refusal = costs.refusal(step.cast, warmth)
             rows[step.cast] = AuditedCast(step.cast, None if refusal else costs.engine(step.cast), refusal, order)
@@ -110,7 +112,7 @@ def audit_on(log: Log, chip: Chip) -> ChipAudit:
 
 
 def _add_launch(row: AuditedCast, step: Step, order: int, warmth: float, costs: Costs) -> None:
-    cast_us, moves_us = costs.of(row.cast, warmth) if row.engine else (0.0, 0.0)
+    cast_us, moves_us = costs.launch(row.cast, warmth) if row.engine else (0.0, 0.0)
     row.count += 1
     row.time_us += cast_us + moves_us
     row.moves_us += moves_us
