@@ -108,7 +108,7 @@ def scheme_refusal(chip: Chip, scheme: Scheme, src: DType) -> str | None:
         way_out = f" The nearest scheme on {chip.name} is {nearest}."
     elif nearest := nearest_scheme(chip, scheme, float16):
         way_out = f" The nearest scheme on {chip.name} is {nearest}, from float16."
-    return f"{cause}{way_out} {offered_by(products)}"
+    return f"{cause} {offered_by(products)}{way_out}"
 
 
 def _either(words: list[str]) -> str:
