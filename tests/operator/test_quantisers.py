@@ -203,7 +203,7 @@ def test_float32_runs_with_a_warning_where_the_stock_operator_refuses_it():
 @pytest.mark.parametrize(
     ("to", "options", "words"),
     [
-        ("mxfp4", {}, "atlas-a2 has no DynamicMxQuant.*nearest scheme on atlas-a2 is int4/group:32.*ascend-950pr"),
+        ("mxfp4", {}, "atlas-a2 has no DynamicMxQuant.*ascend-950pr.*nearest scheme on atlas-a2 is int4/group:32"),
         ("float8_e4m3fn", {"scale": "block:128x128"}, "nearest scheme on atlas-a2 is int8/block:1x128"),
         ("int8", {"scale": "tensor"}, "scales by row or group, not by tensor"),
         ("int8", {"scale": "group:48"}, "group of 48 does not divide rows of 64 elements. Scale by group:16"),
