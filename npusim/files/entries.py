@@ -74,11 +74,10 @@ def read_bytes(path: Path, file: IO[bytes], count: int) -> Array:
     data = np.empty(count, np.uint8)
     done = 0
     while done < count:
-        chunk = file.read(min(CHUNK_BYTES, count - done))
-        if not chunk:
+        length = file.readinto(data[done : done + CHUNK_BYTES].data)  # type: ignore[attr-defined]
+        if not length:
             raise truncated(path, count, done)
-        data[done : done + len(chunk)] = np.frombuffer(chunk, np.uint8)
-        done += len(chunk)
+        done += length
     return data
 
 

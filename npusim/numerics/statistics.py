@@ -101,7 +101,7 @@ def _histogram(codes: Array, dtype: DType) -> tuple[Array, Array]:
     counts = np.zeros(2**dtype.bits, np.int64)
     for start in range(0, codes.size, _HISTOGRAM_BLOCK):
         counts += np.bincount(codes[start : start + _HISTOGRAM_BLOCK], minlength=counts.size)
-    present = np.flatnonzero(counts)
+    present = np.flatnonzero(counts > 0)
     return present.astype(dtype.storage), counts[present]
 
 

@@ -50,8 +50,9 @@ def _boundaries(dst: DType, random: "np.random.Generator") -> Array:
         whole = np.r_[0:8, np.floor(2.0 ** random.uniform(1, dst.bits, 64)), np.abs(np.array(dst.limits, float))]
         return np.concatenate([whole, whole + 0.5])
     if dst.bits <= 8:
-        grid = np.unique(np.abs(decode(np.arange(2**dst.bits, dtype=np.uint8), dst)))
-        low, high = grid[np.isfinite(grid)][:-1], grid[np.isfinite(grid)][1:]
+        magnitudes = np.abs(decode(np.arange(2**dst.bits, dtype=np.uint8), dst))
+        grid = np.array(sorted(set(magnitudes[np.isfinite(magnitudes)])))  # np.unique is slow to import
+        low, high = grid[:-1], grid[1:]
     else:
         # Most lie among the whole numbers, where every source can reach them.
         whole = convert_codes((2.0 ** random.uniform(-2, 64, 96)).view(np.uint64), float64, dst, "trunc")
