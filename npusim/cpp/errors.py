@@ -2,9 +2,17 @@
 
 from npusim.errors import NpusimError
 
+Line = tuple[str, int]  # the name of a file, and a number
+
 
 class BuildError(NpusimError):
     """There is no compiler, or the program does not compile or link."""
+
+
+class CompileError(BuildError):
+    """The compiler has failed. `lines` are those at which it found errors."""
+
+    lines: frozenset[Line] = frozenset()
 
 
 class CrashError(NpusimError):

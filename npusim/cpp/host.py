@@ -92,7 +92,7 @@ def _called_on_the_host(host: Host, where: Location, name: str) -> NoReturn:
 
 @ON_HOST.named("unknown kernel")
 def _unknown_kernel(host: Host, where: Location, name: str) -> NoReturn:
-    raise UsageError(f"{where}: no file defines the kernel {name}, other than as a template. Name its source file too.")
+    raise UsageError(f"{where}: no file defines the kernel {name}. Name its source file, and any template arguments.")
 
 
 @ON_HOST.named("argument count")
@@ -165,6 +165,11 @@ def _allocate(host: Host, where: Location, size: int) -> Answer | int:
         constants.ACL_ERROR_RT_MEMORY_ALLOCATION,
         f"{size:,} bytes do not fit in the {host.memory.free_bytes:,} left.",
     )
+
+
+@ON_HOST.named("aclrtGetMemInfo")
+def _memory_info(host: Host, where: Location) -> Answer:
+    return Answer.numbers(host.memory.free_bytes, host.device.chip.gm_bytes)
 
 
 @ON_HOST.named("GmAlloc")

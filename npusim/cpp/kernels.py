@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from npusim.chips import Chip, ChipSpec, load_chip
-from npusim.cpp.compiling.builder import Executable, Recipe, build
-from npusim.cpp.compiling.rewriting import enlisting
+from npusim.cpp.compiling.builder import Executable, build
+from npusim.cpp.compiling.recipe import Recipe
 from npusim.cpp.memory import SharedMemory
 from npusim.cpp.serving import Address, launch_by_name
 from npusim.errors import UsageError, unknown_name
@@ -42,8 +42,8 @@ class Kernels:
 
     def _executable(self, chip: Chip, instance: str = "") -> Executable:
         if (chip, instance) not in self._built:
-            ending = enlisting(instance, instance) if instance else ""
-            self._built[chip, instance] = build(replace(self._recipe, ending=ending), chip)
+            recipe = replace(self._recipe, instances=(instance,) if instance else ())
+            self._built[chip, instance] = build(recipe, chip)
         return self._built[chip, instance]
 
     def __dir__(self) -> list[str]:

@@ -92,6 +92,15 @@ class SharedMemory:
             return region
         raise UsageError(f"{nbytes:,} more bytes do not fit in the GM of {self._chip.name}. Split the work.")
 
+    def room_for(self, nbytes: int) -> Region:
+        """As the runtime would allocate it, even for nothing."""
+        return self.require(self.padded(max(nbytes, 1)))
+
+    def holding(self, data: bytes) -> Region:
+        region = self.room_for(len(data))
+        region.data[: len(data)] = np.frombuffer(data, np.uint8)
+        return region
+
     def mirror(self, tensor: Tensor, data: Array) -> Region:
         """A copy of an array's bytes, which a launch takes for that array."""
         region = self.require(data.size)

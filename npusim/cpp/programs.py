@@ -43,7 +43,8 @@ def run_cpp(
 
     A folder among the sources is an operator project, whose `aclnn_` header the program may include.
     """
-    from npusim.cpp.compiling.builder import Recipe, build
+    from npusim.cpp.compiling.builder import build
+    from npusim.cpp.compiling.recipe import Recipe
     from npusim.cpp.host import Host
     from npusim.cpp.memory import SharedMemory
     from npusim.cpp.process import Child
@@ -60,7 +61,7 @@ def run_cpp(
     with device, SharedMemory(device.chip) as memory:
         if folders:
             from npusim.cpp.project.aclnn_calls import calls_of, headers_of
-            from npusim.cpp.project.operator import Project
+            from npusim.cpp.project.project import Project
 
             projects = [Project(folder, recipe, device, memory) for folder in folders]
             headers = {name: text for project in projects for name, text in headers_of(project).items()}

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from npusim.cpp.calls import TYPES_BY_NUMBER, Answer
 from npusim.cpp.compiling.builder import Executable
 from npusim.cpp.device import run_launch
@@ -77,9 +75,7 @@ def _loose(host: Host, name: str, value: Any, kind: str, type_number: int, size:
     if kind != "number" and isinstance(value, bytes):
         if kind == "struct" and len(value) != size:
             raise KernelValueError(f"The struct {name} has {size} bytes, not {len(value)}. Check its padding.")
-        region = host.memory.require(host.memory.padded(len(value) + 1))
-        region.data[: len(value)] = np.frombuffer(value, np.uint8)
-        return _LOOSE.pack(origin + region.start, 0, False)
+        return _LOOSE.pack(origin + host.memory.holding(value).start, 0, False)
     dtype = TYPES_BY_NUMBER.get(type_number)
     if kind == "number" and dtype and dtype.is_float and isinstance(value, Real):
         return _LOOSE.pack(0, float(value), True)

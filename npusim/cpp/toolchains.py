@@ -15,6 +15,7 @@ class Toolchain(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     soc_version: int
     project_folder: str = ""  # where a project keeps the files that are for this architecture only
     reserved_workspace_bytes: int = 16 << 20
+    reserved_ub_bytes: int = 0  # that ASC_UB_SIZE leaves out
     allocation_slack_bytes: int = 32  # that aclrtMalloc adds
     vector_cores_per_core: int = 1
 

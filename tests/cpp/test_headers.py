@@ -7,15 +7,15 @@ from pathlib import Path
 import pytest
 
 import npusim
-from npusim.cpp.compiling.builder import chip_macros
 from npusim.cpp.compiling.declarations import ADAPTED, calls_by_name, declarations
 from npusim.cpp.compiling.includes import HEADERS, stand_ins
+from npusim.cpp.compiling.unit import chip_macros
 from npusim.cpp.device.launch import PREPARERS
 from npusim.cpp.device.vector import prepare_row
-from npusim.cpp.left_out import LEFT_OUT, RAW_INTRINSICS
+from npusim.cpp.left_out import LEFT_OUT, is_raw_intrinsic
 
 PAGE = Path(__file__).parents[2] / "docs" / "how-to" / "cpp.md"
-EVERY_CALL = declarations({*calls_by_name(), *LEFT_OUT, *RAW_INTRINSICS})
+EVERY_CALL = declarations({*calls_by_name(), *LEFT_OUT, "vadd"})
 OWN_SOURCES = sorted(HEADERS.parent.rglob("*.cpp"))
 
 
@@ -60,7 +60,7 @@ def test_every_call_of_real_programs_is_declared_and_the_common_ones_work_or_are
     for row in used:
         name = row["name"].removeprefix(".").removeprefix("raw:")
         if row["kind"] in ("api", "register api", "host call") and name not in works | {"REG"}:
-            assert name in {*LEFT_OUT, *RAW_INTRINSICS, "ATVOSS"} or name.startswith("asc_"), name
+            assert name in {*LEFT_OUT, "ATVOSS"} or is_raw_intrinsic(name) or name.startswith("asc_"), name
             assert int(row["casting_programs_of_755"]) < 10 or name in listed, name
 
 

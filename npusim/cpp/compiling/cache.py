@@ -8,7 +8,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -59,6 +59,19 @@ def entry(key: str, make: Callable[[Path], object]) -> Path:
             f"Cannot build in {cache}: {error.strerror}. Set NPUSIM_CACHE_DIR to another folder."
         ) from None
     return folder
+
+
+def entry_of_files(texts: Mapping[str, str], inside: Path = Path()) -> Path:
+    """A folder with a file for each name. Names may lead out of it, as far as `inside` is deep."""
+
+    def write(folder: Path) -> None:
+        (folder / inside).mkdir(parents=True, exist_ok=True)
+        for name, text in texts.items():
+            path = (folder / inside / name).resolve()
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, "utf-8", "surrogateescape")
+
+    return entry(digest(texts, inside), write) / inside
 
 
 def _remove_unused(cache: Path) -> None:

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -12,15 +13,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from npusim.cpp.compiling.cache import digest, entry
-from npusim.cpp.errors import BuildError
+from npusim.cpp.errors import BuildError, CompileError
 
+Dialect = tuple[str, ...]
+
+COMMON_FLAGS = ("-fno-pie", "-fno-omit-frame-pointer", "-U_FORTIFY_SOURCE", "-pthread", "-pipe")
 _MOST_MESSAGE_LINES = 60
+_ERROR_PLACE = re.compile(r"^(.+?):(\d+):\d+: error:", re.MULTILINE)
 # What the vendor's compiler lets pass, or what programs written for it rely on.
 _CLANG_FLAGS = (
     *("-Wno-c++11-narrowing", "-Wno-invalid-constexpr", "-Wno-register", "-Wno-reserved-user-defined-literal"),
-    *("-fno-strict-return", "-ferror-limit=5", "-fshow-overloads=best", "-fdebug-compilation-dir=."),
+    *("-fno-strict-return", "-ferror-limit=20", "-fshow-overloads=best", "-fdebug-compilation-dir=."),
 )
-_GCC_FLAGS = ("-fpermissive", "-Wno-narrowing", "-fmax-errors=5")
+_GCC_FLAGS = ("-fpermissive", "-Wno-narrowing", "-fmax-errors=20")
 _RAW_ACCESS_FLAG = "-fsanitize=thread"
 
 
@@ -32,7 +37,7 @@ class Compiler:
     sees_raw_accesses: bool = False
 
     @property
-    def dialects(self) -> list[tuple[str, ...]]:
+    def dialects(self) -> list[Dialect]:
         """To be tried in turn, since none takes every real program."""
         if self.is_clang:
             return [("-std=gnu++17",), ("-std=gnu++17", "-fdelayed-template-parsing"), ("-std=gnu++20",)]
@@ -42,20 +47,27 @@ class Compiler:
     def program_flags(self) -> tuple[str, ...]:
         """Without optimisation every call and access keeps its line, and the build is quickest."""
         flags = ("-O0", "-g1", "-gdwarf-4", "-w", "-fno-builtin-printf", "-fsigned-char", "-ffp-contract=off")
-        checks = (_RAW_ACCESS_FLAG,) if self.sees_raw_accesses else ()
-        return *flags, *checks, *(_CLANG_FLAGS if self.is_clang else _GCC_FLAGS)
+        return *flags, *(_CLANG_FLAGS if self.is_clang else _GCC_FLAGS)
+
+    @property
+    def checking_flags(self) -> tuple[str, ...]:
+        return (_RAW_ACCESS_FLAG,) if self.sees_raw_accesses else ()
 
     def run(self, *arguments: str | Path) -> bytes:
         """Its output. If it fails, the error is what it said."""
+        command, in_english = [*self.command, *arguments], os.environ | {"LANGUAGE": "en"}
         try:
-            done = subprocess.run([*self.command, *arguments], capture_output=True, stdin=subprocess.DEVNULL)
+            done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, env=in_english)
         except OSError as error:
             raise BuildError(f"Cannot run the compiler {self.command[0]}: {error.strerror}. Check $CXX.") from None
         if done.returncode == -signal.SIGINT:  # so that no other dialect is tried
             raise KeyboardInterrupt
         if done.returncode:
-            lines = done.stderr.decode(errors="replace").splitlines()[:_MOST_MESSAGE_LINES]
-            raise BuildError("\n".join([f"{Path(self.command[0]).name} could not build the program.", *lines]))
+            said = done.stderr.decode(errors="replace")
+            heading = f"{Path(self.command[0]).name} could not build the program."
+            failure = CompileError("\n".join([heading, *said.splitlines()[:_MOST_MESSAGE_LINES]]))
+            failure.lines = frozenset((file, int(number)) for file, number in _ERROR_PLACE.findall(said))
+            raise failure
         return done.stdout
 
 

@@ -9,35 +9,16 @@ from collections import defaultdict
 from collections.abc import Collection
 from functools import cache
 
-from npusim.cpp.left_out import LEFT_OUT, RAW_INTRINSICS, is_c_api
+from npusim.cpp.compiling.constants import constants_for
+from npusim.cpp.left_out import LEFT_OUT, is_c_api, is_raw_intrinsic
 from npusim.isa import TABLE
 from npusim.isa.calls import Call
 
 _MOST_ARGUMENTS = 10  # after the first
+_MOST_IGNORED_ARGUMENTS = 14
 # Calls whose records and template arguments are no row's parameters. `device.library` adapts them to rows.
 ADAPTED = """AntiQuantize AscendAntiQuant AscendDequant BroadCast Broadcast Dequantize LayerNorm Quantize
     ReduceDataBlock ReducePairElem ReduceRepeat RmsNorm SoftMax Sum"""
-# Constants that the vendor's headers have beyond the documented ones. Other programs use these names for their own.
-_UNDOCUMENTED = {
-    "B16_BYTE_SIZE": 2,
-    "B32_BYTE_SIZE": 4,
-    "B64_BYTE_SIZE": 8,
-    "B8_DATA_NUM_PER_BLOCK": 32,
-    "BLOCK_CUBE": 16,
-    "BYTE_PER_FRACTAL": 512,
-    "DEFAULT_BLOCK_SIZE": 256,
-    "DEFAULT_C0_SIZE": 32,
-    "DEFAULT_DATA_COPY_NBURST": 1,
-    "DEFAULT_DATA_COPY_STRIDE": 0,
-    "K_MAX_SHAPE_DIM": 8,
-    "MAX_REPEAT_FLOAT_SIZE": 64 * 255,
-    "MAX_REPEAT_HALF_SIZE": 128 * 255,
-    "ONE_BLK_HALF_NUM": 16,
-    "ONE_BLOCK_SIZE": 32,
-    "ONE_BYTE_BIT_SIZE": 8,
-    "ONE_REPEAT_FLOAT_SIZE": 64,
-    "ONE_REPEAT_HALF_SIZE": 128,
-}
 _IS_RECORD = "std::enable_if_t<std::is_class_v<std::decay_t<decltype(C)>>, int> = 0"
 _CONFIG = f"const auto& C, {_IS_RECORD}"
 _POLICY = f"const auto& C, const auto& P, {_IS_RECORD}"
@@ -56,6 +37,12 @@ _TEMPLATES = {
     f"class T, auto F, auto G, {_CONFIG}": f"{_T}, F, G, npusim::config(C)",
     f"class T, class U, auto F, {_CONFIG}": f"{_T}, {_U}, F, npusim::config(C)",
 }
+_SCRATCH_SIZES = {
+    "MaxMinTmpSize": "npusim::set_last_two(npusim::SCRATCH_BYTES, npusim::SCRATCH_BYTES, arguments...); return true;",
+    "TmpBufferFactorSize": "npusim::set_last_two(1, 0, arguments...);",
+    "MaxTmpSize": "return npusim::SCRATCH_BYTES;",
+    "MinTmpSize": "return npusim::SCRATCH_BYTES;",
+}
 
 
 @cache
@@ -67,18 +54,33 @@ def calls_by_name() -> dict[str, list[Call]]:
     return dict(calls)
 
 
-def constants(code: str) -> str:
-    """The undocumented ones that the code uses and does not define."""
-    wanted = [name for name in _UNDOCUMENTED if name in code and not re.search(rf"\b{name}\s*(=[^=]|\{{)", code)]
-    return "".join(f"namespace AscendC {{ constexpr int32_t {name} = {_UNDOCUMENTED[name]}; }} " for name in wanted)
+def declarations_for(code: str) -> str:
+    """Of all that a program's code names and the headers leave out, on one line."""
+    names = set(re.findall(r"\b(?!asc_)[A-Za-z]\w+(?=\s*[(<,>;)])|\basc_\w+(?=\s*[(<])", code))
+    names -= {name for name in names if is_raw_intrinsic(name) and re.search(rf"\bvoid\s+{name}\b", code)}
+    of_threads = sorted(set(re.findall(r"\bSimt::(\w+)\s*[(<]", code)) - {"Dim3", "VF_CALL"})
+    simt = " ".join(_left_out(name, "SIMT") for name in of_threads)
+    return constants_for(code) + declarations(names) + (simt and f" namespace AscendC::Simt {{ {simt} }}")
+
+
+def scratch_sizes_for(code: str) -> str:
+    """The vendor has such functions for every library call, so those that host code names are made for it."""
+    named = set(re.findall(r"\bGet\w+Size\b", code))
+    functions = [
+        f"template <class... A> auto Get{call}{ending}(A&&... arguments) {{ {body} }}"
+        for call in sorted({*calls_by_name(), *LEFT_OUT})
+        for ending, body in _SCRATCH_SIZES.items()
+        if f"Get{call}{ending}" in named
+    ]
+    return f"namespace AscendC {{ {' '.join(functions)} }}"
 
 
 def declarations(names: Collection[str]) -> str:
-    """For those of `names` that are calls, on one line."""
+    """For those of `names` that are calls."""
     modelled = calls_by_name()
     inside = [_modelled(name, modelled[name]) for name in sorted(modelled) if name in names]
     inside += [_left_out(name) for name in sorted(LEFT_OUT) if name in names and name not in modelled]
-    outside = [_left_out(name) for name in sorted(names) if name in RAW_INTRINSICS or is_c_api(name)]
+    outside = [_left_out(name) for name in sorted(names) if is_raw_intrinsic(name) or is_c_api(name)]
     return f"namespace AscendC {{ {' '.join(inside)} }} {' '.join(outside)}"
 
 
@@ -111,7 +113,7 @@ def _count_form(name: str, call: Call) -> str:
     return f'template <class T> void {name}({parameters}) {{ npusim::tell("{name}", {{{{}}, {arguments}}}); }}'
 
 
-def _left_out(name: str) -> str:
-    parameters = ", ".join("npusim::Ignored = {}" for _ in range(_MOST_ARGUMENTS + 4))
-    body = f'{{ npusim::refuse("unmodelled", {{"{name}"}}); }}'
-    return " ".join(f"template <{head}> npusim::Anything {name}({parameters}) {body}" for head in _TEMPLATES)
+def _left_out(name: str, family: str = "") -> str:
+    parameters = ", ".join("npusim::Ignored = {}" for _ in range(_MOST_IGNORED_ARGUMENTS))
+    body = f'{{ npusim::refuse("unmodelled", {{"{family or name}"}}); }}'
+    return " ".join(f"template <{head}> int64_t {name}({parameters}) {body}" for head in _TEMPLATES)

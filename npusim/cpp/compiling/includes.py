@@ -17,31 +17,31 @@ HEADERS = Path(__file__).parents[1] / "include"
 _INCLUDE = re.compile(r'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|(\w))', re.MULTILINE)
 # The vendor splits its API over many headers. Each name that matches a pattern gives one of ours.
 _STAND_INS = {
-    r"(.*/)?(aclnn_base|acl_meta|aclnn_util)\.h": "aclnn/acl_meta.h",
+    r"(.*/)?(aclnn_base|acl_meta|aclnn_util)\.h|aclnn/opdev/op_errno\.h": "aclnn/acl_meta.h",
     r"aclnnop/level2/aclnn_cast\.h": "aclnnop/aclnn_cast.h",
     r"acl/.*|acl(_\w+)?\.h": "acl/acl.h",
     r"cpu_debug_launch\.h|stub_def\.h": "tikicpulib.h",
     r"(.*/)?template_argument\.h": "npusim/host/template_arguments.h",
     r"(.*/)?platform_ascendc\.h|platform/(platform_info\w*|soc_spec)\.h": "npusim/host/platform.h",
-    r"(tiling/)?tiling_api\.h": "npusim/host/platform.h",
     r"(.*/)?kernel_tiling\.h": "npusim/library_tilings.h",
-    r"(.*/)?tilingdata_base\.h": "npusim/host/tiling_data.h",
+    r"(.*/)?tiling_api\.h|(lib|adv_api|tiling)/.*_tiling(data|_intf|_base)?\.h": "npusim/host/library_tiling.h",
+    r"(.*/)?tilingdata_base\.h": "npusim/host/library_tiling.h",
     r"(.*/)?securec\.h": "npusim/host/securec.h",
     r"graph/(c_types|types)\.h": "npusim/host/graph.h",
     r"op_kernel/(math|platform)_util\.h": "npusim/arithmetic.h",
     r"(.*/)?tiling_(base\w*|templates_registry|util)\.h|tiling_base/.*": "npusim/host/tiling_base.h",
-    r"(register|graph|exe_graph|log|err|util|op_host|op_common|toolchain)/.*": "npusim/host/operators.h",
+    r"(register|graph|exe_graph|log|err|util|op_host|op_common|toolchain|platform)/.*": "npusim/host/operators.h",
     r"runtime/(\w+_context|storage_shape|continuous_vector)\.h": "npusim/host/operators.h",
     r"(error|op|ops)_log\.h|infershape_\w+_util\.h": "npusim/host/operators.h",
-    r"(basic_api|adv_api|lib|impl|utils|dav_\w+|micro_api|c_api)/.*|kernel_\w+\.h": "kernel_operator.h",
+    r"((basic|adv|micro|c|simt)_api|lib|impl|utils|interface|dav_\w+)/.*|kernel_\w+\.h": "kernel_operator.h",
 }
 _LAUNCH_HEADER = re.compile(r"aclrtlaunch_(\w+)\.h", re.ASCII)
 _LAUNCH_STUB = """#pragma once
 #include "acl/acl.h"
 #include "npusim/stubs.h"
 template <class... Arguments>
-uint32_t aclrtlaunch_{0}(uint32_t blocks, aclrtStream, const Arguments&... arguments) {{
-    return npusim::launch_stub("{0}", blocks, arguments...);
+uint32_t aclrtlaunch_{0}(uint32_t blocks, aclrtStream stream, const Arguments&... arguments) {{
+    return npusim::Stub{{"{0}"}}(blocks, stream, arguments...);
 }}
 """
 

@@ -1,7 +1,10 @@
 """Calls whose C++ form differs from any row's: their records and template arguments become a row's parameters."""
 
+import math
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from npusim.cpp.device.launch import PREPARERS, Prepared
 from npusim.cpp.device.tensors import Local
@@ -10,11 +13,13 @@ from npusim.errors import Location, refusal
 from npusim.isa import round_up
 from npusim.isa.instruction import elements_per_block
 from npusim.kernel.calls import call_of
+from npusim.numerics.formats import bfloat16, float16, float32, uint16, uint32
 
 Adapted = tuple[str, dict[str, Any]] | None  # a row's name and its arguments, or None for the row's own form
 
 _PATTERNS = {-2: "ar", -3: "ra"}  # by their type numbers in `library.h`
 _REDUCTIONS = ("sum", "max", "min")
+_NAN_WORDS = {float32: uint32, float16: uint16, bfloat16: uint16}
 _TO_NHWC, _TO_NCHW = 2, 3
 _PER_TENSOR, _PER_CHANNEL, _PER_TOKEN, _PER_GROUP = range(4)
 
@@ -121,16 +126,34 @@ def _axpy(name: str, templates: list[Any], arguments: list[Any]) -> Adapted:
     return "axpy", dict(zip(("dst", "src", "scalar", "count"), arguments, strict=True))
 
 
+@_adapts("Duplicate")
+def _duplicate(name: str, templates: list[Any], arguments: list[Any]) -> Adapted:
+    """Programs fill tensors of floats with bit masks that happen to be NaNs, whose bits no number keeps."""
+    dst, scalar, *count = arguments
+    if len(count) != 1 or type(scalar) is not float or not math.isnan(scalar) or dst.operand.dtype not in _NAN_WORDS:
+        return None
+    code = int(np.float32(scalar).view(np.uint32))
+    if dst.operand.dtype is float16:
+        code = int(np.float16(scalar).view(np.uint16))
+    elif dst.operand.dtype is bfloat16:
+        code >>= 16
+    words = dst._replace(operand=dst.operand.viewed_as(_NAN_WORDS[dst.operand.dtype]))
+    return "duplicate", {"dst": words, "scalar": code, "count": count[0]}
+
+
 @_adapts("SoftMax")
 def _softmax(name: str, templates: list[Any], arguments: list[Any]) -> Adapted:
     tensors = [each for each in arguments if type(each) is Local]
     scratch = _take_scratch(tensors, -1)
-    # The shape's record is optional, and the tiling's comes before it.
-    rows, pitch, *original = [each for each in arguments if type(each) is list and any(each)][-1]
     names = ("dst", "sum", "max", "src") if len(tensors) == 4 else ("dst", "src")
+    tiling, *shapes = [each for each in arguments if type(each) is list]
+    if shapes and any(shapes[0]):
+        rows, pitch, _, columns = shapes[0]
+    else:
+        rows, pitch, columns = tensors[-1].matrix or (*tiling, 0)
     if not rows * pitch:
         raise ValueError
-    sizes = {"rows": rows, "columns": original[1] if any(original) else pitch, "pitch": pitch}
+    sizes = {"rows": rows, "columns": columns or pitch, "pitch": pitch}
     return "adv_softmax", {**dict(zip(names, tensors, strict=True)), "shared_tmp_buffer": scratch, **sizes}
 
 

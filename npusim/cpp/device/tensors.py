@@ -16,7 +16,9 @@ from npusim.numerics.formats import uint8
 from npusim.runtime.allocations import Allocations, unused_name
 
 LOCAL_VIEW, GLOBAL_VIEW = 1, 2  # the kinds of extension in a message
+_NEAR_NULL = 1 << 26  # a null pointer, and an offset from it
 _LOCAL = struct.Struct("<qIIIIii")
+_MATRIX = struct.Struct("<III")  # follows a local view that has a ShapeInfo
 _GLOBAL = struct.Struct("<QqQii")
 
 
@@ -26,6 +28,7 @@ class Local(NamedTuple):
     operand: Operand
     size: int
     number: int
+    matrix: tuple[int, ...] = ()  # its rows, their pitch and their length
 
 
 class Global(NamedTuple):
@@ -40,12 +43,13 @@ def _whole_bytes(bits: int, dtype: DType, where: Location) -> int:
 
 
 def local_view(data: bytes, buffers: dict[int, Buffer], where: Location) -> Local:
-    bits, size, number, _, _, type_number, _ = _LOCAL.unpack(data)
+    bits, size, number, _, _, type_number, _ = _LOCAL.unpack_from(data)
     if number not in buffers:
         problem, advice = "This uses a LocalTensor that has no memory.", "Assign it from {alloc_tensor} or Get first."
         raise refusal("out-of-bounds", problem, where, advice=advice)
     dtype = type_of(type_number, where)
-    return Local(Operand(buffers[number], dtype, _whole_bytes(bits, dtype, where)), size, number)
+    matrix = _MATRIX.unpack_from(data, _LOCAL.size) if len(data) > _LOCAL.size else ()
+    return Local(Operand(buffers[number], dtype, _whole_bytes(bits, dtype, where)), size, number, matrix)
 
 
 class LaunchMemory(GlobalMemory):
@@ -87,7 +91,7 @@ class LaunchMemory(GlobalMemory):
         if region is None:
             problem = "This uses an address outside device memory: the host's, one that is freed, or one far astray."
             advice = "Pass the kernel memory from aclrtMalloc, and check its offsets."
-            if address < 1 << 26:
+            if address < _NEAR_NULL:
                 problem, advice = "This uses a null address in GM.", "Call SetGlobalBuffer first, with a real one."
             raise refusal("out-of-bounds", problem, where, advice=advice)
         return self._tensor_of(region, dtype), place - region.start

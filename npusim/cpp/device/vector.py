@@ -11,6 +11,7 @@ from npusim.cpp.device.tensors import Local
 from npusim.errors import Location, refusal
 from npusim.isa import Operand, SetDeqScale, Stride
 from npusim.isa.calls import Call
+from npusim.isa.lanes import per_repeat
 from npusim.isa.row import Choice, Option
 from npusim.kernel import calls, results
 from npusim.kernel.calls import call_of, issue_call
@@ -18,6 +19,8 @@ from npusim.kernel.scalars import from_literal
 from npusim.numerics import DType
 
 _WORD = 2**64 - 1
+_KINDS: dict[type, str] = {Local: "tensor", list: "record"}
+_BY_RECORD = ("keep_subnormals", "by_sections")  # options that a template argument of a class type sets
 _STRIDED_OPERANDS = {"BinaryRepeatParams": 3, "UnaryRepeatParams": 2, "CopyRepeatParams": 2}  # the others have one
 
 
@@ -27,28 +30,44 @@ def issue_given(run: RunningBlock, where: Location, call: Call, given: dict[str,
 
 def _issue_by_register(run: RunningBlock, where: Location, call: Call, given: dict[str, Any]) -> int | None:
     """A count form with isSetMask = false runs one repeat under the mask register. Register-based chips ignore it."""
-    if not run.block.chip.vector_registers and ("mask", "repeat_times", "repeat_params") in call.row.mask_forms:
+    block, registers = run.block, run.block.registers
+    if block.chip.vector_registers:
+        return issue_call(block, call, given, where)
+    if call.row.has_scalar:
         given = {name: value for name, value in given.items() if name != "count"}
         given |= {"mask": 0, "repeat_times": 1, "repeat_params": _strides(call.repeat_params, []), "is_set_mask": False}
-    return issue_call(run.block, call, given, where)
+        return issue_call(block, call, given, where)
+    mask, counts = registers.mask, registers.counts
+    count = mask[0] if counts else min(sum(map(int.bit_count, mask)), per_repeat(given["src"].dtype))
+    issue_call(block, call, given | {"count": count}, where)
+    registers.mask, registers.counts = mask, counts
+    return None
+
+
+def _reads_mask_register(call: Call, given: dict[str, Any], templates: list[Any]) -> bool:
+    has_switch = call.row.has_scalar and ("mask", "repeat_times", "repeat_params") in call.row.mask_forms
+    switches = [each for each in templates if type(each) is bool]
+    return "count" in given and (has_switch or call.row.cpp == "ReduceSum") and switches[:1] == [False]
+
+
+def _matched(call: Call, arguments: list[Any]) -> dict[str, Any] | None:
+    """The arguments by name, for the first overload that takes them."""
+    for required, optional in call.overloads:
+        switches = [each for each in optional if each != "is_set_mask" and not call.options[each].template]
+        if len(required) <= len(arguments) <= len(required) + len(switches):
+            given = dict(zip((*required, *switches), arguments, strict=False))
+            if all(_suits(call, parameter, value) for parameter, value in given.items()):
+                return given
+    return None
 
 
 def prepare_row(name: str, where: Location, templates: list[Any], *listed: Any) -> Prepared:
     arguments = [each for each in listed if each is not None]
     for call in calls_by_name()[name]:
-        for required, optional in call.overloads:
-            switches = [each for each in optional if each != "is_set_mask" and not call.options[each].template]
-            parameters = (*required, *switches)[: len(arguments)]
-            if len(required) <= len(arguments) == len(parameters):
-                given = dict(zip(parameters, arguments, strict=True))
-                if all(_suits(call, parameter, value) for parameter, value in given.items()):
-                    given = converted(call, given | _from_templates(call, given, templates))
-                    keeps_mask = [each for each in templates if type(each) is bool][:1] == [False]
-                    is_by_register = (
-                        keeps_mask and "count" in given and call.row.has_scalar and "is_set_mask" in optional
-                    )
-                    return _issue_by_register if is_by_register else issue_given, where, (call, given)
-    kinds = ", ".join("tensor" if type(x) is Local else "record" if type(x) is list else "number" for x in arguments)
+        if given := _matched(call, arguments):
+            issue = _issue_by_register if _reads_mask_register(call, given, templates) else issue_given
+            return issue, where, (call, converted(call, given | _from_templates(call, given, templates)))
+    kinds = ", ".join(_KINDS.get(type(each), "number") for each in arguments)
     problem = "npusim models no form of {call} that takes ({kinds})."
     raise refusal("unsupported", problem, where, call=name, kinds=kinds)
 
@@ -71,9 +90,6 @@ def _from_templates(call: Call, given: dict[str, Any], templates: list[Any]) -> 
     if call.row.cpp == "Select":  # where isSetMask has no effect
         values.pop("is_set_mask", None)
     return values
-
-
-_BY_RECORD = ("keep_subnormals", "by_sections")
 
 
 def converted(call: Call, arguments: dict[str, Any]) -> dict[str, Any]:

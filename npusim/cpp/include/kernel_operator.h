@@ -8,10 +8,13 @@
 #include "npusim/library.h"
 #include "npusim/macros.h"
 #include "npusim/queues.h"
+#include "npusim/scalar.h"
+#include "npusim/tensor_lists.h"
 #include "npusim/vector.h"
 #ifdef NPUSIM_REGISTERS
 #include "npusim/registers/arranging.h"
-#include "npusim/registers/memory.h"
+#include "npusim/registers/indexed.h"
+#include "npusim/registers/unaligned.h"
 #endif
 
 // In place of this line, the build declares the vector calls that the program names.

@@ -12,7 +12,8 @@ from npusim.cpp.host import Host
 from npusim.cpp.project.definition import Definition, OperatorError, Parameter
 from npusim.cpp.project.host_side import Described
 from npusim.cpp.project.layout import snake_case
-from npusim.cpp.project.operator import Operator, Plan, Project, Tensors
+from npusim.cpp.project.operator import Operator, Plan, Tensors
+from npusim.cpp.project.project import Project
 from npusim.errors import Location, UsageError
 from npusim.frontends import aclnn
 from npusim.frontends.aclnn import constants
@@ -79,9 +80,7 @@ def _described(host: Host, parameter: Parameter, handle: int, where: Location) -
     if parameter.host_form != "tensor":
         dtype, values = TYPES_BY_NUMBER[parameter.types[0]], np.atleast_1d(given).tolist()
         data = b"".join(encode_scalar(value, dtype).tobytes() for value in values)
-        region = host.memory.require(host.memory.padded(len(data) + 1))
-        region.data[: len(data)] = np.frombuffer(data, np.uint8)
-        return [Described(dtype, (len(values),), region.start)]
+        return [Described(dtype, (len(values),), host.memory.holding(data).start)]
     tensors = []
     for tensor in [host.held(each, where) for each in given] if parameter.is_list else [given]:
         if not isinstance(tensor, aclnn.aclTensor) or tensor.data_type not in TYPES_BY_NUMBER:

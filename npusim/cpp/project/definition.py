@@ -1,5 +1,6 @@
-"""What a project's host side declares: its operators, tiling structs and template parameters."""
+"""What a project's host side declares: its operators and tiling structs."""
 
+import json
 import struct
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,8 +10,7 @@ from npusim.errors import NpusimError, UsageError
 from npusim.numerics import DType, parse_type
 
 _OPTIONAL, _DYNAMIC = 1, 3
-_TYPE, _INDEXED, _ABSENT = 1, 2, 3  # kinds of template parameter
-_LISTED = 1
+FORMAT_ND = 2
 _ITEM_FORMATS = {"int": "q", "float": "f", "bool": "?"}
 _SWITCHES = {"true": True, "1": True, "false": False, "0": False}
 NUMBERS_BY_TYPE = {dtype: int(number) for number, dtype in TYPES_BY_NUMBER.items()}
@@ -47,6 +47,7 @@ class Parameter(NamedTuple):
     type_follows: str
     shape_follows: str
     host_form: str  # what the aclnn call takes for it: tensor, scalar or list
+    formats: list[int]
 
     @property
     def is_optional(self) -> bool:
@@ -58,6 +59,9 @@ class Parameter(NamedTuple):
 
     def types_in(self, column: int) -> list[int]:
         return self.types if self.takes_any or column >= len(self.types) else [self.types[column]]
+
+    def format_in(self, column: int) -> int:
+        return self.formats[min(column, len(self.formats) - 1)] if self.formats else FORMAT_ND
 
 
 class Attribute(NamedTuple):
@@ -72,19 +76,27 @@ class Attribute(NamedTuple):
         """As the host functions read it. The value may be text, as on the command line."""
         if self.kind == "string":
             return str(value).encode()
-        kind = self.kind.removeprefix("list of ")
-        items = value if isinstance(value, list | tuple) else [value]
-        if isinstance(value, str):
-            items = value.strip("[]()").replace(",", " ").split()
         try:
-            numbers = [_item(kind, item) for item in items]
-            if kind == self.kind:
-                return struct.pack(f"<{_ITEM_FORMATS[kind]}", *numbers)
-            return struct.pack(f"<Q{len(numbers)}{_ITEM_FORMATS[kind]}", len(numbers), *numbers)
-        except (ValueError, KeyError, OverflowError, struct.error):
+            return _packed(self.kind, value)
+        except (ValueError, TypeError, KeyError, OverflowError, struct.error):
             raise UsageError(
                 f"The attribute {self.name} is of the kind {self.kind}, so it cannot be {value!r}."
             ) from None
+
+
+def _packed(kind: str, value: Any) -> bytes:
+    """A list starts with its length."""
+    if kind == "list of lists of int":
+        lists = json.loads(value or "[]") if isinstance(value, str) else value
+        return struct.pack("<Q", len(lists)) + b"".join(_packed("list of int", each) for each in lists)
+    items = value if isinstance(value, list | tuple) else [value]
+    if isinstance(value, str):
+        items = value.strip("[]()").replace(",", " ").split()
+    item_kind = kind.removeprefix("list of ")
+    numbers = [_item(item_kind, item) for item in items]
+    if item_kind == kind:
+        return struct.pack(f"<{_ITEM_FORMATS[kind]}", *numbers)
+    return struct.pack(f"<Q{len(numbers)}{_ITEM_FORMATS[item_kind]}", len(numbers), *numbers)
 
 
 def _item(kind: str, item: Any) -> Any:
@@ -133,46 +145,3 @@ class TilingField(NamedTuple):
             return f"alignas(8) {self.struct_name.rpartition('::')[2]} {self.name};"
         extent = f"[{self.length}]" if self.length else ""
         return f"{cpp_name(TYPES_BY_NUMBER[self.type])} {self.name}{extent} = {{}};"
-
-
-class TemplateParameter(NamedTuple):
-    name: str
-    kind: int
-    bits: int
-    listed: list[int]
-
-    @property
-    def values(self) -> list[int]:
-        """Those of an indexed one. A list may start with a number of ranges, and the two ends of each."""
-        manner, *rest = self.listed
-        if manner == _LISTED:
-            return rest
-        count, *rest = rest
-        ends = zip(rest[: 2 * count : 2], rest[1 : 2 * count : 2], strict=True)
-        return [value for low, high in ends for value in range(low, high + 1)] + rest[2 * count :]
-
-
-def packed_key(parameters: list[TemplateParameter], values: list[int]) -> int:
-    """The first is in the lowest bits."""
-    key = shift = 0
-    for parameter, value in zip([each for each in parameters if each.kind != _ABSENT], values, strict=False):
-        if parameter.kind == _INDEXED and value not in parameter.values:
-            raise OperatorError(f"The tiling gives {parameter.name} the value {value}, which its declaration lacks.")
-        key |= (parameter.values.index(value) if parameter.kind == _INDEXED else value) << shift
-        shift += parameter.bits
-    return key
-
-
-def template_arguments(parameters: list[TemplateParameter], key: int) -> list[str]:
-    arguments = []
-    for parameter in parameters:
-        key, stored = divmod(key, 1 << parameter.bits)
-        if parameter.kind == _INDEXED and stored < len(parameter.values):
-            arguments.append(str(parameter.values[stored]))
-        elif parameter.kind == _TYPE and stored in TYPES_BY_NUMBER:
-            arguments.append(cpp_name(TYPES_BY_NUMBER[stored]))
-        elif parameter.kind in (_INDEXED, _TYPE):
-            raise OperatorError(f"The tiling key has no valid {parameter.name}. Make it with GET_TPL_TILING_KEY.")
-        elif parameter.kind != _ABSENT:
-            arguments.append(str(stored))
-    return arguments

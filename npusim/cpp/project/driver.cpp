@@ -4,7 +4,6 @@
 #include <map>
 
 #include "npusim/host/definitions.h"
-#include "npusim/host/template_arguments.h"
 #include "npusim/host/tiling_data.h"
 
 using npusim::Argument;
@@ -43,6 +42,7 @@ public:
             for (size_t instance = 0; instance < declared.count; instance++) {
                 gert::Tensor& tensor = tensors.all.emplace_back();
                 tensor.npusim_type = static_cast<ge::DataType>(number());
+                tensor.npusim_format = static_cast<ge::Format>(number());
                 for (int64_t rank = number(); rank > 0; rank--)
                     tensor.npusim_shape.MutableStorageShape().AppendDim(number());
                 int64_t place = number();
@@ -138,24 +138,15 @@ bool register_tiling_struct(const char* operator_name, const char* struct_name) 
     return true;
 }
 
-bool declare_template_parameters(std::vector<TemplateParameter> parameters) {
-    tell("template parameters");
-    for (const TemplateParameter& each : parameters) {
-        tell("template parameter", {each.name, each.kind, each.bits, Argument(each.values.data(), each.values.size())});
-    }
-    return true;
-}
-
-uint64_t pack_tiling_key(const std::vector<uint64_t>& values) {
-    return ask("pack tiling key", {Argument(values.data(), values.size())});
-}
-
 }  // namespace npusim
 
 int main() {
     enum Job { DESCRIBE, INFER_TYPE, INFER_SHAPE, TILE };
     auto job = static_cast<Job>(ask("job"));
-    if (job == DESCRIBE) return describe_operators(), 0;
+    if (job == DESCRIBE) {
+        describe_operators();
+        return 0;
+    }
 
     Reader reader;
     gert::ExtendedKernelContext node;

@@ -9,24 +9,25 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from npusim.cpp.calls import TYPES_BY_NUMBER, Answer, Calls
-from npusim.cpp.compiling.builder import Recipe, build
+from npusim.cpp.compiling.builder import Executable, build
 from npusim.cpp.compiling.includes import reach_of
+from npusim.cpp.compiling.recipe import Recipe
 from npusim.cpp.errors import BuildError, CrashError
 from npusim.cpp.host import Host
 from npusim.cpp.memory import UB_START, SharedMemory
 from npusim.cpp.process import Child
 from npusim.cpp.project.definition import (
+    FORMAT_ND,
     NUMBERS_BY_TYPE,
     Attribute,
     Configuration,
     Definition,
     Parameter,
-    TemplateParameter,
     TilingField,
-    packed_key,
 )
 from npusim.cpp.project.layout import Layout, only_infers
 from npusim.cpp.project.shared_headers import shared_headers
+from npusim.cpp.project.templates import Template, TemplateParameter
 from npusim.errors import Location
 from npusim.frontends.aclnn.constants import aclDataType
 from npusim.numerics import DType
@@ -51,6 +52,7 @@ class Described(NamedTuple):
     dtype: DType | None
     shape: tuple[int, ...] | None
     place: int = 0
+    format: int = FORMAT_ND
 
 
 class Tiling(NamedTuple):
@@ -58,6 +60,7 @@ class Tiling(NamedTuple):
     key: int
     workspace_bytes: int
     data: bytes
+    template: Template | None  # that the key was made for
 
 
 @dataclass
@@ -67,7 +70,7 @@ class Report:
     operators: dict[str, Definition] = field(default_factory=dict)
     structs: dict[str, list[TilingField]] = field(default_factory=dict)  # each after those that it holds
     registered: dict[str, str] = field(default_factory=dict)  # the struct of OPERATOR or OPERATOR_KEY
-    template_parameters: list[TemplateParameter] = field(default_factory=list)
+    templates: list[Template] = field(default_factory=list)
     outputs: list[Described] = field(default_factory=list)
     tiling: Tiling | None = None
     has_failed: bool = False
@@ -77,6 +80,7 @@ class _Driver(Host):
     def __init__(self, child: Child, device: Device, job: Answer) -> None:
         super().__init__(child, device, _CALLS)
         self.job, self.report = job, Report()
+        self.used_template: Template | None = None
 
 
 class HostSide:
@@ -98,7 +102,7 @@ class HostSide:
     def _build(self, paths: list[Path], options: Recipe) -> None:
         sources, own_folders = [path.resolve() for path in paths], (*options.include, *self._layout.include("op_host"))
         include, absent = shared_headers(self._layout.root, "op_host", sources, own_folders)
-        define = {**_logging_macros(sources, include), **options.define}
+        define = {**_macros_for("".join(reach_of(source, include).text for source in sources)), **options.define}
         self._recipe = replace(options, sources=(*sources, _DRIVER), include=include, define=define, is_host_side=True)
         try:
             self._executable = build(self._recipe, self._device.chip)
@@ -108,13 +112,17 @@ class HostSide:
             advice = "If the code needs one, name its folder with -I."
             raise BuildError(f"{error}\nThese headers were not found: {', '.join(absent)}. {advice}") from None
 
-    def template_parameters(self, files: Mapping[Path, str]) -> list[TemplateParameter]:
-        """Those in a kernel's files. Host code may never include their header, so then that is built by itself."""
+    def template_in(self, files: Mapping[Path, str]) -> Template | None:
+        """The one that a kernel's files declare. Host code may never include their header, so that is built alone."""
         headers = [path for path, text in files.items() if re.search(r"^\s*ASCENDC_TPL_ARGS_DECL", text, re.MULTILINE)]
-        if not headers or (self.declared.template_parameters and len(self.declared.operators) == 1):
-            return self.declared.template_parameters if headers else []
-        alone = build(replace(self._recipe, sources=(headers[0], _DRIVER)), self._device.chip)
-        return self._serve(alone, Answer(Job.DESCRIBE)).template_parameters
+        if not headers:
+            return None
+        templates = self.declared.templates
+        if not templates or any(each != templates[0] for each in templates):
+            define = {**self._recipe.define, **_macros_for(files[headers[0]])}
+            alone = build(replace(self._recipe, sources=(headers[0], _DRIVER), define=define), self._device.chip)
+            templates = self._serve(alone, Answer(Job.DESCRIBE)).templates
+        return next(iter(templates), None)
 
     def run(
         self,
@@ -127,7 +135,7 @@ class HostSide:
         parts = [_text(operator.encode()), _tensors(inputs), _tensors(outputs), _words(len(attributes))]
         return self._serve(self._executable, Answer(job, b"".join([*parts, *map(_text, attributes)])))
 
-    def _serve(self, executable: Any, job: Answer) -> Report:
+    def _serve(self, executable: Executable, job: Answer) -> Report:
         with Child(executable, self._memory, self._sources) as child:
             driver = _Driver(child, self._device, job)
             if status := driver.serve():
@@ -135,13 +143,15 @@ class HostSide:
         return driver.report
 
 
-def _logging_macros(sources: Sequence[Path], include: Sequence[Path]) -> dict[str, str]:
+def _macros_for(text: str) -> dict[str, str]:
     """The vendor has dozens that are named after their complaint, so those that the project uses are made for it."""
-    text = "".join(reach_of(source, include).text for source in sources)
-    return {
+    macros = {
         f"{macro}(...)": f'npusim::log_items("{complaint.replace("_", " ").lower()}", __VA_ARGS__)'
         for macro, complaint in sorted(re.findall(r"\b(OP_LOGE_(?:FOR|WITH)_(\w+))", text, re.ASCII))
     }
+    if "ASCENDC_TPL_TILING_STRUCT_SEL" in text:
+        macros["NPUSIM_SELECTS_STRUCTS"] = "1"
+    return macros
 
 
 def _words(*numbers: int) -> bytes:
@@ -157,8 +167,8 @@ def _tensors(parameters: Sequence[Sequence[Described]]) -> bytes:
     numbers = [len(parameters)]
     for tensors in parameters:
         numbers.append(len(tensors))
-        for dtype, shape, place in tensors:
-            numbers += [NUMBERS_BY_TYPE[dtype] if dtype else _UNDEFINED_TYPE, len(shape or ()), *(shape or ())]
+        for dtype, shape, place, format in tensors:
+            numbers += [NUMBERS_BY_TYPE[dtype] if dtype else _UNDEFINED_TYPE, format, len(shape or ()), *(shape or ())]
             numbers.append(place and place - UB_START)
     return _words(*numbers)
 
@@ -193,19 +203,21 @@ def _register(driver: _Driver, where: Location, operator: str, name: str) -> Non
     driver.report.registered[operator] = name
 
 
-@_CALLS.named("template parameters")
-def _start_parameters(driver: _Driver, where: Location) -> None:
-    driver.report.template_parameters = []
+@_CALLS.named("template")
+def _template(driver: _Driver, where: Location, items: list[Any]) -> int:
+    driver.report.templates.append(Template([TemplateParameter(*each) for each in items]))
+    return len(driver.report.templates) - 1
 
 
-@_CALLS.named("template parameter")
-def _parameter(driver: _Driver, where: Location, *fields: Any) -> None:
-    driver.report.template_parameters.append(TemplateParameter(*fields))
+@_CALLS.named("selection")
+def _selection(driver: _Driver, where: Location, number: int, items: list[Any]) -> None:
+    driver.report.templates[number].selections.append([TemplateParameter(*each) for each in items])
 
 
 @_CALLS.named("pack tiling key")
-def _pack_key(driver: _Driver, where: Location, values: list[int]) -> int:
-    return packed_key(driver.report.template_parameters, values)
+def _pack_key(driver: _Driver, where: Location, number: int, *values: int) -> int:
+    driver.used_template = driver.report.templates[number]
+    return driver.used_template.key_of(values)
 
 
 @_CALLS.named("output")
@@ -214,8 +226,8 @@ def _output(driver: _Driver, where: Location, number: int, shape: list[int]) -> 
 
 
 @_CALLS.named("tiling")
-def _tiling(driver: _Driver, where: Location, *fields: Any) -> None:
-    driver.report.tiling = Tiling(*fields)
+def _tiling(driver: _Driver, where: Location, blocks: int, key: int, workspace_bytes: int, data: bytes) -> None:
+    driver.report.tiling = Tiling(blocks, key, workspace_bytes, data, driver.used_template)
 
 
 @_CALLS.named("status")

@@ -94,7 +94,9 @@ class Layout:
         only = kernels if len(kernels) == 1 else []
         for candidates in ([each for each in named if each in in_file], named, in_file, only):
             if candidates:
-                return candidates[0]
+                # Conditions are ignored here, so a file may define it twice, and once as a template.
+                alike = [each for each in candidates if each.where.file == candidates[0].where.file]
+                return candidates[0]._replace(is_template=any(each.is_template for each in alike))
         raise FileError(f"No file in {self.root / 'op_kernel'} has a __global__ function called {function or usual}.")
 
 

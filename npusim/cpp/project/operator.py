@@ -1,49 +1,22 @@
-"""One operator of a project: what its arguments determine, and the launch of its kernel."""
+"""One operator of a project: what its definition and host functions make of its arguments."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from npusim.cpp.calls import TYPES_BY_NUMBER
-from npusim.cpp.compiling.builder import Recipe, build
 from npusim.cpp.compiling.includes import reach_of
-from npusim.cpp.compiling.rewriting import ENTRY, enlisting
 from npusim.cpp.errors import BuildError
-from npusim.cpp.memory import Region, SharedMemory
-from npusim.cpp.project.definition import (
-    NUMBERS_BY_TYPE,
-    Definition,
-    OperatorError,
-    Parameter,
-    cpp_name,
-    template_arguments,
-)
-from npusim.cpp.project.host_side import Described, HostSide, Job, Report, Tiling
-from npusim.cpp.project.layout import KernelSource, Layout, chips_for
-from npusim.cpp.project.shared_headers import shared_headers
-from npusim.cpp.serving import Address, launch_by_name
+from npusim.cpp.project.definition import FORMAT_ND, NUMBERS_BY_TYPE, Definition, OperatorError, Parameter, cpp_name
+from npusim.cpp.project.host_side import Described, Job, Report, Tiling
+from npusim.cpp.project.kernel_side import build_kernel, launch_kernel
+from npusim.cpp.project.layout import chips_for
+from npusim.cpp.project.project import Project
 from npusim.cpp.toolchains import toolchain_of
-from npusim.errors import FileError, Location, NpusimError, UsageError, unknown_name
-from npusim.files.disk import PathLike
-from npusim.runtime import Device, Result
+from npusim.errors import Location, NpusimError, UsageError, unknown_name
+from npusim.runtime import Result
 
 Tensors = dict[str, list[Described]]  # by parameter; an absent one has none, and a dynamic one several
-_FORMAT_ND = 2
-
-
-class Project:
-    def __init__(self, root: PathLike, options: Recipe, device: Device, memory: SharedMemory) -> None:
-        self.options, self.device, self.memory = options, device, memory
-        self.layout = Layout(Path(root), device.chip)
-        self.host_side = HostSide(self.layout, options, device, memory)
-        self.definitions = self.host_side.declared.operators
-        if not self.definitions:
-            raise FileError(f"No file in {self.layout.root / 'op_host'} defines an operator with OP_ADD.")
 
 
 class Plan(NamedTuple):
@@ -79,7 +52,7 @@ class Operator:
         ]
 
     def _columns(self, tensors: Tensors) -> list[int]:
-        """The combinations of types in the definition that these fit."""
+        """The combinations of types in the definition that these fit, those in the format ND first."""
         parameters = [*self.inputs, *self.outputs]
         typed = [(each, tensor.dtype) for each in parameters for tensor in tensors.get(each.name, []) if tensor.dtype]
         count = max((len(each.types) for each in parameters if not each.takes_any), default=0) or 1
@@ -93,10 +66,15 @@ class Operator:
             legal = dict.fromkeys(", ".join(_spelt(each.types_in(column)) for each in named) for column in range(count))
             given = ", ".join(dict.fromkeys(f"{each.name} of {dtype}" for each, dtype in typed))
             raise OperatorError(f"{self.name} does not take {given}. It takes: {'; '.join(legal)}.")
-        return columns
+        return sorted(columns, key=lambda column: any(each.format_in(column) != FORMAT_ND for each in parameters))
 
     def _ask(self, job: Job, inputs: Tensors, outputs: Tensors, attributes: Sequence[bytes | None]) -> Report:
-        sides = [inputs.get(each.name, []) for each in self.inputs], [outputs[each.name] for each in self.outputs]
+        column = self._columns(inputs | outputs)[0]
+
+        def formatted(parameter: Parameter, tensors: Tensors) -> list[Described]:
+            return [each._replace(format=parameter.format_in(column)) for each in tensors.get(parameter.name, [])]
+
+        sides = [formatted(each, inputs) for each in self.inputs], [formatted(each, outputs) for each in self.outputs]
         report = self._project.host_side.run(job, self.name, *sides, attributes)
         if report.has_failed:
             what = {Job.INFER_TYPE: "type inference", Job.INFER_SHAPE: "shape inference", Job.TILE: "tiling function"}
@@ -159,7 +137,6 @@ class Operator:
         if not self.definition.has_tiling:
             raise OperatorError(f"No file in op_host gives {self.name} a tiling function for this chip.")
         outputs = self.completed(inputs, outputs, attributes)
-        self._columns(inputs | outputs)
         tiling = self._ask(Job.TILE, inputs, outputs, attributes).tiling
         assert tiling is not None
         if not tiling.blocks:
@@ -175,83 +152,17 @@ class Operator:
             if dtype and re.fullmatch(r"\w+", each.name, re.ASCII):
                 name = each.name.upper()
                 macros |= {f"DTYPE_{name}": cpp_name(dtype), f"ORIG_DTYPE_{name}": str(NUMBERS_BY_TYPE[dtype])}
-                macros[f"FORMAT_{name}"] = str(_FORMAT_ND)
+                macros[f"FORMAT_{name}"] = str(each.format_in(column))
         return macros
-
-    def _tiling_structs(self, kernel_text: str, key: int) -> str:
-        """The plain twins of the structs that the host defines by macros, unless the kernel has its own."""
-        declared = self._project.host_side.declared
-        lines = ['#include "npusim/library_tilings.h"', f"constexpr uint64_t npusim_tiling_key = {key}ULL;"]
-        has_own = "REGISTER_TILING_DEFAULT" in kernel_text  # otherwise any is just for its CPU tests
-        for name, fields in declared.structs.items():
-            if has_own and re.search(rf"\b(struct|class)\s+{name}\s*\{{", kernel_text):
-                lines.append(f"struct {name};")
-            else:
-                lines.append(f"struct alignas(8) {name} {{ {' '.join(each.declaration() for each in fields)} }};")
-        default = declared.registered.get(f"{self.name}_{key}") or declared.registered.get(self.name)
-        selected = re.search(r"ASCENDC_TPL_TILING_STRUCT_SEL\(\s*(\w+)\s*\)", kernel_text)
-        if default:
-            lines.append(f"using npusim_default_tiling = {default};")
-        elif selected:
-            lines.append(f"using npusim_default_tiling = struct {selected[1]};")
-        return "\n".join(lines)
-
-    def _recipe(self, plan: Plan, kernel: KernelSource) -> Recipe:
-        project, key, source = self._project, plan.tiling.key, Path(kernel.where.file).resolve()
-        own_folders = (*project.options.include, *project.layout.include("op_kernel"))
-        include = shared_headers(project.layout.root, "op_kernel", [source], own_folders).include
-        reach = reach_of(source, include)
-        parameters = project.host_side.template_parameters(reach.files) if kernel.is_template else []
-        arguments = template_arguments(parameters, key)
-        macros = self._type_macros(plan.inputs | plan.outputs) | {"TILING_KEY_VAR": f"{key}ULL"}
-        return replace(
-            project.options,
-            sources=(source,),
-            include=include,
-            define={**macros, **project.options.define},
-            prelude=self._tiling_structs(reach.text, key),
-            ending=enlisting(ENTRY, f"{ENTRY}<{', '.join(arguments)}>" if arguments else ENTRY),
-            entry=kernel.function,
-            serves_launches=True,
-        )
 
     def launch(self, plan: Plan, where: Location | None = None) -> Result:
         """Every tensor must have its place by now."""
-        project, tiling = self._project, plan.tiling
-        kernel = project.layout.kernel(self.name, self._file, self._function)
-        executable = build(self._recipe(plan, kernel), project.device.chip)
-        own: list[Region] = []
-
-        def allocated(nbytes: int) -> Region:
-            own.append(project.memory.require(project.memory.padded(max(nbytes, 1))))
-            return own[-1]
-
-        arguments: list[Any] = []
-        for parameters, tensors in ((self.inputs, plan.inputs), (self.outputs, plan.outputs)):
-            for each in parameters:
-                given = tensors.get(each.name, [])
-                if each.is_list:
-                    arguments.append(_listed(given, allocated(8 * (2 + sum(2 + len(x.shape or ()) for x in given)))))
-                else:
-                    arguments.append(Address(given[0].place) if given else None)
-        data = allocated(len(tiling.data))
-        data.data[: len(tiling.data)] = np.frombuffer(tiling.data, np.uint8)
-        arguments += [Address(allocated(tiling.workspace_bytes).start), Address(data.start)]
-        try:
-            files = [kernel.where.file]
-            return launch_by_name(
-                executable,
-                files,
-                project.memory,
-                project.device,
-                ENTRY,
-                tiling.blocks,
-                arguments,
-                where or kernel.where,
-            )
-        finally:
-            for region in own:
-                project.memory.free(region)
+        kernel = self._project.layout.kernel(self.name, self._file, self._function)
+        macros = self._type_macros(plan.inputs | plan.outputs)
+        arguments = [(each, plan.inputs.get(each.name, [])) for each in self.inputs]
+        arguments += [(each, plan.outputs[each.name]) for each in self.outputs]
+        executable = build_kernel(self._project, self.name, kernel, plan.tiling, macros)
+        return launch_kernel(self._project, executable, kernel, plan.tiling, arguments, where or kernel.where)
 
 
 def _given(tensors: Tensors) -> Tensors:
@@ -260,16 +171,3 @@ def _given(tensors: Tensors) -> Tensors:
 
 def _spelt(numbers: list[int]) -> str:
     return " or ".join(str(TYPES_BY_NUMBER.get(number, f"type {number}")) for number in numbers)
-
-
-def _listed(tensors: list[Described], region: Region) -> Address:
-    """A list of tensors, as `ListTensorDesc` reads it."""
-    shapes = [word for each in tensors for word in (len(tensors) << 32 | len(each.shape or ()), *(each.shape or ()))]
-    words = region.data.view(np.uint64)
-    words[: 1 + len(shapes)] = [8 * (1 + len(shapes)), *shapes]
-    return Address(region.start, words[1 + len(shapes) :][: len(tensors)], [each.place for each in tensors])
-
-
-def nbytes_of(tensor: Described) -> int:
-    assert tensor.dtype is not None and tensor.shape is not None
-    return tensor.dtype.nbytes(math.prod(tensor.shape))

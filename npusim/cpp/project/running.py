@@ -1,15 +1,17 @@
 """Runs an operator project on arrays."""
 
+import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from npusim.chips import ChipSpec
-from npusim.cpp.compiling.builder import Recipe
+from npusim.cpp.compiling.recipe import Recipe
 from npusim.cpp.memory import Region, SharedMemory
 from npusim.cpp.project.host_side import Described
 from npusim.cpp.project.layout import usual_chip
-from npusim.cpp.project.operator import Operator, Project, Tensors, nbytes_of
+from npusim.cpp.project.operator import Operator, Tensors
+from npusim.cpp.project.project import Project
 from npusim.errors import UsageError, unknown_name
 from npusim.files import parse_shape
 from npusim.files.disk import PathLike
@@ -63,7 +65,8 @@ def run_project(
         regions: dict[int, Region] = {}
 
         def placed(name: str, tensor: Described) -> Described:
-            region = memory.require(memory.padded(max(nbytes_of(tensor), 1)))
+            assert tensor.dtype is not None and tensor.shape is not None
+            region = memory.room_for(tensor.dtype.nbytes(math.prod(tensor.shape)))
             region.name, region.dtype, region.shape = name, tensor.dtype, tensor.shape
             regions[region.start] = region
             return tensor._replace(place=region.start)

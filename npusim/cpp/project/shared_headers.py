@@ -6,13 +6,12 @@ That build searches the library's own folders, and copies each operator's kernel
 
 import re
 import stat
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from npusim.cpp.compiling.cache import digest, entry
+from npusim.cpp.compiling.cache import entry_of_files
 from npusim.cpp.compiling.includes import HEADERS, reach_of, stand_in_for
 
 _LIBRARY_DEPTH = 3  # as in LIBRARY/experimental/math/OPERATOR
@@ -47,7 +46,7 @@ def shared_headers(root: Path, side: str, sources: Sequence[Path], include: Sequ
                     absent.append(name)
         if len(texts) == known:
             return SharedHeaders(folders, absent)
-        folders = (*include, entry(digest("shared headers", texts), partial(_write, texts)) / _INCLUDE_FOLDER)
+        folders = (*include, entry_of_files(texts, _INCLUDE_FOLDER))
 
 
 def _may_be_the_vendors(name: str) -> bool:
@@ -85,11 +84,3 @@ def _in_library(root: Path, side: str, name: str) -> Iterator[Path]:
 
 def _first(paths: Iterable[Path]) -> str | None:
     return next((str(path) for path in paths if path.is_file() and not re.search('["\n\r]', str(path))), None)
-
-
-def _write(texts: Mapping[str, str], folder: Path) -> None:
-    (folder / _INCLUDE_FOLDER).mkdir(parents=True)
-    for name, text in texts.items():
-        path = (folder / _INCLUDE_FOLDER / name).resolve()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, "utf-8", "surrogateescape")

@@ -126,6 +126,13 @@ void announced_read(const void* place, size_t length) {
 
 }  // namespace
 
+bool lies_in_gm(const volatile void* place) {
+    const void* plain = const_cast<const void*>(place);
+    return arena().holds(plain) && is_gm(plain);
+}
+
+bool lies_in_ubuf(const volatile void* place) { return !is_gm(const_cast<const void*>(place)); }
+
 void finish_raw_store() {
     if (thread_state.place.index == HOST) return;
     if (covered_place) __real_memcpy(covered_place, covered.data(), covered.size());

@@ -125,6 +125,7 @@ aclError aclrtDestroyStreamForce(aclrtStream) { return ACL_SUCCESS; }
 aclError aclrtSynchronizeStream(aclrtStream) { return ACL_SUCCESS; }
 aclError aclrtSynchronizeStreamWithTimeout(aclrtStream, int32_t) { return ACL_SUCCESS; }
 aclError aclrtSynchronizeDevice() { return ACL_SUCCESS; }
+aclError aclrtSetOpExecuteTimeOut(uint32_t) { return ACL_SUCCESS; }
 
 aclError aclrtMalloc(void** address, size_t size, aclrtMemMallocPolicy) {
     if (!address) return ACL_ERROR_INVALID_PARAM;
@@ -138,6 +139,13 @@ aclError aclrtMallocAlign32(void** address, size_t size, aclrtMemMallocPolicy po
 }
 
 aclError aclrtFree(void* address) { return ask("aclrtFree", {address_of(address)}); }
+
+aclError aclrtGetMemInfo(aclrtMemAttr, size_t* free, size_t* total) {
+    aclError status = ask("aclrtGetMemInfo");
+    *free = answered<size_t>(0);
+    *total = answered<size_t>(1);
+    return status;
+}
 
 aclError aclrtMallocHost(void** address, size_t size) {
     if (!address || !size) return ACL_ERROR_INVALID_PARAM;
@@ -229,11 +237,18 @@ size_t aclGetTensorDescSize(const aclTensorDesc* description) {
     return aclGetTensorDescElementCount(description) * aclDataTypeSize(description->type);
 }
 
+int64_t aclGetTensorDescDim(const aclTensorDesc* description, size_t axis) {
+    return axis < description->dims.size() ? description->dims[axis] : -1;
+}
+
 aclError aclGetTensorDescDimV2(const aclTensorDesc* description, size_t axis, int64_t* size) {
     if (axis >= description->dims.size()) return ACL_ERROR_INVALID_PARAM;
     *size = description->dims[axis];
     return ACL_SUCCESS;
 }
+
+aclopAttr* aclopCreateAttr() { return reinterpret_cast<aclopAttr*>(&placeholder); }
+void aclopDestroyAttr(const aclopAttr*) {}
 
 aclDataBuffer* aclCreateDataBuffer(void* data, size_t size) { return new aclDataBuffer{data, size}; }
 size_t aclGetDataBufferSizeV2(const aclDataBuffer* buffer) { return buffer->size; }

@@ -28,8 +28,13 @@ namespace {
 
 constexpr size_t BATCH_BYTES = 60000;  // a pipe holds a little more
 constexpr size_t BATCH_HEADER = 9;     // its length, then the head of an array
-constexpr int MOST_FRAMES = 12;
+constexpr int MOST_FRAMES = 12, MOST_FRAMES_OF_A_CRASH = 32;
 constexpr uint64_t UB_OFFSET = uint64_t{1} << 32;
+
+// MessagePack's tags, and our kinds of extension.
+enum : uint8_t { NIL = 0xC0, BOOL_FALSE = 0xC2, BOOL_TRUE = 0xC3, BIN_32 = 0xC6, EXT_8 = 0xC7, FLOAT_64 = 0xCB };
+enum : uint8_t { UINT_64 = 0xCF, INT_64 = 0xD3, STR_32 = 0xDB, ARRAY_32 = 0xDD, FIRST_TAG = 0x80 };
+enum : uint8_t { LOCAL_VIEW = 1, GLOBAL_VIEW = 2 };
 
 struct Answer {
     int64_t block;
@@ -93,7 +98,7 @@ void append_tagged(uint8_t tag, uint64_t number, size_t length) {
 }
 
 void append_extension(uint8_t kind, const void* data, uint8_t length) {
-    append_tagged(0xC7, length << 8 | kind, 2);
+    append_tagged(EXT_8, length << 8 | kind, 2);
     append(data, length);
 }
 
@@ -120,7 +125,7 @@ void send_and_read_answer() {
     fflush(stdout);
     uint32_t length = link.batch.size() - sizeof length;
     memcpy(&link.batch[0], &length, sizeof length);
-    link.batch[4] = '\xDD';
+    link.batch[4] = ARRAY_32;
     overwrite_size(5, link.batch_count);
     transfer(write, link.calls, link.batch.data(), link.batch.size());
     link.batch.resize(BATCH_HEADER);
@@ -142,8 +147,8 @@ void hand_over() {
 }
 
 void on_crash(int signal) {
-    void* frames[32];
-    int count = backtrace(frames, 32);
+    void* frames[MOST_FRAMES_OF_A_CRASH];
+    int count = backtrace(frames, MOST_FRAMES_OF_A_CRASH);
     if (thread_state.is_sending) channel().batch.resize(channel().message_start);  // an argument was at fault
     queue_call("crashed", 0, {signal, Bytes{frames, count * sizeof *frames}});
     send_and_read_answer();
@@ -191,21 +196,22 @@ Bytes answer() {
     return {payload.c_str(), payload.size()};
 }
 
-void Argument::begin_list(size_t count) { append_tagged(0xDD, count, 4); }
+void Argument::begin_list(size_t count) { append_tagged(ARRAY_32, count, 4); }
 
 void Argument::put() const {
     switch (kind) {
         case ABSENT:
-            return append_tagged(0xC0, 0, 0);
+            return append_tagged(NIL, 0, 0);
         case BOOLEAN:
-            return append_tagged(number ? 0xC3 : 0xC2, 0, 0);
+            return append_tagged(number ? BOOL_TRUE : BOOL_FALSE, 0, 0);
         case SIGNED:
         case UNSIGNED:
-            return number < 128 ? append_tagged(number, 0, 0) : append_tagged(kind == SIGNED ? 0xD3 : 0xCF, number, 8);
+            if (number < FIRST_TAG) return append_tagged(number, 0, 0);
+            return append_tagged(kind == SIGNED ? INT_64 : UINT_64, number, 8);
         case REAL:
-            return append_tagged(0xCB, __builtin_bit_cast(uint64_t, real), 8);
+            return append_tagged(FLOAT_64, __builtin_bit_cast(uint64_t, real), 8);
         case TEXT:
-            append_tagged(0xDB, strlen(static_cast<const char*>(object)), 4);
+            append_tagged(STR_32, strlen(static_cast<const char*>(object)), 4);
             return append(object, strlen(static_cast<const char*>(object)));
         case LIST:
             begin_list(number);
@@ -217,11 +223,17 @@ void Argument::put() const {
 }
 
 void put(Arguments list) { Argument(list).put(); }
-void put(const LocalView& view) { append_extension(1, &view, sizeof view); }
-void put(const GlobalView& view) { append_extension(2, &view, sizeof view); }
+void put(const LocalView& view) { append_extension(LOCAL_VIEW, &view, sizeof view); }
+void put(const GlobalView& view) { append_extension(GLOBAL_VIEW, &view, sizeof view); }
+
+void put(const LocalView& view, const Matrix& shape) {
+    append_tagged(EXT_8, (sizeof view + sizeof shape) << 8 | LOCAL_VIEW, 2);
+    append(&view, sizeof view);
+    append(&shape, sizeof shape);
+}
 
 void put_bytes(const void* data, size_t length) {
-    append_tagged(0xC6, length, 4);
+    append_tagged(BIN_32, length, 4);
     append(data, length);
 }
 
@@ -249,7 +261,7 @@ void queue_call(const char* call, uint32_t site, Arguments arguments) {
     Channel& link = channel();
     thread_state.is_sending = true;
     link.message_start = link.batch.size();
-    append_tagged(0xC6, 0, 4);
+    append_tagged(BIN_32, 0, 4);
     size_t start = link.batch.size();
     put({call, site, arguments});
     overwrite_size(start - 4, link.batch.size() - start);

@@ -99,7 +99,7 @@ bool in_vector_function() { return function.depth; }
 
 void prepare_scalar_read_in_function(const void* place) {
     for (uint32_t start : function.stored) {
-        if (static_cast<uint32_t>(address_of(place)) - start < 256)
+        if (static_cast<uint32_t>(address_of(place)) - start < REGISTER_BYTES)
             refuse("unmodelled", {"a scalar load of what the same vector function stored"});
     }
 }

@@ -47,6 +47,7 @@ typedef enum aclrtMemMallocPolicy {
     ACL_MEM_TYPE_HIGH_BAND_WIDTH = 0x1000
 } aclrtMemMallocPolicy;
 
+typedef enum aclrtMemAttr { ACL_DDR_MEM, ACL_HBM_MEM } aclrtMemAttr;
 typedef enum aclrtRunMode { ACL_DEVICE, ACL_HOST } aclrtRunMode;
 typedef enum aclrtLastErrLevel { ACL_RT_THREAD_LEVEL } aclrtLastErrLevel;
 
@@ -110,6 +111,7 @@ typedef enum aclFormat {
 
 struct aclTensorDesc;
 struct aclDataBuffer;
+struct aclopAttr;
 
 extern "C" {
 
@@ -135,10 +137,12 @@ aclError aclrtDestroyStreamForce(aclrtStream stream);
 aclError aclrtSynchronizeStream(aclrtStream stream);
 aclError aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t timeout);
 aclError aclrtSynchronizeDevice();
+aclError aclrtSetOpExecuteTimeOut(uint32_t seconds);
 
 aclError aclrtMalloc(void** address, size_t size, aclrtMemMallocPolicy policy);
 aclError aclrtMallocAlign32(void** address, size_t size, aclrtMemMallocPolicy policy);
 aclError aclrtFree(void* address);
+aclError aclrtGetMemInfo(aclrtMemAttr memory, size_t* free, size_t* total);
 aclError aclrtMallocHost(void** address, size_t size);
 aclError aclrtFreeHost(void* address);
 aclError aclrtMemcpy(void* dst, size_t room, const void* src, size_t count, aclrtMemcpyKind kind);
@@ -172,7 +176,11 @@ aclFormat aclGetTensorDescFormat(const aclTensorDesc* description);
 size_t aclGetTensorDescSize(const aclTensorDesc* description);
 size_t aclGetTensorDescElementCount(const aclTensorDesc* description);
 size_t aclGetTensorDescNumDims(const aclTensorDesc* description);
+int64_t aclGetTensorDescDim(const aclTensorDesc* description, size_t axis);
 aclError aclGetTensorDescDimV2(const aclTensorDesc* description, size_t axis, int64_t* size);
+// Test programs that were ported from aclopExecute still make these.
+aclopAttr* aclopCreateAttr();
+void aclopDestroyAttr(const aclopAttr* attributes);
 aclDataBuffer* aclCreateDataBuffer(void* data, size_t size);
 aclError aclDestroyDataBuffer(const aclDataBuffer* buffer);
 void* aclGetDataBufferAddr(const aclDataBuffer* buffer);

@@ -32,11 +32,17 @@ struct GlobalView {
     int32_t bypass_l2;
 };
 
+// A tensor's ShapeInfo, with all its axes but the last as one.
+struct Matrix {
+    uint32_t rows, pitch, columns;
+};
+
 struct Argument;
 using Arguments = std::initializer_list<Argument>;
 
 void put(Arguments list);
 void put(const LocalView& view);
+void put(const LocalView& view, const Matrix& shape);
 void put(const GlobalView& view);
 void put_bytes(const void* data, size_t length);
 
@@ -117,14 +123,6 @@ int64_t ask(const char* call, Arguments arguments = {});
 Bytes answer();
 [[noreturn]] void refuse(const char* call, Arguments arguments = {});
 
-// The value of a call that is refused, so that the code around it compiles.
-struct Anything {
-    template <class T>
-    operator T() const {
-        return T();
-    }
-};
-
 struct Parameter {
     const char* name;
     uint64_t address = 0;
@@ -166,6 +164,10 @@ uint64_t& tiling_key();
 inline uint8_t* system_workspace = nullptr;
 
 uint8_t* ub();
+
+bool lies_in_ubuf(const volatile void* place);
+bool lies_in_gm(const volatile void* place);
+inline bool lies_in_stack(const volatile void* place) { return !lies_in_ubuf(place) && !lies_in_gm(place); }
 // GetValue and SetValue. `place` is the element's address.
 uint64_t get_value(const Argument& element, const void* place, size_t size);
 void set_value(const Argument& element, const void* place, uint64_t code);

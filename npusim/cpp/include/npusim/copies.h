@@ -98,11 +98,22 @@ struct SliceInfo {
     uint32_t startIndex = 0, endIndex = 31, stride = 0, burstLen = 1, shapeValue = 0;
 };
 
+struct Nz2NdParamsFull {
+    uint16_t ndNum = 1, nValue = 0, dValue = 0, srcNdMatrixStride = 1, srcNStride = 0, dstDStride = 0,
+             dstNdMatrixStride = 1;
+};
+
 struct Nd2NzParams {
     uint16_t ndNum = 0, nValue = 0;
     uint32_t dValue = 0, srcNdMatrixStride = 0, srcDValue = 0;
     uint16_t dstNzC0Stride = 0, dstNzNStride = 0;
     uint32_t dstNzMatrixStride = 0;
+};
+
+// Its modes are for the matrix unit's memories, and change nothing between GM and UB.
+enum class BlockMode : uint8_t { BLOCK_MODE_NORMAL, BLOCK_MODE_MATRIX, BLOCK_MODE_VECTOR };
+struct DataCopyEnhancedParams {
+    BlockMode blockMode = BlockMode::BLOCK_MODE_NORMAL;
 };
 
 #define NPUSIM_DATA_COPY(Dst, Src)                                                                  \
@@ -111,7 +122,8 @@ struct Nd2NzParams {
         npusim::tell("DataCopy", {dst, src, count});                                                \
     }                                                                                               \
     template <class T>                                                                              \
-    void DataCopy(const Dst<T>& dst, const Src<T>& src, const DataCopyParams& bursts) {             \
+    void DataCopy(const Dst<T>& dst, const Src<T>& src, const DataCopyParams& bursts,               \
+                  const DataCopyEnhancedParams& = {}) {                                             \
         npusim::tell("DataCopyBlocks", {dst, src, bursts});                                         \
     }                                                                                               \
     template <class T>                                                                              \
@@ -123,9 +135,10 @@ NPUSIM_DATA_COPY(GlobalTensor, LocalTensor)
 NPUSIM_DATA_COPY(LocalTensor, LocalTensor)
 #undef NPUSIM_DATA_COPY
 
-template <class T, class Params, std::enable_if_t<std::is_same_v<Params, Nd2NzParams>, int> = 0>
-void DataCopy(const LocalTensor<T>&, const GlobalTensor<T>&, const Params&) {
-    npusim::refuse("unmodelled", {"DataCopy with Nd2NzParams"});
+template <class Dst, class Src, class Params,
+          std::enable_if_t<SupportType<Params, Nd2NzParams, Nz2NdParamsFull>(), int> = 0>
+void DataCopy(const Dst&, const Src&, const Params&) {
+    npusim::refuse("unmodelled", {"DataCopy to or from the format NZ"});
 }
 
 template <class T, uint8_t DIMS, const MultiCopyConfig& CONFIG = kDefaultMultiCopyConfig>

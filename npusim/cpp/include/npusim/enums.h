@@ -1,9 +1,7 @@
-// Ascend C's enumerations, constants and type traits.
+// Ascend C's enumerations and constants.
 #pragma once
 
-#include <tuple>
-
-#include "npusim/language.h"
+#include "npusim/traits.h"
 
 enum KernelMetaType {
     KERNEL_TYPE_AIV_ONLY,
@@ -144,65 +142,11 @@ constexpr uint64_t FULL_MASK = ~uint64_t{0};
 constexpr uint64_t MASK_PLACEHOLDER = 0;
 constexpr uint64_t MASK_PLACEHOLDER_LIST[2] = {0, 0};
 constexpr uint32_t TOTAL_UB_SIZE = NPUSIM_UB_BYTES;
+constexpr uint32_t ASC_UB_SIZE = TOTAL_UB_SIZE - NPUSIM_RESERVED_UB;
 constexpr uint32_t RESERVED_WORKSPACE = NPUSIM_RESERVED_WORKSPACE;
 #ifdef NPUSIM_REGISTERS
 constexpr uint32_t VECTOR_REG_WIDTH = 256;
 #endif
-
-namespace Std {
-using ::max, ::min, std::abs, std::sqrt;
-using std::bool_constant, std::conditional, std::conditional_t, std::enable_if, std::enable_if_t, std::false_type;
-using std::decay, std::decay_t, std::declval, std::forward, std::integral_constant, std::move, std::true_type;
-using std::get, std::make_tuple, std::tie, std::tuple, std::tuple_element, std::tuple_size, std::tuple_size_v;
-using std::is_array, std::is_base_of, std::is_class, std::is_const, std::is_convertible, std::is_pointer;
-using std::is_base_of_v, std::is_convertible_v, std::is_integral_v, std::is_pointer_v, std::is_same_v;
-using std::is_integral, std::is_reference, std::is_same, std::is_signed, std::is_unsigned, std::is_void;
-using std::is_signed_v, std::is_unsigned_v, std::index_sequence, std::make_index_sequence;
-using std::remove_const, std::remove_const_t, std::remove_cv, std::remove_cv_t, std::remove_pointer;
-using std::remove_pointer_t, std::remove_reference, std::remove_reference_t;
-
-template <class T>
-struct is_floating_point
-    : bool_constant<std::is_floating_point_v<T> || is_same_v<T, half> || is_same_v<T, bfloat16_t>> {};
-template <class T>
-constexpr bool is_floating_point_v = is_floating_point<T>::value;
-template <class T, class U>
-constexpr auto ceil_div(T a, U b) {
-    return (a + b - 1) / b;
-}
-template <class T, class U>
-constexpr auto ceil_align(T a, U b) {
-    return ceil_div(a, b) * b;
-}
-template <class T, class... Listed>
-constexpr bool is_one_of_v = (is_same_v<T, Listed> || ...);
-}  // namespace Std
-
-template <class A, class B>
-struct IsSameType : std::is_same<A, B> {};
-template <bool CONDITION, class A, class B>
-struct Conditional : std::conditional<CONDITION, A, B> {};
-template <class T, class... Listed>
-constexpr bool SupportType() {
-    return Std::is_one_of_v<T, Listed...>;
-}
-template <class T, int... SIZES>
-constexpr bool SupportBytes() {
-    return ((sizeof(T) == SIZES) || ...);
-}
-template <class T>
-using PrimT = T;
-
-template <class T>
-struct NumericLimits {
-    static constexpr T Max() { return std::numeric_limits<T>::max(); }
-    static constexpr T Min() { return std::numeric_limits<T>::min(); }
-    static constexpr T Lowest() { return std::numeric_limits<T>::lowest(); }
-    static constexpr T Infinity() { return std::numeric_limits<T>::infinity(); }
-    static constexpr T NegativeInfinity() { return -Infinity(); }
-    static constexpr T QuietNaN() { return std::numeric_limits<T>::quiet_NaN(); }
-    static constexpr T DeNormMin() { return std::numeric_limits<T>::denorm_min(); }
-};
 
 }  // namespace AscendC
 

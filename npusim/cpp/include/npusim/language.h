@@ -10,6 +10,7 @@
 #include "npusim/stubs.h"
 
 // `__global__`, `__mix__`, `__cube__` and `__simd_vf__` are no macros: the build rewrites the functions that have them.
+// It also removes `__gm__` and `__ubuf__`, once they have told overloads apart.
 #define __aicore__
 #define __host__
 #define __host_aicore__
@@ -20,11 +21,16 @@
 #define __simt_callee__
 #define __no_simd_vf_fusion__
 #define __forceinline__ inline
+#define __sync_alias__
+#define __check_sync_alias__
+#define __inout_pipe__(...)
+#define __in_pipe__(...)
+#define __out_pipe__(...)
 #define LAUNCH_BOUND(threads)
 #define __launch_bounds__(threads)
-#define __gm__
-#define __ubuf__
-#define __local_mem__
+#define __gm__ __gm__
+#define __ubuf__ __ubuf__
+#define __local_mem__ __ubuf__
 #define __cbuf__
 #define __ca__
 #define __cb__
@@ -55,18 +61,23 @@ inline void set_atomic_none() { npusim::tell("SetAtomicNone"); }
 inline int64_t get_ctrl() { return npusim::ask("get_ctrl"); }
 inline void set_ctrl(uint64_t bits) { npusim::tell("set_ctrl", {bits}); }
 inline int64_t get_acc_val() { return npusim::ask("GetAccVal", {npusim::type_number<float>}); }
+inline int64_t get_sys_cnt() { return 0; }
+inline void trap() { npusim::refuse("Trap"); }
+// A scalar store reaches GM at once here, and a scalar load is never stale.
+inline void dcci(const volatile void*, uint64_t, uint64_t = 0) {}
+inline void dsb(int) {}
 inline uint64_t sbitset1(uint64_t bits, int bit) { return bits | uint64_t{1} << bit; }
 inline uint64_t sbitset0(uint64_t bits, int bit) { return bits & ~(uint64_t{1} << bit); }
 
 // The empty packs let any other `min` or `max` win, whether the program's own or the standard library's.
 template <class A, class B, class... None>
 constexpr std::common_type_t<A, B> min(const A& a, const B& b, const None&...) {
-    using T = std::common_type_t<A, B>;
-    return static_cast<T>(b) < static_cast<T>(a) ? b : a;
+    std::common_type_t<A, B> first = a, second = b;
+    return second < first ? second : first;
 }
 
 template <class A, class B, class... None>
 constexpr std::common_type_t<A, B> max(const A& a, const B& b, const None&...) {
-    using T = std::common_type_t<A, B>;
-    return static_cast<T>(a) < static_cast<T>(b) ? b : a;
+    std::common_type_t<A, B> first = a, second = b;
+    return first < second ? second : first;
 }

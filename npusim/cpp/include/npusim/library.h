@@ -6,9 +6,9 @@
 
 namespace AscendC {
 
-using ::LayerNormTiling, ::RmsNormTiling, ::SoftMaxTiling;
+using ::LayerNormTiling, ::RmsNormTiling, ::SoftMaxTiling, ::TCubeTiling;
 namespace tiling {
-using ::LayerNormTiling, ::RmsNormTiling, ::SoftMaxTiling;
+using ::LayerNormTiling, ::RmsNormTiling, ::SoftMaxTiling, ::TCubeTiling;
 }
 
 namespace Pattern::Reduce {
@@ -103,6 +103,23 @@ struct SoftMaxShapeInfo {
     uint32_t srcM = 0, srcK = 0, oriSrcM = 0, oriSrcK = 0;
     NPUSIM_FIELDS(srcM, srcK, oriSrcM, oriSrcK)
 };
+
+// Only the rank matters here.
+struct BroadcastTiling {
+    uint32_t oriRank = 0;
+};
+
+template <class T, int RANK = -1>
+void GetBroadcastTilingInfo(uint32_t rank, const uint32_t*, const uint32_t*, bool, BroadcastTiling& tiling) {
+    tiling.oriRank = rank;
+}
+
+template <class T, int RANK = -1, const uint32_t* = nullptr, const uint32_t* = nullptr, bool = false>
+void Broadcast(const LocalTensor<T>& dst, const LocalTensor<T>& src, const uint32_t* dstShape, const uint32_t* srcShape,
+               BroadcastTiling* tiling) {
+    npusim::Argument wide(dstShape, tiling->oriRank), narrow(srcShape, tiling->oriRank);
+    npusim::tell("Broadcast", {{npusim::TypeArgument<T>(), tiling->oriRank}, dst, src, wide, narrow});
+}
 
 struct SumParams {
     uint32_t outter = 1, inner = 0, n = 0;

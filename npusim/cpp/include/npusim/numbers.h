@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits>
+#include <utility>
 
 #include "npusim/numbers_by_type.h"
 
@@ -38,6 +39,7 @@ struct Float16 {
         return result;
     }
 
+    operator float() const volatile { return from_bits(val); }
     constexpr operator float() const {
         uint32_t magnitude = val & 0x7FFFu;
         uint32_t bits = magnitude << (23 - FRACTION_BITS);
@@ -57,6 +59,10 @@ struct Float16 {
     constexpr Float16& operator-=(float other) { return *this = float(*this) - other; }
     constexpr Float16& operator*=(float other) { return *this = float(*this) * other; }
     constexpr Float16& operator/=(float other) { return *this = float(*this) / other; }
+    constexpr Float16& operator++() { return *this += 1; }
+    constexpr Float16& operator--() { return *this -= 1; }
+    constexpr Float16 operator++(int) { return from_bits(std::exchange(val, (*this + 1).val)); }
+    constexpr Float16 operator--(int) { return from_bits(std::exchange(val, (*this - 1).val)); }
 
 private:
     static constexpr uint16_t encode(double value) {
@@ -73,10 +79,19 @@ private:
     }
 };
 
-#define NPUSIM_FLOAT16_OPERATOR(op)                                \
-    template <int F>                                               \
-    constexpr Float16<F> operator op(Float16<F> a, Float16<F> b) { \
-        return static_cast<float>(a) op static_cast<float>(b);     \
+// As with a built-in type, an integer operand is converted to it, and a wider float is not.
+#define NPUSIM_FLOAT16_OPERATOR(op)                                             \
+    template <int F>                                                            \
+    constexpr Float16<F> operator op(Float16<F> a, Float16<F> b) {              \
+        return static_cast<float>(a) op static_cast<float>(b);                  \
+    }                                                                           \
+    template <int F, class I, std::enable_if_t<std::is_integral_v<I>, int> = 0> \
+    constexpr Float16<F> operator op(Float16<F> a, I b) {                       \
+        return a op Float16<F>(b);                                              \
+    }                                                                           \
+    template <int F, class I, std::enable_if_t<std::is_integral_v<I>, int> = 0> \
+    constexpr Float16<F> operator op(I a, Float16<F> b) {                       \
+        return Float16<F>(a) op b;                                              \
     }
 NPUSIM_FLOAT16_OPERATOR(+)
 NPUSIM_FLOAT16_OPERATOR(-)
@@ -117,12 +132,12 @@ using bfloat16_t = npusim::Float16<7>;
 using float32_t = float;
 using complex32 = npusim::Complex<half>;
 using complex64 = npusim::Complex<float>;
-using hifloat8_t = npusim::FloatByte<34>;
-using float8_e5m2_t = npusim::FloatByte<35>;
-using float8_e4m3_t = npusim::FloatByte<36>;
-using float8_e8m0_t = npusim::FloatByte<37>;
-using float4_e2m1x2_t = npusim::FloatByte<40>;
-using float4_e1m2x2_t = npusim::FloatByte<41>;
+using hifloat8_t = npusim::FloatByte<npusim::TYPE_HIFLOAT8>;
+using float8_e5m2_t = npusim::FloatByte<npusim::TYPE_FLOAT8_E5M2>;
+using float8_e4m3_t = npusim::FloatByte<npusim::TYPE_FLOAT8_E4M3FN>;
+using float8_e8m0_t = npusim::FloatByte<npusim::TYPE_FLOAT8_E8M0>;
+using float4_e2m1x2_t = npusim::FloatByte<npusim::TYPE_FLOAT4_E2M1>;
+using float4_e1m2x2_t = npusim::FloatByte<npusim::TYPE_FLOAT4_E1M2>;
 #ifdef NPUSIM_REGISTERS
 using fp8_e5m2_t = float8_e5m2_t;
 using fp8_e4m3fn_t = float8_e4m3_t;
@@ -153,22 +168,23 @@ struct int4x2_t {
 namespace npusim {
 
 template <>
-inline constexpr int type_number<half> = 1;
+inline constexpr int type_number<half> = TYPE_FLOAT16;
 template <>
-inline constexpr int type_number<bfloat16_t> = 27;
+inline constexpr int type_number<bfloat16_t> = TYPE_BFLOAT16;
 template <>
-inline constexpr int type_number<int4b_t> = 29;
+inline constexpr int type_number<int4b_t> = TYPE_INT4;
 template <>
-inline constexpr int type_number<int4x2_t> = 29;
+inline constexpr int type_number<int4x2_t> = TYPE_INT4;
 template <>
-inline constexpr int type_number<complex32> = 33;
+inline constexpr int type_number<complex32> = TYPE_COMPLEX32;
 template <>
-inline constexpr int type_number<complex64> = 16;
+inline constexpr int type_number<complex64> = TYPE_COMPLEX64;
 template <int TYPE>
 inline constexpr int type_number<FloatByte<TYPE>> = TYPE;
 
 template <class T>
-inline constexpr int64_t bits_of = type_number<T> == 29 || type_number<T> >= 40 ? 4 : 8 * sizeof(T);
+inline constexpr int64_t bits_of = type_number<T> == TYPE_INT4 || type_number<T> >= TYPE_FLOAT4_E2M1 ? 4
+                                                                                                     : 8 * sizeof(T);
 
 template <class T>
 uint64_t code_of(T value) {
@@ -197,4 +213,15 @@ struct std::numeric_limits<npusim::Float16<F>> {
     static constexpr T epsilon() { return 1.0 / (1 << F); }
     static constexpr T infinity() { return T::from_bits(T::INFINITE); }
     static constexpr T quiet_NaN() { return T::from_bits(0x7FFF); }
+    static constexpr T signaling_NaN() { return T::from_bits(T::INFINITE | 1 << (F - 2)); }
+};
+
+template <int F, class T>
+struct std::common_type<npusim::Float16<F>, T> {
+    using type = decltype(npusim::Float16<F>() + T());
+};
+template <int F, class T>
+struct std::common_type<T, npusim::Float16<F>> : std::common_type<npusim::Float16<F>, T> {};
+template <int F, int G>
+struct std::common_type<npusim::Float16<F>, npusim::Float16<G>> : std::conditional<F == G, npusim::Float16<F>, float> {
 };

@@ -23,7 +23,7 @@ public:
     void npusim_place(const char* call, Arguments kind, uint32_t pool, uint32_t& top, uint8_t count, uint32_t nbytes) {
         first_ = placement.buffers + 1;
         address_ = top;
-        nbytes_ = (nbytes + 31) / 32 * 32;
+        nbytes_ = in_whole_blocks(nbytes);
         count_ = count;
         next_ = oldest_ = waiting_ = 0;
         in_use_ = 0;
@@ -33,9 +33,11 @@ public:
     }
 
 protected:
+    static constexpr int MOST_IN_A_QUEUE = 64;
+
     uint32_t first_ = 0, address_ = 0, nbytes_ = 0;
     uint8_t count_ = 0, next_ = 0, oldest_ = 0, waiting_ = 0;
-    uint8_t order_[64] = {};
+    uint8_t order_[MOST_IN_A_QUEUE] = {};
     uint64_t in_use_ = 0;
 
     template <class T>
@@ -66,7 +68,7 @@ public:
     template <class Pool>
     bool InitBufPool(Pool& pool, uint32_t nbytes) {
         pool.start_ = pool.top_ = top();
-        top() += (nbytes + 31) / 32 * 32;
+        top() += in_whole_blocks(nbytes);
         pool.number_ = ++placement.buffers;
         tell("InitBufPool", {number_, pool.number_, pool.start_, nbytes, Pool::MOST_BUFFERS, 0});
         return true;
@@ -135,7 +137,7 @@ public:
         if (!waiting_) npusim::refuse("DeQue", {first_});
         npusim::tell("DeQue", {first_});
         waiting_--;
-        return tensor<T>(order_[oldest_++ % 64], POSITION);
+        return tensor<T>(order_[oldest_++ % MOST_IN_A_QUEUE], POSITION);
     }
     template <TPosition FROM, TPosition TO, class T>
     LocalTensor<T> DeQue() {
@@ -163,7 +165,7 @@ private:
     static constexpr TPosition POSITION = SRC == TPosition::GM ? DST : SRC;
 
     bool enque(uint32_t buffer, TPosition from, TPosition to) {
-        if (buffer - first_ < count_) order_[(oldest_ + waiting_++) % 64] = buffer - first_;
+        if (buffer - first_ < count_) order_[(oldest_ + waiting_++) % MOST_IN_A_QUEUE] = buffer - first_;
         npusim::tell("EnQue", {first_, buffer, from, to});
         return true;
     }
@@ -285,4 +287,8 @@ bool PopStackBuffer(LocalTensor<T>& rest) {
 inline AscendC::TPipe* GetTPipePtr() {
     if (!npusim::current_pipe) npusim::refuse("GetTPipePtr");
     return npusim::current_pipe;
+}
+
+namespace AscendC {
+using ::GetTPipePtr;
 }

@@ -49,7 +49,7 @@ template <class T>
 struct Described {
     void npusim_put() const {
         if constexpr (std::is_pointer_v<T>) {
-            put({"pointer", -1, sizeof(T)});
+            put({"pointer", NO_TYPE, sizeof(T)});
         } else {
             put({is_number<T> ? "number" : "struct", type_number<T>, sizeof(T)});
         }
@@ -88,11 +88,15 @@ private:
 
 uint32_t launch_named(const char* name, uint32_t blocks, const Loose* arguments, size_t count);
 
-template <class... A>
-uint32_t launch_stub(const char* name, uint32_t blocks, const A&... arguments) {
-    const Loose given[] = {arguments..., Loose()};
-    return launch_named(name, blocks, given, sizeof...(A));
-}
+struct Stub {
+    const char* name;
+
+    template <class... A>
+    uint32_t operator()(uint32_t blocks, void* /* stream */, const A&... arguments) const {
+        const Loose given[] = {arguments..., Loose()};
+        return launch_named(name, blocks, given, sizeof...(A));
+    }
+};
 
 // The type in which a stub that a program declares by hand takes parameter I.
 template <class Kernel, size_t I>

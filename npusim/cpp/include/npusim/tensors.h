@@ -12,6 +12,10 @@ struct Placement {
 };
 inline thread_local Placement placement;
 
+constexpr uint32_t in_whole_blocks(uint32_t nbytes) {
+    return (nbytes + AscendC::ONE_BLK_SIZE - 1) / AscendC::ONE_BLK_SIZE * AscendC::ONE_BLK_SIZE;
+}
+
 // The right side of `dst = a + b`.
 template <class Tensor>
 struct TensorExpression {
@@ -38,6 +42,17 @@ struct ShapeInfo {
         for (int i = 0; i < originalDims && i < 8; i++) originalShape[i] = original[i];
     }
     void npusim_put() const { npusim::Argument(shape, shapeDim).put(); }
+
+    npusim::Matrix npusim_matrix() const {
+        uint32_t rows = 1, pitch = shape[shapeDim - 1];
+        for (int axis = 0; axis < shapeDim - 1; axis++) rows *= shape[axis];
+        return {rows, pitch, originalShapeDim ? originalShape[originalShapeDim - 1] : pitch};
+    }
+};
+
+struct TBuffAddr {
+    uint32_t dataLen = 0, bufferAddr = 0;  // in bytes
+    uint8_t logicPos = static_cast<uint8_t>(TPosition::VECCALC);
 };
 
 template <class T>
@@ -52,14 +67,9 @@ public:
         npusim_view.size = (buffer.nbytes * int64_t{8} - buffer.offset) / BITS();
     }
     LocalTensor(TPosition position, uint32_t address, uint32_t elements) {
-        uint32_t nbytes = (elements * BITS() + 255) / 256 * 32;
-        npusim_view = {0,
-                       elements,
-                       ++npusim::placement.buffers,
-                       address,
-                       nbytes,
-                       npusim::type_number<T>,
-                       static_cast<int32_t>(position)};
+        uint32_t nbytes = npusim::in_whole_blocks((elements * BITS() + 7) / 8);
+        uint32_t buffer = ++npusim::placement.buffers;
+        npusim_view = {0, elements, buffer, address, nbytes, npusim::type_number<T>, static_cast<int32_t>(position)};
         npusim::tell("LocalTensor", {npusim_view.buffer, position, address, nbytes});
     }
 
@@ -109,6 +119,10 @@ public:
     int32_t GetUserTag() const { return tag_; }
     void SetShapeInfo(const ShapeInfo& shape) { shape_ = shape; }
     ShapeInfo GetShapeInfo() const { return shape_; }
+    void SetAddr(const TBuffAddr& place) {
+        *this = LocalTensor(static_cast<TPosition>(place.logicPos), place.bufferAddr, place.dataLen * 8 / BITS());
+    }
+
     template <class U>
     void SetAddrWithOffset(const LocalTensor<U>& other, uint32_t offset) {
         *this = other[offset].template ReinterpretCast<T>();
@@ -138,7 +152,10 @@ public:
     NPUSIM_OPERATOR(!=, "Compare", 5)
 #undef NPUSIM_OPERATOR
 
-    void npusim_put() const { npusim::put(npusim_view); }
+    void npusim_put() const {
+        if (shape_.shapeDim) return npusim::put(npusim_view, shape_.npusim_matrix());
+        npusim::put(npusim_view);
+    }
 
 private:
     ShapeInfo shape_;
@@ -239,54 +256,6 @@ public:
 
 private:
     uint32_t next_ = 0;
-};
-
-template <class T>
-struct TensorDesc {
-    void SetShapeAddr(uint64_t* sizes) { shape = sizes; }
-    uint64_t GetDim() const { return dims; }
-    uint64_t GetIndex() const { return index; }
-    uint64_t GetShape(uint32_t axis) const { return shape[axis]; }
-    T* GetDataPtr() const { return data; }
-    GlobalTensor<T> GetDataObj() const {
-        uint64_t elements = 1;
-        for (uint64_t axis = 0; axis < dims; axis++) elements *= shape[axis];
-        GlobalTensor<T> tensor;
-        tensor.SetGlobalBuffer(data, elements);
-        return tensor;
-    }
-
-    uint64_t* shape = nullptr;
-    uint64_t dims = 0, index = 0;
-    T* data = nullptr;
-};
-
-// A list of tensors in GM, as 64-bit words: the offset in bytes of their addresses; for each tensor its rank, with
-// the length of the list in the high half, and its sizes; then the addresses.
-class ListTensorDesc {
-public:
-    ListTensorDesc() = default;
-    ListTensorDesc(void* list, uint32_t = ~0u, uint32_t = ~0u) { Init(list); }
-    void Init(void* list, uint32_t = ~0u, uint32_t = ~0u) { words_ = static_cast<uint64_t*>(list); }
-    uint32_t GetSize() const { return words_[1] >> 32; }
-
-    template <class T>
-    T* GetDataPtr(uint32_t index) const {
-        return reinterpret_cast<T*>(words_[words_[0] / 8 + index]);
-    }
-
-    template <class T>
-    void GetDesc(TensorDesc<T>& tensor, uint32_t index) const {
-        uint64_t* entry = words_ + 1;
-        for (uint32_t i = 0; i < index; i++) entry += 1 + static_cast<uint32_t>(*entry);
-        tensor.dims = static_cast<uint32_t>(*entry);
-        tensor.index = index;
-        tensor.data = GetDataPtr<T>(index);
-        for (uint64_t axis = 0; tensor.shape && axis < tensor.dims; axis++) tensor.shape[axis] = entry[1 + axis];
-    }
-
-private:
-    uint64_t* words_ = nullptr;
 };
 
 }  // namespace AscendC

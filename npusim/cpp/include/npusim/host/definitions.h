@@ -9,6 +9,13 @@
 
 namespace npusim {
 
+// For calls that are chained.
+template <class Owner, class Field, class Value>
+Owner& set(Owner& owner, Field& field, const Value& value) {
+    field = value;
+    return owner;
+}
+
 // The functions of one operator. Newer projects chain these calls, and older ones give them to their OpDef.
 struct HostFunctions {
     ge::graphStatus (*infer_shape)(gert::InferShapeContext*) = nullptr;
@@ -17,13 +24,13 @@ struct HostFunctions {
     ge::graphStatus (*parse)(gert::TilingParseContext*) = nullptr;
     void* (*new_compile_info)() = nullptr;
 
-    HostFunctions& InferShape(decltype(infer_shape) function) { return infer_shape = function, *this; }
-    HostFunctions& InferDataType(decltype(infer_type) function) { return infer_type = function, *this; }
-    HostFunctions& Tiling(decltype(tiling) function, size_t = 0) { return tiling = function, *this; }
+    HostFunctions& InferShape(decltype(infer_shape) function) { return npusim::set(*this, infer_shape, function); }
+    HostFunctions& InferDataType(decltype(infer_type) function) { return npusim::set(*this, infer_type, function); }
+    HostFunctions& Tiling(decltype(tiling) function, size_t = 0) { return npusim::set(*this, tiling, function); }
     template <class Info>
     HostFunctions& TilingParse(decltype(parse) function) {
         new_compile_info = []() -> void* { return new Info(); };
-        return parse = function, *this;
+        return npusim::set(*this, parse, function);
     }
     template <class Function>
     HostFunctions& InferShapeRange(Function) {
@@ -53,6 +60,7 @@ namespace ops {
 
 enum Option { IGNORE, OPTIONAL, REQUIRED, DYNAMIC, VIRTUAL };
 enum class FollowType { ALL, DTYPE, FORMAT, SHAPE };
+enum class FormatCheckOption { DEFAULT, STRICT };
 enum class DependScope { ALL, TILING };
 enum class InitValueType { INIT_VALUE_UINT64_T };
 enum class ScalarType { UINT64, INT64, UINT32, INT32, UINT16, INT16, UINT8, INT8, FLOAT32, FLOAT16 };
@@ -62,23 +70,25 @@ public:
     explicit OpParamDef(const char* name) : npusim_name(name) {}
     std::string npusim_name;
 
-    OpParamDef& ParamType(Option option) { return option_ = option, *this; }
-    OpParamDef& DataType(const std::vector<ge::DataType>& types) { return types_ = types, *this; }
-    OpParamDef& DataTypeList(const std::vector<ge::DataType>& types) { return is_any_of_ = true, DataType(types); }
+    OpParamDef& ParamType(Option option) { return npusim::set(*this, option_, option); }
+    OpParamDef& DataType(const std::vector<ge::DataType>& types) { return npusim::set(*this, types_, types); }
+    OpParamDef& DataTypeList(const std::vector<ge::DataType>& types) {
+        return npusim::set(DataType(types), is_any_of_, true);
+    }
     OpParamDef& Follow(const char* input, FollowType what = FollowType::ALL) {
         if (what == FollowType::ALL || what == FollowType::DTYPE) type_of_ = input;
         if (what == FollowType::ALL || what == FollowType::SHAPE) shape_of_ = input;
         return *this;
     }
-    OpParamDef& Format(const std::vector<ge::Format>&) { return *this; }
+    OpParamDef& Format(const std::vector<ge::Format>& formats) { return npusim::set(*this, formats_, formats); }
     OpParamDef& FormatList(const std::vector<ge::Format>&) { return *this; }
     OpParamDef& UnknownShapeFormat(const std::vector<ge::Format>&) { return *this; }
     OpParamDef& DataTypeForBinQuery(const std::vector<ge::DataType>&) { return *this; }
-    OpParamDef& Scalar() { return host_form_ = "scalar", *this; }
-    OpParamDef& ScalarList() { return host_form_ = "list", *this; }
+    OpParamDef& Scalar() { return npusim::set(*this, host_form_, "scalar"); }
+    OpParamDef& ScalarList() { return npusim::set(*this, host_form_, "list"); }
     template <class... Arguments>
     OpParamDef& ValueDepend(const Arguments&...) {
-        return host_form_ = "list", *this;
+        return npusim::set(*this, host_form_, "list");
     }
     OpParamDef& FormatForBinQuery(const std::vector<ge::Format>&) { return *this; }
     NPUSIM_IGNORED(AutoContiguous)
@@ -91,12 +101,14 @@ public:
 
     void npusim_put() const {
         npusim::put({npusim_name.c_str(), option_, npusim::Argument(types_.data(), types_.size()), is_any_of_,
-                     type_of_.c_str(), shape_of_.c_str(), host_form_});
+                     type_of_.c_str(), shape_of_.c_str(), host_form_,
+                     npusim::Argument(formats_.data(), formats_.size())});
     }
 
 private:
     Option option_ = REQUIRED;
     std::vector<ge::DataType> types_;
+    std::vector<ge::Format> formats_;
     bool is_any_of_ = false;
     std::string type_of_, shape_of_;
     const char* host_form_ = "tensor";
@@ -107,21 +119,27 @@ public:
     explicit OpAttrDef(const char* name) : npusim_name(name) {}
     std::string npusim_name;
 
-    OpAttrDef& AttrType(Option option) { return is_optional_ = option == OPTIONAL, *this; }
-    OpAttrDef& Int() { return kind_ = "int", *this; }
-    OpAttrDef& Float() { return kind_ = "float", *this; }
-    OpAttrDef& Bool() { return kind_ = "bool", *this; }
-    OpAttrDef& String() { return kind_ = "string", *this; }
-    OpAttrDef& ListInt() { return kind_ = "list of int", *this; }
-    OpAttrDef& ListFloat() { return kind_ = "list of float", *this; }
-    OpAttrDef& ListBool() { return kind_ = "list of bool", *this; }
-    OpAttrDef& Int(int64_t value) { return Int().preset(std::vector{value}); }
-    OpAttrDef& Float(float value) { return Float().preset(std::vector{value}); }
-    OpAttrDef& Bool(bool value) { return Bool().preset(std::vector<int>{value}); }
-    OpAttrDef& String(const char* value) { return default_ = value, has_default_ = true, String(); }
-    OpAttrDef& ListInt(const std::vector<int64_t>& values) { return ListInt().preset(values); }
-    OpAttrDef& ListFloat(const std::vector<float>& values) { return ListFloat().preset(values); }
-    OpAttrDef& ListBool(const std::vector<bool>& values) { return ListBool().preset(values); }
+    OpAttrDef& AttrType(Option option) { return npusim::set(*this, is_optional_, option == OPTIONAL); }
+    OpAttrDef& Int() { return npusim::set(*this, kind_, "int"); }
+    OpAttrDef& Float() { return npusim::set(*this, kind_, "float"); }
+    OpAttrDef& Bool() { return npusim::set(*this, kind_, "bool"); }
+    OpAttrDef& String() { return npusim::set(*this, kind_, "string"); }
+    OpAttrDef& ListInt() { return npusim::set(*this, kind_, "list of int"); }
+    OpAttrDef& ListFloat() { return npusim::set(*this, kind_, "list of float"); }
+    OpAttrDef& ListBool() { return npusim::set(*this, kind_, "list of bool"); }
+    OpAttrDef& ListListInt() { return npusim::set(*this, kind_, "list of lists of int"); }
+    OpAttrDef& Int(int64_t value) { return Int().preset(spelt(std::vector{value})); }
+    OpAttrDef& Float(float value) { return Float().preset(spelt(std::vector{value})); }
+    OpAttrDef& Bool(bool value) { return Bool().preset(spelt(std::vector<int>{value})); }
+    OpAttrDef& String(const char* value) { return String().preset(value); }
+    OpAttrDef& ListInt(const std::vector<int64_t>& values) { return ListInt().preset(spelt(values)); }
+    OpAttrDef& ListFloat(const std::vector<float>& values) { return ListFloat().preset(spelt(values)); }
+    OpAttrDef& ListBool(const std::vector<bool>& values) { return ListBool().preset(spelt(values)); }
+    OpAttrDef& ListListInt(const std::vector<std::vector<int64_t>>& lists) {
+        std::string text;
+        for (const auto& values : lists) text += (text.empty() ? "[" : ",[") + spelt(values) + "]";
+        return ListListInt().preset("[" + text + "]");
+    }
     NPUSIM_IGNORED(Comment)
     NPUSIM_IGNORED(Version)
 
@@ -136,15 +154,22 @@ private:
     std::string default_;  // as it would be written after --attr
     bool has_default_ = false, is_optional_ = false;
 
+    OpAttrDef& preset(const std::string& text) {
+        default_ = text;
+        has_default_ = true;
+        return *this;
+    }
+
     template <class T>
-    OpAttrDef& preset(const std::vector<T>& values) {
-        default_.clear();
+    static std::string spelt(const std::vector<T>& values) {
+        std::string listed;
         for (T value : values) {
             char text[32];
-            __builtin_snprintf(text, sizeof text, "%.21Lg,", static_cast<long double>(value));
-            default_ += text;
+            __builtin_snprintf(text, sizeof text, "%s%.21Lg", listed.empty() ? "" : ",",
+                               static_cast<long double>(value));
+            listed += text;
         }
-        return has_default_ = true, *this;
+        return listed;
     }
 };
 
@@ -214,6 +239,7 @@ public:
     }
     NPUSIM_IGNORED(Comment)
     NPUSIM_IGNORED(EnableFallBack)
+    NPUSIM_IGNORED(FormatMatchMode)
     NPUSIM_IGNORED(SetInferShapeRange)
 
 private:

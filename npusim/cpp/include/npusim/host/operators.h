@@ -19,6 +19,7 @@
 
 #include "npusim/arithmetic.h"
 #include "npusim/host/definitions.h"
+#include "npusim/host/library_tiling.h"
 #include "npusim/host/logging.h"
 #include "npusim/host/securec.h"
 #include "npusim/host/tiling_data.h"

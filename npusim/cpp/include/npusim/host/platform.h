@@ -6,7 +6,6 @@
 
 #include "npusim/bridge.h"
 #include "npusim/host/graph.h"
-#include "npusim/library_tilings.h"
 
 namespace npusim {
 
@@ -17,12 +16,6 @@ struct Platform {
 inline Platform platform() {
     ask("platform");
     return *static_cast<const Platform*>(answer().data);
-}
-
-template <class First, class... Rest>
-void set_last_two(First& first, Rest&... rest) {
-    if constexpr (sizeof...(rest) < 2) first = 32;
-    if constexpr (sizeof...(rest) > 0) set_last_two(rest...);
 }
 
 }  // namespace npusim
@@ -130,96 +123,3 @@ struct PlatformAscendCManager {
 };
 
 }  // namespace platform_ascendc
-
-namespace ge {
-
-class Shape {
-public:
-    Shape() = default;
-    explicit Shape(const std::vector<int64_t>& dims) : dims_(dims) {}
-    size_t GetDimNum() const { return dims_.size(); }
-    int64_t GetDim(size_t axis) const { return dims_.at(axis); }
-    std::vector<int64_t> GetDims() const { return dims_; }
-    int64_t GetShapeSize() const {
-        int64_t size = !dims_.empty();
-        for (int64_t each : dims_) size *= each;
-        return size;
-    }
-
-private:
-    std::vector<int64_t> dims_;
-};
-
-}  // namespace ge
-
-// Library calls need no scratch here, so each asks for the least that a buffer can be.
-namespace AscendC {
-
-#define NPUSIM_SCRATCH_SIZES(Call)                            \
-    template <class... Arguments>                             \
-    void Get##Call##MaxMinTmpSize(Arguments&&... arguments) { \
-        npusim::set_last_two(arguments...);                   \
-    }                                                         \
-    template <class... Arguments>                             \
-    uint32_t Get##Call##MaxTmpSize(const Arguments&...) {     \
-        return 32;                                            \
-    }                                                         \
-    template <class... Arguments>                             \
-    uint32_t Get##Call##MinTmpSize(const Arguments&...) {     \
-        return 32;                                            \
-    }
-NPUSIM_SCRATCH_SIZES(Acos)
-NPUSIM_SCRATCH_SIZES(Acosh)
-NPUSIM_SCRATCH_SIZES(AscendAntiQuant)
-NPUSIM_SCRATCH_SIZES(AscendDequant)
-NPUSIM_SCRATCH_SIZES(AscendQuant)
-NPUSIM_SCRATCH_SIZES(Asin)
-NPUSIM_SCRATCH_SIZES(Asinh)
-NPUSIM_SCRATCH_SIZES(Atan)
-NPUSIM_SCRATCH_SIZES(Atanh)
-NPUSIM_SCRATCH_SIZES(BroadCast)
-NPUSIM_SCRATCH_SIZES(Ceil)
-NPUSIM_SCRATCH_SIZES(Clamp)
-NPUSIM_SCRATCH_SIZES(Cos)
-NPUSIM_SCRATCH_SIZES(Cosh)
-NPUSIM_SCRATCH_SIZES(Erf)
-NPUSIM_SCRATCH_SIZES(Erfc)
-NPUSIM_SCRATCH_SIZES(Exp)
-NPUSIM_SCRATCH_SIZES(Floor)
-NPUSIM_SCRATCH_SIZES(Fmod)
-NPUSIM_SCRATCH_SIZES(Frac)
-NPUSIM_SCRATCH_SIZES(Gelu)
-NPUSIM_SCRATCH_SIZES(LayerNorm)
-NPUSIM_SCRATCH_SIZES(Lgamma)
-NPUSIM_SCRATCH_SIZES(Log)
-NPUSIM_SCRATCH_SIZES(Log10)
-NPUSIM_SCRATCH_SIZES(Log2)
-NPUSIM_SCRATCH_SIZES(Mean)
-NPUSIM_SCRATCH_SIZES(Power)
-NPUSIM_SCRATCH_SIZES(ReduceMax)
-NPUSIM_SCRATCH_SIZES(ReduceMin)
-NPUSIM_SCRATCH_SIZES(ReduceSum)
-NPUSIM_SCRATCH_SIZES(Round)
-NPUSIM_SCRATCH_SIZES(Sigmoid)
-NPUSIM_SCRATCH_SIZES(Sign)
-NPUSIM_SCRATCH_SIZES(Silu)
-NPUSIM_SCRATCH_SIZES(Sin)
-NPUSIM_SCRATCH_SIZES(Sinh)
-NPUSIM_SCRATCH_SIZES(SoftMax)
-NPUSIM_SCRATCH_SIZES(Sum)
-NPUSIM_SCRATCH_SIZES(SwiGLU)
-NPUSIM_SCRATCH_SIZES(Swish)
-NPUSIM_SCRATCH_SIZES(Tan)
-NPUSIM_SCRATCH_SIZES(Tanh)
-NPUSIM_SCRATCH_SIZES(Trunc)
-NPUSIM_SCRATCH_SIZES(Xor)
-#undef NPUSIM_SCRATCH_SIZES
-
-// Only the shape matters here. The rest of the record says how the vendor's library would split the work.
-inline void SoftMaxTilingFunc(const ge::Shape& shape, uint32_t, uint32_t, SoftMaxTiling& tiling) {
-    tiling.srcK = shape.GetDim(shape.GetDimNum() - 1);
-    tiling.srcSize = shape.GetShapeSize();
-    tiling.srcM = tiling.srcK ? tiling.srcSize / tiling.srcK : 0;
-}
-
-}  // namespace AscendC

@@ -14,6 +14,11 @@ inline bool IsRegbaseSocVersion(const void*) {
     return platform_ascendc::PlatformAscendC(nullptr).GetCurNpuArch() == NpuArch::DAV_3510;
 }
 
+template <class Info>
+Info* GetCompileInfoPtr(gert::TilingParseContext* context) {
+    return context->GetCompiledInfo<Info>();
+}
+
 struct AiCoreParams {
     uint64_t ubSize = 0, blockDim = 0, numBlocks = 0, aicNum = 0, l1Size = 0, l0aSize = 0, l0bSize = 0, l0cSize = 0;
 };

@@ -63,7 +63,7 @@ protected:
 
     template <class T>
     bool npusim_add_struct(const char* name, const char* struct_name, const T& member) {
-        npusim_fields.push_back({name, -1, struct_name, 0});
+        npusim_fields.push_back({name, npusim::NO_TYPE, struct_name, 0});
         size_ = rounded(size_, 8);
         if constexpr (std::is_base_of_v<TilingDef, T>) {
             const TilingDef& inner = member;

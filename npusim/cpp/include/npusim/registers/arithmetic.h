@@ -35,6 +35,14 @@ uint64_t scalar_code(const S& scalar) {
     return code_of(static_cast<typename R::ActualT>(scalar));
 }
 
+// Runs an operation on the 64 whole elements that pairs of registers hold.
+template <class... Sources>
+Wholes by_wholes(const StepKind& kind, uint64_t scalar, const Wholes& masks, const Sources&... sources) {
+    Wholes result;
+    for (int i : {0, 1}) record(kind, {result.part + i}, {sources.part[i]..., masks.part[i]}, scalar);
+    return result;
+}
+
 template <bool MERGES, class R, class... Sources>
 void lanewise(const StepKind& kind, uint64_t scalar, R& dst, const AscendC::Reg::MaskReg& mask,
               const Sources&... sources) {
@@ -44,12 +52,7 @@ void lanewise(const StepKind& kind, uint64_t scalar, R& dst, const AscendC::Reg:
         for (int i = 0; i < R::REG_NUM; i++)
             record({"select", lane_bits<R>}, {dst.reg + i}, {result.reg[i], dst.reg[i], mask.bits});
     } else if constexpr (R::REG_NUM == 2) {
-        Wholes masks(mask), result;
-        auto by_wholes = [&](const auto&... wholes) {
-            for (int i : {0, 1}) record(kind, {result.part + i}, {wholes.part[i]..., masks.part[i]}, scalar);
-        };
-        by_wholes(Wholes(sources.reg)...);
-        result.split_into(dst.reg);
+        by_wholes(kind, scalar, Wholes(mask), Wholes(sources.reg)...).split_into(dst.reg);
     } else {
         record(kind, {dst.reg}, {sources.reg[0]..., mask.bits}, scalar);
     }
@@ -59,12 +62,8 @@ template <class R, class... Sources>
 void compare(const StepKind& kind, uint64_t scalar, AscendC::Reg::MaskReg& dst, const AscendC::Reg::MaskReg& mask,
              const Sources&... sources) {
     if constexpr (R::REG_NUM == 2) {
-        Wholes masks(mask), result;
-        auto by_wholes = [&](const auto&... wholes) {
-            for (int i : {0, 1}) record(kind, {result.part + i}, {wholes.part[i]..., masks.part[i]}, scalar);
-        };
-        by_wholes(Wholes(sources.reg)...);
-        record({"mask_deinterleave", 8}, {&dst.bits, result.part}, {result.part[0], result.part[1]});
+        Wholes result = by_wholes(kind, scalar, Wholes(mask), Wholes(sources.reg)...);
+        record({"mask_deinterleave", TYPE_UINT32}, {&dst.bits, result.part}, {result.part[0], result.part[1]});
     } else {
         record(kind, {&dst.bits}, {sources.reg[0]..., mask.bits}, scalar);
     }
@@ -73,11 +72,10 @@ void compare(const StepKind& kind, uint64_t scalar, AscendC::Reg::MaskReg& dst, 
 // A side with two registers has 64 elements, one for each 32-bit lane of the other.
 template <class D, class S>
 void cast_two(const StepKind& kind, D& dst, const S& src, const AscendC::Reg::MaskReg& mask) {
-    Wholes masks(mask), sources, results;
-    record({"interleave", 8}, {sources.part, sources.part + 1}, {src.reg[0], src.reg[S::REG_NUM - 1]});
-    for (int i : {0, 1}) record(kind, {results.part + i}, {sources.part[i], masks.part[i]});
+    Wholes masks(mask), sources;
+    record({"interleave", TYPE_UINT32}, {sources.part, sources.part + 1}, {src.reg[0], src.reg[S::REG_NUM - 1]});
     Register halves[2];
-    results.split_into(halves);
+    by_wholes(kind, 0, masks, sources).split_into(halves);
     for (int i = 0; i < D::REG_NUM; i++) dst.reg[i] = halves[i];
 }
 
@@ -111,26 +109,26 @@ void Cast(D& dst, S& src, const MaskReg& mask) {
     template <class T = DefaultType, auto MODE = MaskMergeMode::ZEROING, class R, npusim::IfRegister<R> = 0>
 #define NPUSIM_SCALAR_HEAD \
     template <class T = DefaultType, class S, auto MODE = MaskMergeMode::ZEROING, class R, npusim::IfRegister<R> = 0>
-#define NPUSIM_RUN(operation, mode, scalar, ...)                                                               \
-    npusim::lanewise<npusim::merges<MODE>()>({operation, npusim::lane_type<R>, -1, {mode}}, scalar, dst, mask, \
-                                             __VA_ARGS__);
+#define NPUSIM_RUN(operation, mode, scalar, ...)                                                                      \
+    npusim::lanewise<npusim::merges<MODE>()>({operation, npusim::lane_type<R>, npusim::NO_TYPE, {mode}}, scalar, dst, \
+                                             mask, __VA_ARGS__)
 #define NPUSIM_UNARY(Name, operation, mode) \
-    NPUSIM_HEAD void Name(R& dst, const R& src, const MaskReg& mask) { NPUSIM_RUN(operation, mode, 0, src) }
+    NPUSIM_HEAD void Name(R& dst, const R& src, const MaskReg& mask) { NPUSIM_RUN(operation, mode, 0, src); }
 #define NPUSIM_BINARY(Name, operation, mode) \
-    NPUSIM_HEAD void Name(R& dst, const R& a, const R& b, const MaskReg& mask) { NPUSIM_RUN(operation, mode, 0, a, b) }
+    NPUSIM_HEAD void Name(R& dst, const R& a, const R& b, const MaskReg& mask) { NPUSIM_RUN(operation, mode, 0, a, b); }
 #define NPUSIM_ONTO(Name, operation)                                             \
     NPUSIM_HEAD void Name(R& dst, const R& a, const R& b, const MaskReg& mask) { \
-        NPUSIM_RUN(operation, nullptr, 0, dst, a, b)                             \
+        NPUSIM_RUN(operation, nullptr, 0, dst, a, b);                            \
     }
 #define NPUSIM_WITH_SCALAR(Name, operation, ...)                                        \
     NPUSIM_SCALAR_HEAD void Name(R& dst, const R& src, S scalar, const MaskReg& mask) { \
-        NPUSIM_RUN(operation, nullptr, npusim::scalar_code<R>(scalar), __VA_ARGS__)     \
+        NPUSIM_RUN(operation, nullptr, npusim::scalar_code<R>(scalar), __VA_ARGS__);    \
     }
 #define NPUSIM_SHIFT(Name, operation)                                                                             \
     template <class T = DefaultType, class U = DefaultType, auto MODE = MaskMergeMode::ZEROING, class R, class I, \
               npusim::IfRegister<R> = 0>                                                                          \
     void Name(R& dst, const R& src, const I& distances, const MaskReg& mask) {                                    \
-        NPUSIM_RUN(operation, nullptr, 0, src, distances)                                                         \
+        NPUSIM_RUN(operation, nullptr, 0, src, distances);                                                        \
     }
 
 NPUSIM_UNARY(Abs, "abs", nullptr)
@@ -172,8 +170,9 @@ NPUSIM_SHIFT(ShiftRight, "shift_right")
 
 template <class T = DefaultType, RoundMode ROUNDING = RoundMode::CAST_NONE, auto MODE = MaskMergeMode::ZEROING, class R,
           npusim::IfRegister<R> = 0>
-void Truncate(R& dst, const R& src,
-              const MaskReg& mask){NPUSIM_RUN("truncate", npusim::ROUND_MODES[static_cast<int>(ROUNDING)], 0, src)}
+void Truncate(R& dst, const R& src, const MaskReg& mask) {
+    NPUSIM_RUN("truncate", npusim::ROUND_MODES[static_cast<int>(ROUNDING)], 0, src);
+}
 #define NPUSIM_FUSED(ExpSub, MulsCast)                                                                            \
     template <class T = DefaultType, class U = DefaultType, RegLayout LAYOUT = RegLayout::ZERO,                   \
               auto MODE = MaskMergeMode::ZEROING, class D, class S, npusim::IfRegister<D> = 0>                    \
@@ -189,20 +188,21 @@ void Truncate(R& dst, const R& src,
             "muls_cast", npusim::lane_type<D>, npusim::lane_type<S>, {LAYOUT == RegLayout::ONE ? "1" : "0"}};     \
         npusim::lanewise<false>(kind, npusim::scalar_code<S>(scalar), dst, mask, src);                            \
     }
-NPUSIM_FUSED(ExpSub, MulsCast) NPUSIM_FUSED(FusedExpSub, FusedMulsCast)
+NPUSIM_FUSED(ExpSub, MulsCast)
+NPUSIM_FUSED(FusedExpSub, FusedMulsCast)
 
-    NPUSIM_HEAD void Mull(R& low, R& high, const R& a, const R& b, const MaskReg& mask) {
+NPUSIM_HEAD void Mull(R& low, R& high, const R& a, const R& b, const MaskReg& mask) {
     npusim::record({"mull", npusim::lane_type<R>}, {low.reg, high.reg}, {a.reg[0], b.reg[0], mask.bits});
 }
 
-#define NPUSIM_CARRY(First, Next, direction, START)                                               \
-    NPUSIM_HEAD void Next(MaskReg& carry, R& dst, const R& a, const R& b, const MaskReg& carried, \
-                          const MaskReg& mask) {                                                  \
-        npusim::record({"carry", npusim::lane_type<R>, -1, {direction}}, {dst.reg, &carry.bits},  \
-                       {a.reg[0], b.reg[0], carried.bits, mask.bits});                            \
-    }                                                                                             \
-    NPUSIM_HEAD void First(MaskReg& carry, R& dst, const R& a, const R& b, const MaskReg& mask) { \
-        Next(carry, dst, a, b, CreateMask<uint32_t, MaskPattern::START>(), mask);                 \
+#define NPUSIM_CARRY(First, Next, direction, START)                                                           \
+    NPUSIM_HEAD void Next(MaskReg& carry, R& dst, const R& a, const R& b, const MaskReg& carried,             \
+                          const MaskReg& mask) {                                                              \
+        npusim::record({"carry", npusim::lane_type<R>, npusim::NO_TYPE, {direction}}, {dst.reg, &carry.bits}, \
+                       {a.reg[0], b.reg[0], carried.bits, mask.bits});                                        \
+    }                                                                                                         \
+    NPUSIM_HEAD void First(MaskReg& carry, R& dst, const R& a, const R& b, const MaskReg& mask) {             \
+        Next(carry, dst, a, b, CreateMask<uint32_t, MaskPattern::START>(), mask);                             \
     }
 NPUSIM_CARRY(Add, AddC, "add", ALLF)
 NPUSIM_CARRY(Sub, SubC, "sub", ALL)
@@ -211,15 +211,16 @@ NPUSIM_CARRY(SubCarryOut, SubCarryOuts, "sub", ALL)
 
 template <class T = DefaultType, CMPMODE MODE = CMPMODE::EQ, class R, npusim::IfRegister<R> = 0>
 void Compare(MaskReg& dst, const R& a, const R& b, const MaskReg& mask) {
-    npusim::compare<R>({"compare", npusim::lane_type<R>, -1, {npusim::RELATIONS[static_cast<int>(MODE)]}}, 0, dst, mask,
-                       a, b);
+    npusim::compare<R>({"compare", npusim::lane_type<R>, npusim::NO_TYPE, {npusim::RELATIONS[static_cast<int>(MODE)]}},
+                       0, dst, mask, a, b);
 }
 
-#define NPUSIM_COMPARES(Name)                                                                                     \
-    template <class T = DefaultType, CMPMODE MODE = CMPMODE::EQ, class R, class S, npusim::IfRegister<R> = 0>     \
-    void Name(MaskReg& dst, const R& src, S scalar, const MaskReg& mask) {                                        \
-        npusim::StepKind kind{"compares", npusim::lane_type<R>, -1, {npusim::RELATIONS[static_cast<int>(MODE)]}}; \
-        npusim::compare<R>(kind, npusim::scalar_code<R>(scalar), dst, mask, src);                                 \
+#define NPUSIM_COMPARES(Name)                                                                                 \
+    template <class T = DefaultType, CMPMODE MODE = CMPMODE::EQ, class R, class S, npusim::IfRegister<R> = 0> \
+    void Name(MaskReg& dst, const R& src, S scalar, const MaskReg& mask) {                                    \
+        npusim::StepKind kind{                                                                                \
+            "compares", npusim::lane_type<R>, npusim::NO_TYPE, {npusim::RELATIONS[static_cast<int>(MODE)]}};  \
+        npusim::compare<R>(kind, npusim::scalar_code<R>(scalar), dst, mask, src);                             \
     }
 NPUSIM_COMPARES(Compares)
 NPUSIM_COMPARES(CompareScalar)

@@ -5,18 +5,37 @@
 
 namespace npusim {
 
-// For the calls that are modelled on single registers only.
-template <class R>
-void needs_one_register(const char* call) {
-    if (R::REG_NUM == 2) refuse("unmodelled", {call});
+// Of two registers' reductions, each with its index in lane 1, makes that of both.
+inline Register combined(const StepKind& kind, AscendC::ReduceType type, Wholes each) {
+    constexpr uint64_t lanes = REGISTER_BYTES / sizeof(uint64_t);
+    Register all = first_lanes(TYPE_UINT64, lanes), result, keeps_first, moved;
+    if (type == AscendC::ReduceType::SUM) {
+        record({"add", kind.first_type}, {&result}, {each.part[0], each.part[1], all});
+        return result;
+    }
+    Wholes values;
+    for (int i : {0, 1}) record({"duplicate_lane", TYPE_UINT64}, {values.part + i}, {each.part[i], all});
+    const char* relation = type == AscendC::ReduceType::MAX ? "ge" : "le";
+    record({"compare", kind.first_type, NO_TYPE, {relation}}, {&keeps_first}, {values.part[0], values.part[1], all});
+    record({"adds", kind.first_type}, {&moved}, {each.part[1], first_lanes(TYPE_UINT64, 2)}, lanes);
+    record({"select", TYPE_UINT64}, {&moved}, {each.part[1], moved, first_lanes(TYPE_UINT64, 1)});
+    record({"select", TYPE_UINT64}, {&result}, {each.part[0], moved, keeps_first});
+    return result;
 }
 
 template <class D, class S>
 void reduce(const char* operation, AscendC::ReduceType type, D& dst, const S& src, const AscendC::Reg::MaskReg& mask) {
     static constexpr const char* names[] = {"sum", "max", "min"};
-    needs_one_register<S>("a reduction with RegTraitNumTwo");
-    record({operation, lane_type<D>, lane_type<S>, {names[static_cast<int>(type)]}}, {dst.reg},
-           {src.reg[0], mask.bits});
+    StepKind kind{operation, lane_type<D>, lane_type<S>, {names[static_cast<int>(type)]}};
+    if constexpr (S::REG_NUM == 2) {
+        if (__builtin_strcmp(operation, "reduce")) needs_one_register<S>("a partial reduction with RegTraitNumTwo");
+        Wholes result;
+        result.part[0] = combined(kind, type, by_wholes(kind, 0, Wholes(mask), Wholes(src.reg)));
+        record({"duplicate", TYPE_UINT64}, {result.part + 1}, {first_lanes(TYPE_UINT64, 0)});
+        result.split_into(dst.reg);
+    } else {
+        record(kind, {dst.reg}, {src.reg[0], mask.bits});
+    }
 }
 
 }  // namespace npusim
@@ -44,15 +63,26 @@ void Duplicate(R& dst, S scalar) {
 template <class T = DefaultType, HighLowPart = HighLowPart::LOWEST, MaskMergeMode MODE = MaskMergeMode::ZEROING,
           NPUSIM_REGISTER>
 void Duplicate(R& dst, const R& src, const MaskReg& mask) {
-    npusim::needs_one_register<R>("Duplicate of a lane with RegTraitNumTwo");
-    npusim::lanewise<MODE == MaskMergeMode::MERGING>({"duplicate_lane", npusim::lane_bits<R>}, 0, dst, mask, src);
+    R result;
+    for (int i = 0; i < R::REG_NUM; i++)
+        npusim::record({"duplicate_lane", npusim::lane_bits<R>}, {result.reg + i}, {src.reg[i], mask.bits});
+    if (MODE == MaskMergeMode::MERGING) return Select(dst, result, dst, mask);
+    for (int i = 0; i < R::REG_NUM; i++) dst.reg[i] = result.reg[i];
 }
 
 template <class T = DefaultType, IndexOrder ORDER = IndexOrder::INCREASE_ORDER, class S, NPUSIM_REGISTER>
 void Arange(R& dst, S first) {
-    npusim::needs_one_register<R>("Arange with RegTraitNumTwo");
     const char* order = ORDER == IndexOrder::INCREASE_ORDER ? "up" : "down";
-    npusim::record({"arange", npusim::lane_type<R>, -1, {order}}, {dst.reg}, {}, npusim::scalar_code<R>(first));
+    npusim::StepKind kind{"arange", npusim::lane_type<R>, npusim::NO_TYPE, {order}};
+    if constexpr (R::REG_NUM == 2) {
+        constexpr int lanes = npusim::REGISTER_BYTES / sizeof(uint64_t), lower = ORDER == IndexOrder::DECREASE_ORDER;
+        npusim::Wholes result;
+        npusim::record(kind, {result.part + lower}, {}, npusim::scalar_code<R>(first));
+        npusim::record(kind, {result.part + 1 - lower}, {}, npusim::scalar_code<R>(first) + lanes);
+        result.split_into(dst.reg);
+    } else {
+        npusim::record(kind, {dst.reg}, {}, npusim::scalar_code<R>(first));
+    }
 }
 
 template <class T = DefaultType, class U = DefaultType, HighLowPart PART = HighLowPart::LOWEST, class D,
@@ -94,6 +124,7 @@ NPUSIM_SHUFFLE(DeInterleave, "deinterleave")
 
 template <class T = DefaultType, class U = DefaultType, class I, NPUSIM_REGISTER>
 void Gather(R& dst, const R& src, const I& indices) {
+    npusim::needs_one_register<R>("Gather between registers with RegTraitNumTwo");
     npusim::record({"gather_lanes", npusim::lane_bits<R>}, {dst.reg}, {src.reg[0], indices.reg[0]});
 }
 
@@ -108,6 +139,7 @@ void Gather(R& dst, const R& src, const I& indices) {
     }                                                                                                \
     template <class T = DefaultType, GatherMaskMode = GatherMaskMode::NO_STORE_REG, NPUSIM_REGISTER> \
     void Squeeze(R& dst, const R& src, const MaskReg& mask) {                                        \
+        npusim::needs_one_register<R>("Squeeze with RegTraitNumTwo");                                \
         npusim::record({"squeeze", npusim::lane_type<R>}, {dst.reg}, {src.reg[0], mask.bits});       \
     }                                                                                                \
     template <class T = DefaultType, NPUSIM_REGISTER>                                                \

@@ -7,7 +7,7 @@ namespace AscendC::Reg {
 
 template <class T, MaskPattern PATTERN = MaskPattern::ALL, const RegTrait& TRAIT = RegTraitNumOne>
 MaskReg CreateMask() {
-    constexpr uint64_t size = sizeof(T) / TRAIT.REG_NUM, lanes = 256 / size;
+    constexpr uint64_t size = sizeof(T) / TRAIT.REG_NUM, lanes = npusim::REGISTER_BYTES / size;
     constexpr uint64_t counts[] = {lanes, 1, 2, 3, 4, 8, 16, 32, 64, 128, 3, 4, lanes / 2, lanes / 4, 0, 0};
     constexpr uint64_t count = counts[static_cast<int>(PATTERN)];
     if (PATTERN != MaskPattern::M3 && PATTERN != MaskPattern::M4)
@@ -20,7 +20,7 @@ MaskReg CreateMask() {
 template <class T, const RegTrait& TRAIT = RegTraitNumOne>
 MaskReg UpdateMask(uint32_t& remaining) {
     constexpr uint32_t size = sizeof(T) / TRAIT.REG_NUM;
-    uint32_t count = remaining < 256 / size ? remaining : 256 / size;
+    uint32_t count = remaining < npusim::REGISTER_BYTES / size ? remaining : npusim::REGISTER_BYTES / size;
     remaining -= count;
     return {npusim::first_lanes(npusim::unsigned_type(size), count)};
 }
@@ -34,9 +34,9 @@ template <class T>
 MaskReg MoveMask() {
     MaskReg all = CreateMask<uint64_t>(), mask;
     RegTensor<T> low, high, words;
-    npusim::record({"duplicate", 10}, {low.reg}, {all.bits}, npusim::ask("mask word", {0}));
-    npusim::record({"duplicate", 10}, {high.reg}, {all.bits}, npusim::ask("mask word", {1}));
-    npusim::record({"interleave", 10}, {words.reg, high.reg}, {low.reg[0], high.reg[0]});
+    npusim::record({"duplicate", npusim::TYPE_UINT64}, {low.reg}, {all.bits}, npusim::ask("mask word", {0}));
+    npusim::record({"duplicate", npusim::TYPE_UINT64}, {high.reg}, {all.bits}, npusim::ask("mask word", {1}));
+    npusim::record({"interleave", npusim::TYPE_UINT64}, {words.reg, high.reg}, {low.reg[0], high.reg[0]});
     MaskGenWithRegTensor(mask, words);
     return mask;
 }
@@ -55,16 +55,19 @@ MaskReg MoveMask() {
     inline void Mov(MaskReg& dst, const MaskReg& src) { dst = src; }                                                  \
     inline void Mov(MaskReg& dst, const MaskReg& src, const MaskReg& mask) { And(dst, src, src, mask); }              \
     inline void Sel(MaskReg& dst, const MaskReg& a, const MaskReg& b, const MaskReg& mask) {                          \
-        npusim::record({"mask_select", 4}, {&dst.bits}, {a.bits, b.bits, mask.bits});                                 \
+        npusim::record({"mask_select", npusim::TYPE_UINT8}, {&dst.bits}, {a.bits, b.bits, mask.bits});                \
     }                                                                                                                 \
     template <HighLowPart PART = HighLowPart::LOWEST>                                                                 \
     void Prefix##Pack(MaskReg& dst, const MaskReg& src) {                                                             \
-        npusim::record({"mask_pack", 4, 7, {PART == HighLowPart::LOWEST ? "low" : "high"}}, {&dst.bits}, {src.bits}); \
+        npusim::record(                                                                                               \
+            {"mask_pack", npusim::TYPE_UINT8, npusim::TYPE_UINT16, {PART == HighLowPart::LOWEST ? "low" : "high"}},   \
+            {&dst.bits}, {src.bits});                                                                                 \
     }                                                                                                                 \
     template <HighLowPart PART = HighLowPart::LOWEST>                                                                 \
     void Prefix##UnPack(MaskReg& dst, const MaskReg& src) {                                                           \
-        npusim::record({"mask_unpack", 7, 4, {PART == HighLowPart::LOWEST ? "low" : "high"}}, {&dst.bits},            \
-                       {src.bits});                                                                                   \
+        npusim::record(                                                                                               \
+            {"mask_unpack", npusim::TYPE_UINT16, npusim::TYPE_UINT8, {PART == HighLowPart::LOWEST ? "low" : "high"}}, \
+            {&dst.bits}, {src.bits});                                                                                 \
     }                                                                                                                 \
     template <class T>                                                                                                \
     void Prefix##Interleave(MaskReg& first, MaskReg& second, const MaskReg& a, const MaskReg& b) {                    \

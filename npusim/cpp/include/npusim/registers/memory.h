@@ -1,4 +1,4 @@
-// Loads and stores. The older DataCopy is whichever of the two its first argument makes it.
+// Aligned loads and stores. The older DataCopy is whichever of the two its first argument makes it.
 #pragma once
 
 #include "npusim/registers/masks.h"
@@ -9,14 +9,16 @@ struct Distribution {
     const char* mode;
     size_t size;  // of its elements; 0 for those of the register
 };
-// In the order of LoadDist, StoreDist and MaskDist.
-inline constexpr Distribution LOADS[] = {{"norm", 0},   {"brc", 1},     {"brc", 2}, {"brc", 4},    {"us", 1},
-                                         {"us", 2},     {"ds", 1},      {"ds", 2},  {"unpack", 1}, {"unpack", 2},
-                                         {"unpack", 4}, {"unpack4", 1}, {"blk", 1}, {"e2b", 2},    {"e2b", 4},
-                                         {"", 1},       {"", 2},        {"", 4}};
+// In the order of LoadDist, StoreDist and MaskDist. Those for two registers have no mode, and undocumented ones no
+// size.
+inline constexpr Distribution LOADS[] = {
+    {"norm", 0},   {"brc", 1},    {"brc", 2},    {"brc", 4},     {"us", 1},  {"us", 2},  {"ds", 1},  {"ds", 2},
+    {"unpack", 1}, {"unpack", 2}, {"unpack", 4}, {"unpack4", 1}, {"blk", 1}, {"e2b", 2}, {"e2b", 4}, {"", 1},
+    {"", 2},       {"", 4},       {"", 0},       {"", 0},        {"", 0},    {"", 0}};
 inline constexpr Distribution STORES[] = {{"norm", 0},  {"norm", 1}, {"norm", 2},  {"norm", 4},  {"pack", 2},
                                           {"pack", 4},  {"pack", 8}, {"pack4", 4}, {"first", 1}, {"first", 2},
-                                          {"first", 4}, {"", 1},     {"", 2},      {"", 4}};
+                                          {"first", 4}, {"", 1},     {"", 2},      {"", 4},      {"", 0},
+                                          {"", 0},      {"", 0}};
 inline constexpr const char* MASK_MODES[] = {"norm", "us", "ds", "pack"};
 
 inline const uint8_t* moved(const void* place, int64_t nbytes) { return static_cast<const uint8_t*>(place) + nbytes; }
@@ -37,12 +39,14 @@ void load(R& dst, const void* place) {
     if constexpr (R::REG_NUM == 2) {
         record({"load_pair", type}, {dst.reg, dst.reg + 1}, {}, 0, place);
     } else {
-        record({"load", type, -1, {how.mode}}, {dst.reg}, {}, 0, place);
+        record({"load", type, NO_TYPE, {how.mode}}, {dst.reg}, {}, 0, place);
     }
 }
 
 template <AscendC::Reg::LoadDist DIST, class R>
 void load(R& even, R& odd, const void* place) {
+    needs_one_register<R>("a load of two RegTensors with RegTraitNumTwo");
+    if (!LOADS[static_cast<int>(DIST)].size) refuse("unmodelled", {"this LoadDist for two registers"});
     record({"load_pair", unsigned_type(LOADS[static_cast<int>(DIST)].size)}, {even.reg, odd.reg}, {}, 0, place);
 }
 
@@ -51,36 +55,21 @@ void store(const void* place, const R& src, const AscendC::Reg::MaskReg& mask) {
     constexpr Distribution how = STORES[static_cast<int>(DIST)];
     constexpr int type = how.size ? unsigned_type(how.size) : lane_bits<R>;
     if constexpr (R::REG_NUM == 2) {
+        if (sizeof(typename R::ActualT) != sizeof(uint64_t)) refuse("unmodelled", {"complex32 with RegTraitNumTwo"});
         Wholes lanes(src.reg), masks(mask);
         for (int i : {0, 1})
-            record({"store", 10, -1, {"norm"}}, {}, {lanes.part[i], masks.part[i]}, 0, moved(place, 256 * i));
+            record({"store", TYPE_UINT64, NO_TYPE, {"norm"}}, {}, {lanes.part[i], masks.part[i]}, 0,
+                   moved(place, REGISTER_BYTES * i));
     } else {
-        record({"store", type, -1, {how.mode}}, {}, {src.reg[0], mask.bits}, 0, place);
+        record({"store", type, NO_TYPE, {how.mode}}, {}, {src.reg[0], mask.bits}, 0, place);
     }
 }
 
 template <AscendC::Reg::StoreDist DIST, class R>
 void store(const void* place, const R& even, const R& odd) {
+    needs_one_register<R>("a store of two RegTensors with RegTraitNumTwo");
+    if (!STORES[static_cast<int>(DIST)].size) refuse("unmodelled", {"this StoreDist for two registers"});
     record({"store_pair", unsigned_type(STORES[static_cast<int>(DIST)].size)}, {}, {even.reg[0], odd.reg[0]}, 0, place);
-}
-
-inline void store_part(const AscendC::Reg::UnalignReg::Part& part) {
-    if (part.start < part.stop) record({"store_part"}, {}, {part.source}, part.start << 16 | part.stop, part.place);
-}
-
-inline void store_held(AscendC::Reg::UnalignReg& stream) {
-    for (int i = 0; i < stream.count; i++) store_part(stream.held[i]);
-    stream.count = 0;
-}
-
-// Appends the first bytes of a register. Those after the last block boundary that they reach are held back.
-inline void append(AscendC::Reg::UnalignReg& stream, const void* place, Register source, uint32_t nbytes) {
-    if (nbytes > 256) nbytes = 256;
-    uint32_t after_boundary = (address_of(place) + nbytes) % 32;
-    uint32_t written = nbytes > after_boundary ? nbytes - after_boundary : 0;
-    if (written || stream.count == 32) store_held(stream);
-    store_part({source, (uint8_t*)place, 0, written});
-    if (written < nbytes) stream.held[stream.count++] = {source, (uint8_t*)place, written, nbytes};
 }
 
 }  // namespace npusim
@@ -94,39 +83,41 @@ AddrReg CreateAddrReg(uint16_t i0, uint32_t stride0, uint16_t i1 = 0, uint32_t s
 }
 
 #define NPUSIM_ANY class R, class P, npusim::IfRegister<R> = 0
-#define NPUSIM_LOADS(Name)                                                                                \
-    template <class T = DefaultType, LoadDist DIST = LoadDist::DIST_NORM, NPUSIM_ANY>                     \
-    void Name(R& dst, P* src, AddrReg at = {}) {                                                          \
-        npusim::load<DIST>(dst, npusim::moved(src, at.offset));                                           \
-    }                                                                                                     \
-    template <class T, PostLiteral POST, LoadDist DIST = LoadDist::DIST_NORM, NPUSIM_ANY>                 \
-    void Name(R& dst, P*& src, int32_t stride) {                                                          \
-        npusim::load<DIST>(dst, npusim::advance<POST>(src, stride * int64_t{sizeof(P)}));                 \
-    }                                                                                                     \
-    template <class T, LoadDist DIST, NPUSIM_ANY>                                                         \
-    void Name(R& even, R& odd, P* src, AddrReg at = {}) {                                                 \
-        npusim::load<DIST>(even, odd, npusim::moved(src, at.offset));                                     \
-    }                                                                                                     \
-    template <class T, PostLiteral POST, LoadDist DIST, NPUSIM_ANY>                                       \
-    void Name(R& even, R& odd, P*& src, int32_t stride) {                                                 \
-        npusim::load<DIST>(even, odd, npusim::advance<POST>(src, stride * int64_t{sizeof(P)}));           \
-    }                                                                                                     \
-    template <class T, DataCopyMode, NPUSIM_ANY>                                                          \
-    void Name(R& dst, P* src, uint32_t blockStride, const MaskReg& mask) {                                \
-        npusim::record({"load_blocks", npusim::lane_bits<R>}, {dst.reg}, {mask.bits}, blockStride, src);  \
-    }                                                                                                     \
-    template <class T, DataCopyMode MODE, PostLiteral POST, NPUSIM_ANY>                                   \
-    void Name(R& dst, P*& src, uint32_t blockStride, uint32_t repeatStride, const MaskReg& mask) {        \
-        Name<T, MODE>(dst, npusim::advance<POST>(src, repeatStride * 32), blockStride, mask);             \
-    }                                                                                                     \
-    template <class T = DefaultType, MaskDist DIST = MaskDist::DIST_NORM, class P>                        \
-    void Name(MaskReg& dst, P* src, AddrReg at = {}) {                                                    \
-        const char* mode = npusim::MASK_MODES[static_cast<int>(DIST)];                                    \
-        npusim::record({"load_mask", -1, -1, {mode}}, {&dst.bits}, {}, 0, npusim::moved(src, at.offset)); \
-    }                                                                                                     \
-    template <class T, PostLiteral POST, MaskDist DIST = MaskDist::DIST_NORM, class P>                    \
-    void Name(MaskReg& dst, P*& src, int32_t nbytes) {                                                    \
-        Name<T, DIST>(dst, npusim::advance<POST>(src, nbytes));                                           \
+#define NPUSIM_LOADS(Name)                                                                               \
+    template <class T = DefaultType, LoadDist DIST = LoadDist::DIST_NORM, NPUSIM_ANY>                    \
+    void Name(R& dst, P* src, AddrReg at = {}) {                                                         \
+        npusim::load<DIST>(dst, npusim::moved(src, at.offset));                                          \
+    }                                                                                                    \
+    template <class T, PostLiteral POST, LoadDist DIST = LoadDist::DIST_NORM, NPUSIM_ANY>                \
+    void Name(R& dst, P*& src, int32_t stride) {                                                         \
+        npusim::load<DIST>(dst, npusim::advance<POST>(src, stride * int64_t{sizeof(P)}));                \
+    }                                                                                                    \
+    template <class T, LoadDist DIST, NPUSIM_ANY>                                                        \
+    void Name(R& even, R& odd, P* src, AddrReg at = {}) {                                                \
+        npusim::load<DIST>(even, odd, npusim::moved(src, at.offset));                                    \
+    }                                                                                                    \
+    template <class T, PostLiteral POST, LoadDist DIST, NPUSIM_ANY>                                      \
+    void Name(R& even, R& odd, P*& src, int32_t stride) {                                                \
+        npusim::load<DIST>(even, odd, npusim::advance<POST>(src, stride * int64_t{sizeof(P)}));          \
+    }                                                                                                    \
+    template <class T, DataCopyMode, NPUSIM_ANY>                                                         \
+    void Name(R& dst, P* src, uint32_t blockStride, const MaskReg& mask) {                               \
+        npusim::needs_one_register<R>("a load by blocks with RegTraitNumTwo");                           \
+        npusim::record({"load_blocks", npusim::lane_bits<R>}, {dst.reg}, {mask.bits}, blockStride, src); \
+    }                                                                                                    \
+    template <class T, DataCopyMode MODE, PostLiteral POST, NPUSIM_ANY>                                  \
+    void Name(R& dst, P*& src, uint32_t blockStride, uint32_t repeatStride, const MaskReg& mask) {       \
+        Name<T, MODE>(dst, npusim::advance<POST>(src, repeatStride * 32), blockStride, mask);            \
+    }                                                                                                    \
+    template <class T = DefaultType, MaskDist DIST = MaskDist::DIST_NORM, class P>                       \
+    void Name(MaskReg& dst, P* src, AddrReg at = {}) {                                                   \
+        const char* mode = npusim::MASK_MODES[static_cast<int>(DIST)];                                   \
+        npusim::record({"load_mask", npusim::NO_TYPE, npusim::NO_TYPE, {mode}}, {&dst.bits}, {}, 0,      \
+                       npusim::moved(src, at.offset));                                                   \
+    }                                                                                                    \
+    template <class T, PostLiteral POST, MaskDist DIST = MaskDist::DIST_NORM, class P>                   \
+    void Name(MaskReg& dst, P*& src, int32_t nbytes) {                                                   \
+        Name<T, DIST>(dst, npusim::advance<POST>(src, nbytes));                                          \
     }
 
 #define NPUSIM_STORES(Name)                                                                                    \
@@ -152,6 +143,7 @@ AddrReg CreateAddrReg(uint16_t i0, uint32_t stride0, uint16_t i1 = 0, uint32_t s
     }                                                                                                          \
     template <class T, DataCopyMode, NPUSIM_ANY>                                                               \
     void Name(P* dst, const R& src, uint32_t blockStride, const MaskReg& mask) {                               \
+        npusim::needs_one_register<R>("a store by blocks with RegTraitNumTwo");                                \
         npusim::record({"store_blocks", npusim::lane_bits<R>}, {}, {src.reg[0], mask.bits}, blockStride, dst); \
     }                                                                                                          \
     template <class T, DataCopyMode MODE, PostLiteral POST, NPUSIM_ANY>                                        \
@@ -161,98 +153,31 @@ AddrReg CreateAddrReg(uint16_t i0, uint32_t stride0, uint16_t i1 = 0, uint32_t s
     template <class T = DefaultType, MaskDist DIST = MaskDist::DIST_NORM, class P>                             \
     void Name(P* dst, const MaskReg& src, AddrReg at = {}) {                                                   \
         const char* mode = npusim::MASK_MODES[static_cast<int>(DIST)];                                         \
-        npusim::record({"store_mask", -1, -1, {mode}}, {}, {src.bits}, 0, npusim::moved(dst, at.offset));      \
+        npusim::record({"store_mask", npusim::NO_TYPE, npusim::NO_TYPE, {mode}}, {}, {src.bits}, 0,            \
+                       npusim::moved(dst, at.offset));                                                         \
     }                                                                                                          \
     template <class T, PostLiteral POST, MaskDist DIST = MaskDist::DIST_NORM, class P>                         \
     void Name(P*& dst, const MaskReg& src, int32_t nbytes) {                                                   \
         Name<T, DIST>(npusim::advance<POST>(dst, nbytes), src);                                                \
     }
 
-// An unaligned load reads UB itself here, so the first call of its stream has nothing to do.
-#define NPUSIM_UNALIGNED(Pre, Load, Store, Post)                                                    \
-    template <class T = DefaultType, class P>                                                       \
-    void Pre(UnalignReg&, P*, AddrReg = {}) {}                                                      \
-    template <class T = DefaultType, NPUSIM_ANY>                                                    \
-    void Load(R& dst, UnalignReg&, P* src, AddrReg at = {}, uint32_t = 0) {                         \
-        const void* place = npusim::moved(src, at.offset);                                          \
-        npusim::record({"load", npusim::lane_bits<R>, -1, {"unaligned"}}, {dst.reg}, {}, 0, place); \
-    }                                                                                               \
-    template <class T = DefaultType, PostLiteral POST = PostLiteral::POST_MODE_UPDATE, NPUSIM_ANY>  \
-    void Load(R& dst, UnalignReg& stream, P*& src, uint32_t stride) {                               \
-        Load(dst, stream, npusim::advance<POST>(src, stride * sizeof(P)));                          \
-    }                                                                                               \
-    template <class T = DefaultType, PostLiteral = PostLiteral::POST_MODE_UPDATE, NPUSIM_ANY>       \
-    void Store(P*& dst, const R& src, UnalignReg& stream, uint32_t count) {                         \
-        npusim::append(stream, dst, src.reg[0], count * sizeof(P));                                 \
-        dst += count;                                                                               \
-    }                                                                                               \
-    template <class T = DefaultType, PostLiteral = PostLiteral::POST_MODE_UPDATE, NPUSIM_ANY>       \
-    void Store(P*, const R&, UnalignReg&, AddrReg = {}) {                                           \
-        npusim::refuse("unmodelled", {"StoreUnAlign without a count"});                             \
-    }                                                                                               \
-    template <class T = DefaultType, class P>                                                       \
-    void Store(P*& dst, const MaskReg& src, UnalignReg& stream) {                                   \
-        npusim::Register bits;                                                                      \
-        npusim::record({"bits_of_mask", npusim::unsigned_type(sizeof(P))}, {&bits}, {src.bits});    \
-        npusim::append(stream, dst, bits, 32 / sizeof(P));                                          \
-        dst += 32 / sizeof(P) / sizeof(P);                                                          \
-    }                                                                                               \
-    template <class T = DefaultType, PostLiteral POST = PostLiteral::POST_MODE_UPDATE, class P>     \
-    void Post(P*& dst, UnalignReg& stream, int32_t stride) {                                        \
-        npusim::store_held(stream);                                                                 \
-        npusim::advance<POST>(dst, stride * int64_t{sizeof(P)});                                    \
-    }                                                                                               \
-    template <class T = DefaultType, class P>                                                       \
-    void Post(P*, UnalignReg& stream, AddrReg = {}) {                                               \
-        npusim::store_held(stream);                                                                 \
-    }
-
-#define NPUSIM_INDEXED(Gather, GatherB, Scatter)                                                           \
-    template <class T0 = DefaultType, class T1 = DefaultType, class T2 = DefaultType, class I, NPUSIM_ANY> \
-    void Gather(R& dst, P* base, const I& indices, const MaskReg& mask) {                                  \
-        npusim::StepKind kind{"gather", npusim::lane_bits<I>, npusim::unsigned_type(sizeof(P))};           \
-        npusim::record(kind, {dst.reg}, {indices.reg[0], mask.bits}, 0, base);                             \
-    }                                                                                                      \
-    template <class T = DefaultType, class I, NPUSIM_ANY>                                                  \
-    void GatherB(R& dst, P* base, const I& indices, const MaskReg& mask) {                                 \
-        npusim::record({"gather_blocks"}, {dst.reg}, {indices.reg[0], mask.bits}, 0, base);                \
-    }                                                                                                      \
-    template <class T = DefaultType, class U = DefaultType, class I, NPUSIM_ANY>                           \
-    void Scatter(P* base, const R& src, const I& indices, const MaskReg& mask) {                           \
-        npusim::StepKind kind{"scatter", npusim::lane_bits<I>, npusim::unsigned_type(sizeof(P))};          \
-        npusim::record(kind, {}, {src.reg[0], indices.reg[0], mask.bits}, 0, base);                        \
-    }
-
 NPUSIM_LOADS(LoadAlign)
 NPUSIM_LOADS(DataCopy)
 NPUSIM_STORES(StoreAlign)
 NPUSIM_STORES(DataCopy)
-NPUSIM_UNALIGNED(LoadUnAlignPre, LoadUnAlign, StoreUnAlign, StoreUnAlignPost)
-NPUSIM_UNALIGNED(DataCopyUnAlignPre, DataCopyUnAlign, DataCopyUnAlign, DataCopyUnAlignPost)
-NPUSIM_INDEXED(Gather, GatherB, Scatter)
-NPUSIM_INDEXED(DataCopyGather, DataCopyGatherB, DataCopyScatter)
-
-template <class T = DefaultType, NPUSIM_ANY>
-void Load(R& dst, P* src) {
-    UnalignReg stream;
-    LoadUnAlign(dst, stream, src);
-}
-
-template <class T = DefaultType, NPUSIM_ANY>
-void Store(P* dst, const R& src, uint32_t count = 256 / sizeof(P)) {
-    npusim::store_part({src.reg[0], (uint8_t*)dst, 0, static_cast<uint32_t>(count * sizeof(P))});
-}
 
 #undef NPUSIM_ANY
 #undef NPUSIM_LOADS
 #undef NPUSIM_STORES
-#undef NPUSIM_UNALIGNED
-#undef NPUSIM_INDEXED
 
 template <MemType EARLIER, MemType LATER>
 void LocalMemBar() {
     static constexpr const char* kinds[] = {"store", "load", "scalar_store", "scalar_load", "all", "scalar_all"};
-    npusim::record({"barrier", -1, -1, {kinds[static_cast<int>(EARLIER)], kinds[static_cast<int>(LATER)]}}, {}, {});
+    npusim::record({"barrier",
+                    npusim::NO_TYPE,
+                    npusim::NO_TYPE,
+                    {kinds[static_cast<int>(EARLIER)], kinds[static_cast<int>(LATER)]}},
+                   {}, {});
 }
 
 template <SpecialPurposeReg>

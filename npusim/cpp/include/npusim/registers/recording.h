@@ -2,9 +2,11 @@
 // control flow never depends on a register.
 #pragma once
 
-#include "npusim/bridge.h"
+#include "npusim/numbers_by_type.h"
 
 namespace npusim {
+
+constexpr uint32_t REGISTER_BYTES = 256;
 
 struct Register {
     uint64_t value = 0;
@@ -14,7 +16,7 @@ struct Register {
 // An operation of the simulator's table, with the numbers of its types and the names of its modes.
 struct StepKind {
     const char* operation;
-    int first_type = -1, second_type = -1;
+    int first_type = NO_TYPE, second_type = NO_TYPE;
     const char* modes[3] = {};
 };
 
@@ -27,7 +29,5 @@ struct VectorScope {
     VectorScope();
     ~VectorScope();
 };
-
-constexpr int unsigned_type(size_t size) { return size == 1 ? 4 : size == 2 ? 7 : size == 4 ? 8 : 10; }
 
 }  // namespace npusim

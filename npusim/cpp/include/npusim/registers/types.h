@@ -59,7 +59,11 @@ enum class LoadDist {
     DIST_E2B_B32,
     DIST_DINTLV_B8,
     DIST_DINTLV_B16,
-    DIST_DINTLV_B32
+    DIST_DINTLV_B32,
+    DIST_BDINTLV,
+    DIST_SPLT4CHN_B8,
+    DIST_SPLT2CHN_B8,
+    DIST_SPLT2CHN_B16
 };
 enum class StoreDist {
     DIST_NORM,
@@ -75,7 +79,10 @@ enum class StoreDist {
     DIST_FIRST_ELEMENT_B32,
     DIST_INTLV_B8,
     DIST_INTLV_B16,
-    DIST_INTLV_B32
+    DIST_INTLV_B32,
+    DIST_MRG4CHN_B8,
+    DIST_MRG2CHN_B8,
+    DIST_MRG2CHN_B16
 };
 
 struct RegTrait {
@@ -107,7 +114,7 @@ struct UnalignReg {
         uint8_t* place;
         uint32_t start, stop;
     };
-    Part held[32];
+    Part held[ONE_BLK_SIZE];
     int count = 0;
 };
 using UnalignRegForLoad = UnalignReg;
@@ -150,20 +157,26 @@ inline constexpr int lane_type = type_number<typename R::ActualT>;
 template <class R>
 inline constexpr int lane_bits = unsigned_type(sizeof(typename R::ActualT) / R::REG_NUM);
 
+// For the calls that are modelled on single registers only.
+template <class R>
+void needs_one_register(const char* call) {
+    if (R::REG_NUM == 2) refuse("unmodelled", {call});
+}
+
 // Two registers of halves, or their mask, as two registers of whole 64-bit lanes.
 struct Wholes {
     Register part[2];
 
     Wholes() = default;
     explicit Wholes(const Register (&halves)[2]) {
-        record({"interleave", 8}, {part, part + 1}, {halves[0], halves[1]});
+        record({"interleave", TYPE_UINT32}, {part, part + 1}, {halves[0], halves[1]});
     }
     explicit Wholes(const AscendC::Reg::MaskReg& mask) {
-        record({"mask_unpack", 7, 4, {"low"}}, {part}, {mask.bits});
-        record({"mask_unpack", 7, 4, {"high"}}, {part + 1}, {mask.bits});
+        record({"mask_unpack", TYPE_UINT16, TYPE_UINT8, {"low"}}, {part}, {mask.bits});
+        record({"mask_unpack", TYPE_UINT16, TYPE_UINT8, {"high"}}, {part + 1}, {mask.bits});
     }
     void split_into(Register (&halves)[2]) const {
-        record({"deinterleave", 8}, {halves, halves + 1}, {part[0], part[1]});
+        record({"deinterleave", TYPE_UINT32}, {halves, halves + 1}, {part[0], part[1]});
     }
 };
 
