@@ -8,7 +8,7 @@ import numpy as np
 
 from npusim.chips import BLOCK_BYTES
 from npusim.errors import Location
-from npusim.isa import TABLE, Operand, VectorInstruction, vector_instruction
+from npusim.isa import TABLE, Operand, SetDeqScale, VectorInstruction, vector_instruction
 from npusim.isa.calls import Call
 from npusim.isa.lanes import per_repeat
 from npusim.isa.row import Form, Part
@@ -110,14 +110,21 @@ class _DeqScales:
         self.table: Operand | None = None
 
 
-def set_deq_word(block: Block, scale: float, offset: int, is_signed: bool) -> None:
-    scales = block.state(_DeqScales)
+def _deq_scales(block: Block, where: Location) -> _DeqScales:
+    """A chip without a deq scale refuses every form of SetDeqScale."""
+    for fault in SetDeqScale(1.0, where=where).faults(block.chip):
+        block.core.report(fault)
+    return block.state(_DeqScales)
+
+
+def set_deq_word(block: Block, scale: float, offset: int, is_signed: bool, where: Location) -> None:
+    scales = _deq_scales(block, where)
     scales.word, scales.table = scale_word(scale, offset, is_signed), None
 
 
 def set_deq_table(block: Block, table: Operand, entries: Sequence[tuple[float, int, bool]], where: Location) -> None:
     """Fills the table by scalar stores. Each entry is a scale, an offset and whether the result is signed."""
-    scales = block.state(_DeqScales)
+    scales = _deq_scales(block, where)
     scales.word, scales.table = -1, table.viewed_as(uint64)
     for index, entry in enumerate(entries):
         block.set_value(scales.table.moved(index * uint64.sizeof()), scale_word(*entry), where)

@@ -29,7 +29,6 @@ from npusim.machine.fenced_core import FencedCore
 from npusim.machine.in_place import casts_in_place
 from npusim.machine.ledger import Ledger
 from npusim.machine.non_finite import cast_warning
-from npusim.machine.register_trails import RegisterTrails
 from npusim.machine.store_log import StoreLog
 from npusim.machine.suspects import Suspects
 from npusim.numerics import Array, DType
@@ -209,7 +208,7 @@ class CheckedCore(FencedCore):
 
     def computed_in_registers(self, function: VectorFunction, values: Registers) -> None:
         if not self._padded_copies:
-            RegisterTrails(function, values, self, self._suspects.trails, self._suspects.non_finite).follow()
+            self._suspects.follow_function(function, values)
 
     def casting_scalar(self, dst: DType, where: Location) -> None:
         if origin := self._suspects.non_finite.scalar_origin:

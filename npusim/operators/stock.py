@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from npusim.chips import Chip, products_where
-from npusim.errors import Finding, refusal
+from npusim.errors import Finding, NpusimError, refusal
 from npusim.isa.instruction import offered_by
 from npusim.numerics import DType, TypedArray, decode
 from npusim.numerics.chains import Step
 from npusim.numerics.formats import int4
 from npusim.operators.links import Link, Plan
+from npusim.operators.planner import vector_plan
 from npusim.operators.search import reachable
 
 MOST_DIMENSIONS = 8
@@ -33,7 +34,8 @@ def _link(chip: Chip, steps: tuple[Step, ...]) -> Link:
 def stock_refusal(chip: Chip, src: DType, dst: DType) -> str:
     """Why aclnnCast has no route for a pair, and the ways out."""
     if not chip.aclnn.types:
-        return f'{chip.name} has no aclnnCast. Use its Cast instruction with --api vector (api="vector").'
+        way_out = f'Use its Cast instruction with --api vector (api="vector"){_vector_chain(chip, src, dst)}.'
+        return f"{chip.name} has no aclnnCast. {way_out}"
     if not chip.aclnn.takes(src, as_output=False):
         cause = f"does not take {src} as input"
     elif not chip.aclnn.takes(dst, as_output=True):
@@ -42,11 +44,18 @@ def stock_refusal(chip: Chip, src: DType, dst: DType) -> str:
         cause = f"has no kernel from {src} to {dst}"
     others = offered_by(products_where(lambda other: other.aclnn.route(src, dst)))
     if dst in reachable(chip, src):
-        way_out = 'Use Cast instructions instead, with --api vector (api="vector").'
+        way_out = f'Use Cast instructions instead, with --api vector (api="vector"){_vector_chain(chip, src, dst)}.'
     else:
         way_out = "The host can convert instead (npusim.convert)."
     reports = [chip.aclnn.reports[name] for name in dict.fromkeys([src.name, dst.name]) if name in chip.aclnn.reports]
     return " ".join([f"aclnnCast on {chip.name} {cause}, and returns 161002.", *reports, others, way_out])
+
+
+def _vector_chain(chip: Chip, src: DType, dst: DType) -> str:
+    try:
+        return f": {' '.join(vector_plan(chip, src, dst).chain)}"
+    except NpusimError:
+        return ""
 
 
 def shape_findings(dst: DType, shape: tuple[int, ...]) -> Iterator[Finding]:

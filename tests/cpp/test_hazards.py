@@ -50,6 +50,16 @@ def test_the_warnings_that_follow_values():
 
 
 @pytest.mark.filterwarnings("ignore::npusim.runtime.host.KernelWarning")
+def test_narrowing_in_place_is_followed_through_registers():
+    x, y = np.arange(256, dtype=np.float32) + 1, np.zeros(256, np.float16)
+    launch = kernels("ascend-950").narrow_in_registers[1]
+    assert not launch(x, y, 0).findings and y.tolist() == x.tolist()
+    (found,) = launch(x, y, 1).findings
+    assert (found.kind, found.count) == ("type-mismatch", (x != y).sum())
+    assert found.locations[1].line == line_of(SOURCE, "narrowing cast")
+
+
+@pytest.mark.filterwarnings("ignore::npusim.runtime.host.KernelWarning")
 @pytest.mark.parametrize(("in_registers", "mark"), [(0, "division before"), (1, "division within")])
 def test_infinities_are_followed_through_registers(in_registers, mark):
     x, y, launch = np.ones(128, np.float32), np.zeros(64, np.int32), kernels("ascend-950").divide_then_cast[1]
@@ -86,7 +96,7 @@ def test_atomic_types():
 
 @pytest.mark.parametrize(
     ("chip", "taken", "refused"),
-    [("atlas-a2", [0, 3, 4], [1, 2, 5]), ("ascend-950", [0, 1, 3, 4, 5], [2]), ("atlas-training", [], [0, 3])],
+    [("atlas-a2", [0, 3, 4, 6], [1, 2, 5]), ("ascend-950", [0, 1, 3, 4, 5], [2]), ("atlas-training", [], [0, 3, 6])],
 )
 def test_control_calls(chip, taken, refused):
     assert not any(kernels(chip).control[1](which).findings for which in taken)

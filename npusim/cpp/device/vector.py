@@ -141,7 +141,7 @@ def _set_deq_scale(run: RunningBlock, where: Location, scale: float) -> None:
 
 @IN_KERNEL.named("SetDeqWord")
 def _set_deq_word(run: RunningBlock, where: Location, scale: float, offset: int, is_signed: bool) -> None:
-    calls.set_deq_word(run.block, scale, offset, is_signed)
+    calls.set_deq_word(run.block, scale, offset, is_signed, where)
 
 
 @IN_KERNEL.named("SetDeqTable")

@@ -193,4 +193,4 @@ def set_deq_scale(
     elif offset is None and sign_mode is None:
         block.issue(SetDeqScale(converted(scale, float16), where=caller()))
     else:
-        calls.set_deq_word(block, *_deq_entry(scale, offset, sign_mode))
+        calls.set_deq_word(block, *_deq_entry(scale, offset, sign_mode), caller())

@@ -1,7 +1,7 @@
 """A vector function as one instruction of the vector pipe."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -18,7 +18,7 @@ from npusim.isa.registers.execution import BytesOf, Group, Registers, follow_mar
 from npusim.isa.registers.footprints import Footprint, Run, constant_masks, footprints
 from npusim.isa.registers.operation import UNDEFINED, Kind, Step
 from npusim.isa.registers.ordering import Ordering, ub_runs
-from npusim.numerics import Array
+from npusim.numerics import Array, DType
 from npusim.numerics.formats import uint8
 
 
@@ -56,15 +56,21 @@ class Body(Struct, frozen=True, dict=True, cache_hash=True):
     @cached_property
     def accesses(self) -> list[Access]:
         """The reads, then the writes."""
-        runs: dict[tuple[bool, Buffer], list[Run]] = defaultdict(list)
+        return self.accesses_as(dict.fromkeys(self.footprints, uint8))
+
+    def accesses_as(self, types: Mapping[int, DType]) -> list[Access]:
+        """Those of the loads and stores at some positions, each as a type."""
+        runs: dict[tuple[bool, Buffer, DType], list[Run]] = defaultdict(list)
         for position, footprint in self.footprints.items():
             step = self.steps[position]
             assert step.buffer is not None
-            runs[step.kind.operation.access == "store", step.buffer] += ub_runs(step, footprint)
+            if position in types:
+                is_store = step.kind.operation.access == "store"
+                runs[is_store, step.buffer, types[position]] += ub_runs(step, footprint)
         listed = sorted(runs.items(), key=lambda item: item[0][0])
         return [
-            Access(Operand(buffer, uint8), writes, _joined(each) - buffer.address)
-            for (writes, buffer), each in listed
+            Access(Operand(buffer, dtype), writes, _joined(each) - buffer.address)
+            for (writes, buffer, dtype), each in listed
             if each
         ]
 

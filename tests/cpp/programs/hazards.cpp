@@ -128,6 +128,7 @@ __global__ __aicore__ void control(int which) {
   if (which == 1) SetCtrlSpr<59, 59>(1);
   if (which == 2) SetCtrlSpr<59, 60>(0);
   if (which == 3) SetDeqScale(half(1));
+  if (which == 6) SetDeqScale(1.0f, 0, true);
   if (which == 4) SetSaturationFlag<SaturationMode::INT>(true);
   if (which == 5) SetSaturationFlag<SaturationMode::FLOAT8>(true);
 }
@@ -173,5 +174,28 @@ __global__ __aicore__ void divide_then_cast(GM_ADDR x, GM_ADDR y, int in_registe
         StoreAlign(out, result, all);
     }
     store(y, whole, 64);
+}
+
+// Narrows four registers' worth in place, each in a function of its own. Only the forward order is right.
+__global__ __aicore__ void narrow_in_registers(GM_ADDR x, GM_ADDR y, int backwards) {
+    using namespace MicroAPI;
+    static constexpr CastTrait TRAIT = {RegLayout::ZERO, SatMode::SAT, MaskMergeMode::ZEROING, RoundMode::CAST_RINT};
+    auto values = local<float>(0, 256);
+    load(values, x, 256);
+    for (int turn = 0; turn < 4; ++turn) {
+        int at = 64 * (backwards ? 3 - turn : turn);
+        auto* in = (__ubuf__ float*)values.GetPhyAddr() + at;
+        auto* out = (__ubuf__ half*)values.GetPhyAddr() + at;
+        __VEC_SCOPE__ {  // narrowing function
+            RegTensor<float> wide;
+            RegTensor<half> narrow;
+            MaskReg all = CreateMask<float>();
+            LoadAlign(wide, in);
+            MicroAPI::Cast<half, float, TRAIT>(narrow, wide, all);  // narrowing cast
+            StoreAlign<half, StoreDist::DIST_PACK_B32>(out, narrow, all);
+        }
+        PipeBarrier<PIPE_V>();
+    }
+    store(y, values.ReinterpretCast<half>(), 256);
 }
 #endif
