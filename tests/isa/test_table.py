@@ -22,7 +22,7 @@ from npusim.isa import (
     VectorInstruction,
     vector_instruction,
 )
-from npusim.isa.costs import streaming_cost
+from npusim.isa.costs import conflict_cycles, streaming_cost
 from npusim.isa.legality import listed_types
 from npusim.isa.row import REQUIRED, Choice, Role, Row
 from npusim.isa.rows.comparisons import CMP_MASK
@@ -277,3 +277,30 @@ def test_a_row_may_convert_and_read_its_destination():
     assert "takes float16>float32, but not float16" in bench.refusal(
         VectorInstruction.of(row, bench.core.chip, (x, x), 64)
     )
+
+
+# The vendor's peak rates for Atlas A2, as cycles for a repeat of float32 or, where it takes none, of its own type.
+A2_RATES = {
+    1: """add sub mul max min adds muls maxs mins abs relu leaky_relu reciprocal rsqrt bitwise_and bitwise_or
+        bitwise_not shift_left shift_right axpy add_relu sub_relu add_relu_cast sub_relu_cast mul_cast cast_deq compare
+        compare_scalar select select_scalar duplicate create_vec_index pair_reduce_sum block_reduce_sum
+        block_reduce_max block_reduce_min""",
+    2: "mul_add_dst exp ln sqrt div",
+    7: "whole_reduce_sum whole_reduce_max whole_reduce_min",
+}
+
+
+@pytest.mark.parametrize(("name", "rate"), [(name, rate) for rate, names in A2_RATES.items() for name in names.split()])
+def test_a_further_repeat_on_a2_takes_its_documented_cycles(name, rate):
+    row = TABLE[name]
+    strides = (Stride(),) * sum(role.strided for role in row.roles)
+    (one, chip), (nine, _) = (example(row, Repeats(64, repeats, strides)) for repeats in (1, 9))
+    waits = conflict_cycles(nine.form, chip) - conflict_cycles(one.form, chip)  # for UB's banks
+    assert chip is CHIPS[0] and nine.cycles(chip) - one.cycles(chip) == max(8 * rate, 8 + waits)
+
+
+@each_row
+def test_no_row_costs_nothing(row):
+    instruction, chip = example(row)
+    assert instruction.cycles(chip) > 0
+    assert row.key not in chip.repeat_cycles or chip.repeat_cycles[row.key].value > 0
