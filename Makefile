@@ -17,7 +17,7 @@ else
 endif
 
 test: .venv/ready
-	.venv/bin/$(PYTEST) -rfEs
+	.venv/bin/$(PYTEST)
 
 test-torch: .venv-torch/ready
 	.venv-torch/bin/$(PYTEST) $$(grep -rlE --include='test_*.py' 'importorskip\("(torch|transformers)' tests) tests/pytorch

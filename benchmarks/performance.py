@@ -108,7 +108,8 @@ def _machine() -> str:
 
 
 def write(names: Iterable[str]) -> None:
-    """Sections that are not named stay as they are."""
+    """Sections that are not named stay as they are. The README's figures follow."""
+    readme, headlines = DOCS.parent / "README.md", headline_table()
     for name in names:
         title, measure = SECTIONS[name]
         new = "\n\n".join([*measure(), _machine()])
@@ -116,3 +117,4 @@ def write(names: Iterable[str]) -> None:
         bodies = {part.partition("\n")[0]: part.partition("\n")[2].strip() for part in parts} | {title: new}
         sections = [f"## {each}\n\n{bodies[each]}\n" for each, _ in SECTIONS.values() if each in bodies]
         write_text(PAGE, "\n".join([INTRODUCTION, *sections]))
+    write_text(readme, readme.read_text().replace(headlines, headline_table()))

@@ -1,6 +1,7 @@
 import csv
 import os
 import textwrap
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_terminal_summary(terminalreporter):
+    """One line for each reason to skip."""
+    reports = terminalreporter.stats.get("skipped", [])
+    for reason, count in Counter(report.longrepr[2].removeprefix("Skipped: ") for report in reports).most_common():
+        terminalreporter.write_line(f"Skipped {count}: {reason}")
 
 
 @pytest.fixture(scope="session")

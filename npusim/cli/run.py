@@ -1,3 +1,4 @@
+import atexit
 import gc
 import shlex
 import sys
@@ -96,6 +97,7 @@ def _collect_garbage_less_often() -> None:
     if not gc.get_freeze_count():
         gc.freeze()
         gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
 
 
 def _run_trace(path: str, outputs: dict[str, str], timing_only: bool, **options: Any) -> list[Result]:
