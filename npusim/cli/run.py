@@ -1,4 +1,3 @@
-import atexit
 import gc
 import shlex
 import sys
@@ -97,7 +96,6 @@ def _collect_garbage_less_often() -> None:
     if not gc.get_freeze_count():
         gc.freeze()
         gc.set_threshold(50_000)
-        atexit.register(gc.freeze)
 
 
 def _run_trace(path: str, outputs: dict[str, str], timing_only: bool, **options: Any) -> list[Result]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from npusim.cli.output import tell
 
-_STARTERS = f"{Path(__file__).parents[1]}{os.sep}", "<frozen runpy>"
+_NPUSIM = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 def failure_status(error: Exception | SystemExit) -> int:
@@ -23,6 +23,6 @@ def failure_status(error: Exception | SystemExit) -> int:
 def _own_traceback(error: Exception) -> str:
     """Without the frames that started the script or its kernels."""
     shown = traceback.TracebackException.from_exception(error)
-    own = [place for place, frame in enumerate(shown.stack) if not frame.filename.startswith(_STARTERS)]
+    own = [place for place, frame in enumerate(shown.stack) if not frame.filename.startswith(_NPUSIM)]
     shown.stack[:] = [shown.stack[place] for place in own] + (shown.stack[own[-1] + 1 :] if own else [])
     return "".join(shown.format()).rstrip()

@@ -1,8 +1,8 @@
 """Runs a user's script unedited: the vendor's imports resolve to npusim's frontends."""
 
 import importlib
+import io
 import os
-import runpy
 import sys
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -124,8 +124,8 @@ def run_script(
 ) -> list[Result]:
     """Run a script as `python path argv...` would, and give its launches. Without `chip`, `set_platform` picks it."""
     path = os.fspath(path)
-    with reading(path):  # only for its message, if the file cannot be read
-        Path(path).read_bytes()
+    with reading(path):
+        source = Path(path).read_bytes()
     options = {"overrides": overrides, "allow": allow, "strict": strict, "cache": cache, "icache": icache}
     with vendor_imports(), ExitStack() as stack:
         stack.enter_context(sharing_allocations())
@@ -137,9 +137,22 @@ def run_script(
             stack.callback(setattr, sys, name, getattr(sys, name))
             setattr(sys, name, value)
         try:
-            runpy.run_path(path, run_name="__main__")
+            _run_as_main(source, path)
         except SystemExit as stop:
             if stop.code:
                 raise
         script.collect()
         return list(script.results)
+
+
+def _run_as_main(source: bytes, path: str) -> None:
+    main, callers = ModuleType("__main__"), sys.modules["__main__"]
+    main.__file__, sys.modules["__main__"] = path, main
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(main))
+    finally:
+        sys.modules["__main__"] = callers
+        # Python saves what a script wrote to a file that it left open. The garbage collector would lose it.
+        for value in list(vars(main).values()):
+            if isinstance(value, io.TextIOWrapper | io.BufferedWriter | io.BufferedRandom) and not value.closed:
+                value.flush()
