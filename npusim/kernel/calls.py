@@ -75,10 +75,22 @@ def _add_deq_relu(block: Block, call: Call, given: Given, where: Location) -> No
     _issue(block, call, given, where)
 
 
-def _select(block: Block, call: Call, given: Given, where: Location) -> None:
-    if given.get("sel_mode", selection.WITH_SCALAR) != selection.BY_REGISTER:
-        _check_top_of_ub(block, call, where)
+def _with_element(block: Block, call: Call, given: Given, where: Location) -> None:
+    """The row has its tensor before its element, whichever of the call's two sources gives the scalar."""
+    if given.get("scalar_operand") == 0:
+        tensor, element = call.operands[-2:]
+        given = given | {tensor: given[element], element: given[tensor]}
     _issue(block, call, given, where)
+
+
+def _select(block: Block, call: Call, given: Given, where: Location) -> None:
+    mode = given.get("sel_mode", selection.WITH_SCALAR)
+    if mode != selection.BY_REGISTER:
+        _check_top_of_ub(block, call, where)
+    if mode == selection.WITH_SCALAR and "src1" in call.operands:
+        _with_element(block, call_of("select_scalar_element"), given | {"element": given["src1"]}, where)
+    else:
+        _issue(block, call, given, where)
 
 
 def _preset_select(block: Block, call: Call, given: Given, where: Location) -> None:
@@ -207,6 +219,7 @@ def _lowest(block: Block, blocks: Sequence[Operand], where: Location) -> Operand
 
 
 _SPECIAL: dict[str, Callable[[Block, Call, Given, Location], int | None]] = {
+    **{name: _with_element for name in TABLE if name.endswith("_element")},
     "abs": _abs,
     "bitwise_and": _logic,
     "bitwise_or": _logic,

@@ -31,6 +31,7 @@ CASES = {  # the types of the input, the parameters and the output, and the resu
     "rectified": ("f4 f4 f4", np.maximum(X, 0)),
     "tanh_of": ("f4 f4 f4", np.tanh(X)),
     "positive_or_one": ("f4 f4 f4", np.where(X > 0, X, 1)),
+    "element_less_each": ("f4 f4 f4", P[3] - X),
     "odd_elements": ("f4 f4 f4", X.ravel()[1::2]),
     "repeated_vector": ("f4 f4 f4", np.tile(P, 8)),
     "copied_rows": ("f4 f4 f4", X[::2]),

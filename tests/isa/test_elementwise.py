@@ -1,5 +1,6 @@
 """Element-wise instructions and fused casts against NumPy, in their count, mask and stride forms."""
 
+import math
 from fractions import Fraction
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 import npusim
 from npusim.frontends import asc
-from tests.isa.oracles import SIZE, forms, numbers, run
+from tests.isa.oracles import RNG, SIZE, forms, numbers, run
 from tests.kernels.helpers import assert_replays, kinds
 
 F16, F32, I8, U8, I16, I32, U32 = np.float16, np.float32, np.int8, np.uint8, np.int16, np.int32, np.uint32
@@ -114,14 +115,47 @@ def test_a_scalar_on_the_left_and_one_from_a_tensor_in_each_form(name):
     call = getattr(asc, name)
     for ending, (written, read) in list(forms(result_type, dtype))[: 1 if name == "muls_cast" else 3]:
 
-        def action(y, z, x, ending=ending):
+        def action(y, z, w, x, ending=ending):
             call(y, 3, x, *ending)
             call(z, x, x[5], *ending)
+            call(w, x[5], x, *ending, scalar_operand=0)
 
-        y, z, x = numbers(result_type), numbers(result_type), numbers(dtype)
-        expected = np.stack([y, z])
-        expected[:, written] = oracle(dtype(3), x[read]), oracle(x[read], x[5])
-        assert not run(action, y, z, x, chip=A950).findings and [y.tolist(), z.tolist()] == expected.tolist()
+        results, x = [numbers(result_type) for _ in range(3)], numbers(dtype)
+        expected = np.stack(results)
+        expected[:, written] = oracle(dtype(3), x[read]), oracle(x[read], x[5]), oracle(x[5], x[read])
+        assert not run(action, *results, x, chip=A950).findings and np.stack(results).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_compare_and_select_take_an_element_on_either_side(side, tmp_path):
+    def action(y, x):
+        bits, sources = asc.LocalTensorAuto(asc.uint8, SIZE // 8), (x, x[5]) if side else (x[5], x)
+        asc.compare_scalar(bits, *sources, asc.CMPMODE.LT, SIZE, scalar_operand=side)
+        asc.select(y, bits, *sources, asc.SelMode.VSEL_TENSOR_SCALAR_MODE, SIZE, scalar_operand=side)
+
+    arrays = np.zeros(SIZE, F32), numbers(F32)
+    before = [each.copy() for each in arrays]
+    result, (y, x) = run(action, *arrays, chip=A950), arrays
+    assert y.tolist() == np.minimum(x, x[5]).tolist() and not result.findings
+    names = [tensor.name for tensor in result.program.tensors]
+    assert_replays(result, dict(zip(names, before, strict=True)), dict(zip(names, arrays, strict=True)), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("action", "chip", "wording"),
+    [
+        (lambda y, x: asc.muls(y, x, y[3], 64), A950, "overwrites the element"),
+        (lambda y, x: asc.muls(y, x, x[3], 64, scalar_operand=2), A950, "source 0 or 1"),
+        (
+            lambda y, x: asc.select(y, x.reinterpret_cast(asc.uint8), x, x, asc.SelMode.VSEL_TENSOR_SCALAR_MODE, 64),
+            A2,
+            "cannot take a tensor for its scalar",
+        ),
+    ],
+)
+def test_where_an_element_cannot_be_the_scalar(action, chip, wording):
+    with pytest.raises(npusim.ProgramError, match=wording):
+        run(action, numbers(F32), numbers(F32), chip=chip)
 
 
 def estimate(name, value, dtype=F32):
@@ -137,6 +171,41 @@ def test_the_estimates_have_nine_bits_and_the_documented_error():
         y = np.zeros_like(x)
         run(lambda y, x, name=name: getattr(asc, name)(y, x, SIZE), y, x)
         assert worst / 2 < abs(y / exact - 1).max() < worst and not (y.view(U32) & 0x7FFF).any()
+
+
+def table_estimate(name, value):
+    """The two look-ups in exact arithmetic, for a positive number."""
+    significand, exponent = math.frexp(value)
+    if name == "rsqrt" and exponent % 2:
+        significand, exponent = significand / 2, exponent + 1
+    steps = 256 if name == "rsqrt" and significand >= 0.5 else 512
+    midpoint = Fraction(2 * math.floor(steps * significand) + 1, 2 * steps)
+    if name == "reciprocal":
+        return math.ldexp(round(256 / midpoint), -8 - exponent)
+    return math.ldexp((math.isqrt(math.floor(512**2 / midpoint)) + 1) // 2, -8 - exponent // 2)
+
+
+@pytest.mark.parametrize("name", ["reciprocal", "rsqrt"])
+@pytest.mark.parametrize("dtype", [F16, F32])
+def test_the_estimates_are_the_table_look_ups(name, dtype):
+    """Of every positive float16, and of as many float32 numbers from its whole range, subnormals included."""
+    codes = np.arange(1, 0x7C00)
+    x = codes.astype(np.uint16).view(F16) if dtype is F16 else (codes * 67_385).astype(U32).view(F32)
+    x = np.resize(x, 0x7C00)
+    for part in np.split(x, 2):
+        y = np.zeros_like(part)
+        run(lambda y, x: getattr(asc, name)(y, x, y.size), y, part)
+        with np.errstate(over="ignore"):
+            assert y.tolist() == np.array([table_estimate(name, each) for each in part.tolist()]).astype(dtype).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("reciprocal", [np.inf, -np.inf, 0, -0.0, -0.4990234375]), ("rsqrt", [np.inf, -np.inf, 0, np.nan, np.nan])],
+)
+def test_the_estimates_of_special_values(name, expected):
+    results = [estimate(name, value) for value in (0, -0.0, np.inf, -np.inf, -2)]
+    assert list(map(str, results)) == list(map(str, F32(expected)))
 
 
 def test_950_rounds_a_float32_multiply_add_once():
@@ -194,12 +263,24 @@ def test_a_right_shift_rounds_only_when_asked_by_name():
     assert (y[0], z[0]) == (0, 1)
 
 
-def test_the_modulus_and_the_long_product():
-    y, z = np.zeros(64, F32), np.full(64, 3 - 4j, np.complex64)
-    run(lambda y, z: asc.abs(y, z, 64), y, z, chip=A950)
-    low, high, a = np.zeros(64, I32), np.zeros(64, I32), np.full(64, -(2**20) - 1, I32)
-    run(lambda low, high, a: asc.mull(low, high, a, a, 64), low, high, a, chip=A950)
-    assert (y[0], high[0], low[0]) == (5, 2**8, 2**21 + 1)
+@pytest.mark.parametrize(("part", "whole"), [(F32, asc.complex64), (F16, asc.complex32)])
+def test_the_modulus(part, whole):
+    y, pairs = np.zeros(SIZE, part), numbers(part, size=2 * SIZE)
+    pairs[:6] = 3, -4, np.finfo(part).max / 2, np.finfo(part).max / 2, -np.inf, 1
+    run(lambda y, z: asc.abs(y, z.reinterpret_cast(whole), 1000), y, pairs, chip=A950)
+    exact = [math.hypot(*pair) for pair in pairs.reshape(-1, 2).tolist()]
+    assert y.tolist() == [*np.array(exact[:1000]).astype(part).tolist(), *[0] * 24]
+
+
+@pytest.mark.parametrize("dtype", [I32, U32])
+def test_the_long_product(dtype):
+    limits = np.iinfo(dtype)
+    a, b = RNG.integers(limits.min, limits.max, (2, SIZE), dtype, endpoint=True)
+    a[:3], b[:3] = (limits.min, limits.max, limits.min), (limits.min, limits.max, limits.max)
+    low, high = np.zeros(SIZE, dtype), np.zeros(SIZE, dtype)
+    run(lambda *tensors: asc.mull(*tensors, 1000), low, high, a, b, chip=A950)
+    products = [left * right for left, right in zip(a.tolist()[:1000], b.tolist(), strict=False)] + [0] * 24
+    assert list(zip(high.tolist(), low.view(U32).tolist(), strict=True)) == [divmod(each, 2**32) for each in products]
 
 
 def test_add_deq_relu_overwrites_its_sources_on_a2():

@@ -105,6 +105,15 @@ def test_the_minimum_of_a_tensor_and_its_index():
     assert (y[0], y.view(np.uint32)[1]) == (-5, 700)
 
 
+@pytest.mark.parametrize("mask", [32, [0xAAAA_AAAA, 0]])
+def test_the_index_of_an_extreme_counts_the_lanes_that_are_masked_off(mask):
+    y, x = np.zeros(8, np.float32), numbers(np.float32)
+    x[[40, 2 * 64 + 21]] = 9, 7
+    is_wanted = asc.PlainValue.of(True)  # as a launch passes a bool
+    run(lambda y, x: asc.reduce_max(y, x, asc.LocalTensorAuto(x.dtype, 64), mask, 4, 8, is_wanted), y, x)
+    assert (y[0], y.view(np.uint32)[1]) == (7, 2 * 64 + 21)
+
+
 def test_the_scalar_unit_reads_the_latest_results():
     read, x = [], np.arange(256, dtype=np.float32) % 200
 

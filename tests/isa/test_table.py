@@ -59,7 +59,9 @@ OTHER_TYPES = {"offsets": "uint32", "pattern": "uint32", "table": "uint64", "dis
 OTHER_TYPES |= {"dst": "uint8", "selector": "uint8", "mask": "uint8"}
 
 
-def some_argument(option):
+def some_argument(option, row):
+    if (row.name, option.name) == ("select", "mode"):
+        return "vsel_tensor_tensor_mode"
     if option.default is not REQUIRED and option.name not in ("channels", "first"):
         return option.default
     if isinstance(option.kind, Choice):
@@ -87,7 +89,7 @@ def example(row, extent=128, offset=0):
                 operands.append(None if role.implicit else operand)
             if isinstance(extent, int) and not row.has_count:
                 extent = masked(row, 64) if row.mask_forms else 0
-            arguments = tuple(map(some_argument, row.options))
+            arguments = tuple(some_argument(option, row) for option in row.options)
             instruction = VectorInstruction.of(row, chip, tuple(operands), extent, arguments, 3)
             if not list(instruction.faults(chip)):
                 return instruction, chip

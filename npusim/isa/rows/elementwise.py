@@ -1,14 +1,16 @@
 """Arithmetic that computes each element of the destination from the same element of each source."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from npusim.chips import Chip
+from npusim.errors import Finding
 from npusim.isa.costs import streaming_cost, streaming_cycles
-from npusim.isa.legality import listed_types, only_with
+from npusim.isa.legality import listed_types, only_with, share_bytes
 from npusim.isa.row import REQUIRED, USUAL_MASK_FORM, Context, Cost, Form, Option, Role, Row
 from npusim.isa.shapes import one_element
 from npusim.numerics import Array, convert_codes, decode, encode_scalar
@@ -32,6 +34,7 @@ UNARY = (DST, Role("src"))
 BINARY = (DST, Role("src0"), Role("src1"))
 CONVERTING = (Role("dst", "write", dtype="own"), Role("src"))
 MIXED = (CONVERTING[0], *BINARY[1:])
+SCALAR_OPERAND = Option("scalar_operand", int, 1)  # of two tensors, the one that gives the scalar: 0 left, 1 right
 
 
 def of_values(function: Function) -> Function:
@@ -68,13 +71,14 @@ def elementwise(name: str, cpp: str, roles: tuple[Role, ...], function: Callable
     return Row(name=name, cpp=cpp, roles=roles, function=function, **usual | others)
 
 
+def _with_scalar_first(row: Row, context: Context, *inputs: Array) -> Any:
+    *others, tensor, scalar = inputs
+    return row.function(context, *others, np.repeat(scalar, tensor.size), tensor)
+
+
 def _reversed(row: Row) -> Row:
     """The same call with its scalar before its tensor."""
-
-    def function(context: Context, *inputs: Array) -> Any:
-        *others, tensor, scalar = inputs
-        return row.function(context, *others, np.repeat(scalar, tensor.size), tensor)
-
+    function = partial(_with_scalar_first, row)
     *before, last = (role.parameter or role.name for role in row.roles)
     required = [option.parameter or option.name for option in row.options if option.default is REQUIRED]
     leading = *before, "scalar", last, *required
@@ -91,9 +95,31 @@ def with_element(row: Row) -> Row:
     return replace(row, name=name, mnemonic=name, roles=roles, has_scalar=False, checks=checks)
 
 
+def _element_faults(form: Form, chip: Chip) -> Iterator[Finding]:
+    if (side := form.options["scalar_operand"]) not in (0, 1):
+        problem = "{instruction} takes its scalar from source 0 or 1, not {side}."
+        yield form.fault("unsupported", problem, side=side)
+    dst, element = form.parts[0], form.parts[-1]
+    if not element.operand.in_gm and not dst.operand.in_gm and share_bytes(dst, element):
+        problem = "{instruction} overwrites the element of {memory} that serves as its scalar."
+        advice = "Keep that element outside the destination."
+        yield form.fault("overlap", problem, advice=advice, memory=element.operand.memory.name)
+
+
+def _with_element_on_either_side(row: Row) -> Row:
+    def function(context: Context, *inputs: Array) -> Any:
+        if context.form.options["scalar_operand"] == 0:
+            return _with_scalar_first(row, context, *inputs)
+        return row.function(context, *inputs)
+
+    plain = with_element(row)
+    options, checks = (*row.options, SCALAR_OPERAND), (*plain.checks, _element_faults)
+    return replace(plain, function=function, options=options, checks=checks)
+
+
 def on_either_side(row: Row) -> tuple[Row, ...]:
     """A row with a scalar, and the forms of it that a core with vector registers adds."""
-    return row, _reversed(row), with_element(row)
+    return row, _reversed(row), _with_element_on_either_side(row)
 
 
 _divide, _root, _product, _sum = of_values(divide), of_values(np.sqrt), of_values(np.multiply), of_values(np.add)

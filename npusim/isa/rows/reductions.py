@@ -9,7 +9,7 @@ import numpy as np
 from npusim.chips import Chip
 from npusim.errors import Finding
 from npusim.isa.costs import sequence_cost
-from npusim.isa.lanes import Lanes, repeat_count
+from npusim.isa.lanes import Lanes, enabled_lanes, repeat_count
 from npusim.isa.legality import listed_types
 from npusim.isa.operands import round_up
 from npusim.isa.row import Context, Form, Option, Role, Row, each_lane
@@ -82,7 +82,11 @@ def _extreme(operation: str, context: Context, codes: Array) -> Array:
         positions = np.array([part[index_of(codes[part], dtype)] for part in parts])
         codes = encode_result(decode(codes[positions], dtype), dtype, saturate=True)
     best = index_of(codes, dtype)
-    result = np.array([int(codes[best]), int(positions[best]) % 2**dtype.bits], dtype.storage)
+    index = int(positions[best])
+    if not isinstance(form.extent, int):  # the lanes that a mask disables count too
+        repeats, lanes = enabled_lanes(form.issued_extent, form.width)
+        index = int(repeats[index] * form.width + lanes[index])
+    result = np.array([int(codes[best]), index % 2**dtype.bits], dtype.storage)
     context.core.special[EXTREME] = result
     return result if form.options["with_index"] else result[:1]
 

@@ -12,7 +12,7 @@ from npusim.isa.lanes import BitLanes, Lanes, Stride, dense_lanes, enabled_lanes
 from npusim.isa.legality import listed_types, type_among
 from npusim.isa.row import Choice, Context, Cost, Form, Option, Role, Row
 from npusim.isa.rows.comparisons import CMP_MASK, register_bytes
-from npusim.isa.rows.elementwise import BINARY, DST, on_either_side
+from npusim.isa.rows.elementwise import BINARY, DST, SCALAR_OPERAND, on_either_side
 from npusim.numerics import Array, DType, ceil_div
 
 KEPT = "kept"  # the special register that counts what the latest GatherMask kept
@@ -40,6 +40,8 @@ def _selected_unset(form: Form, bits_unset: Array, *others: Array) -> Array:
     if len(sources) == 1:
         is_reversed = form.row.leading[2:3] == ("scalar",)
         sources.insert(0 if is_reversed else 1, np.zeros(1, bool))
+    elif form.options.get("scalar_operand") == 0:
+        sources.reverse()
     return bits_unset | np.where(bits, *sources)
 
 
@@ -57,7 +59,11 @@ def _takes_mode(form: Form, chip: Chip) -> Iterator[Finding]:
     if "first-mode-only" in form.quirks and mode != BY_REGISTER:
         problem = "{instruction} on {chip} has only the mode VSEL_CMPMASK_SPR."
         yield form.fault("unsupported", problem, chip=chip.name)
-    if form.row.has_scalar and mode != WITH_SCALAR:
+    has_scalar = BINARY[2] not in form.given
+    if not has_scalar and (mode == WITH_SCALAR or form.options.get("scalar_operand") == 0):
+        problem = "{instruction} of two whole tensors takes neither a scalar nor the mode VSEL_TENSOR_SCALAR_MODE."
+        yield form.fault("unsupported", problem)
+    if has_scalar and mode != WITH_SCALAR:
         problem = "{instruction} of a tensor and a scalar needs the mode VSEL_TENSOR_SCALAR_MODE, not {mode}."
         yield form.fault("unsupported", problem, mode=mode.upper())
 
@@ -153,8 +159,9 @@ _PRESET: dict[str, Any] = {"has_count": False, "mask_forms": (("repeat_times", "
 PATTERN = Role("pattern", shape=pattern_bits, dtype="any", strided=False, steers=True)
 
 ROWS = (
-    _selecting("select", DST, _SELECTOR, *BINARY[1:]),
-    *on_either_side(_selecting("select_scalar", DST, _SELECTOR, BINARY[1], has_scalar=True))[:2],
+    # A call with two tensors comes here. In the mode for a scalar, it goes on to `select_scalar_element`.
+    _selecting("select", DST, _SELECTOR, *BINARY[1:], options=(_MODE, SCALAR_OPERAND)),
+    *on_either_side(_selecting("select_scalar", DST, _SELECTOR, BINARY[1], has_scalar=True)),
     # The forms that take their bits or their scalar from the CMPMASK register.
     _selecting(
         "select_by_register",

@@ -89,7 +89,15 @@ def _dense_routine(mnemonic: str, *roles: Role, **others: Any) -> Row:
 
 def _compare(context: Context, left: Array, right: Array, *unused_scalar: Array) -> Array:
     """`right` is the operand `other`, or the scalar if that is left out."""
-    return compare(context.form.options["relation"], context.form.dtype, left, right)
+    form, core, where = context
+    result = compare(form.options["relation"], form.dtype, left, right)
+    if form.options["relation"] == "ne" and "nan-is-never-unequal" in core.chip.quirks_of("compare"):
+        ordered = compare("lt", form.dtype, left, right) | compare("gt", form.dtype, left, right)
+        if (result != ordered).any():
+            problem = "npusim finds NaN unequal to every number, but on {chip} each comparison with NaN is false."
+            advice = "Test for equality, and swap the two choices."
+            core.report(form.fault("portability", problem, advice=advice, chip=core.chip.name).at(where))
+    return result
 
 
 def _reduce(context: Context, codes: Array) -> Array:

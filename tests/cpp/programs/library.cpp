@@ -67,6 +67,8 @@ FLOATS(rectified, Relu(out, in, 256))
 FLOATS(tanh_of, Tanh(out, in, 256))
 FLOATS(positive_or_one, Compares(spare, in, 0.0f, CMPMODE::GT, 256);
        Select(out, spare, in, 1.0f, SELMODE::VSEL_TENSOR_SCALAR_MODE, 256))
+constexpr BinaryConfig SCALAR_FIRST{0};
+FLOATS(element_less_each, Subs<BinaryDefaultType, true, SCALAR_FIRST>(out, given[3], in, 256))
 FLOATS(odd_elements, uint64_t kept = 0; GatherMask(out, in, 2, false, 0, GatherMaskParams{1, 4, 8, 0}, kept))
 FLOATS(repeated_vector, Copy(out, given, 32, 8, CopyRepeatParams{1, 1, 4, 0}))
 FLOATS(copied_rows, DataCopy(out, in, DataCopyParams(4, 4, 4, 0)))
