@@ -34,7 +34,7 @@ WARNING_KINDS = (
     "type-mismatch",
     "non-finite-cast",
 )
-_DIGITS = re.compile(r"\d[\d,]*")
+_DIGITS = re.compile(r"(?<!int)(?<!float)(?<!\d)\d[\d,]*")  # but not those of a type's name
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ from typing import Any
 from npusim.chips import DEFAULT_CHIP, Chip, ChipSpec
 from npusim.files.disk import reading
 from npusim.jit.torch_devices import npu_as_cpu
+from npusim.machine.ledger import Ledger
 from npusim.pytorch.importing import torch_npu_importable
 from npusim.runtime import Device, Result, active_device
 from npusim.runtime.allocations import sharing_allocations
@@ -24,11 +25,10 @@ from npusim.runtime.host import Host, card_listeners, hosts
 _SAME_PATH = """asc asc.codegen asc.codegen.errors asc.experimental asc.lib asc.lib.profiling asc.lib.runtime
     asc.runtime asc.runtime.config asc.runtime.launcher asc.adv asc2"""
 _ALIASES = {name: name for name in _SAME_PATH.split()}
-_ALIASES |= dict.fromkeys(["asctile", "asc.experimental.asctile"], "asctile")
-_ALIASES |= {f"asctile.{name}": f"asc.lib.{name}" for name in ("profiling", "runtime")} | {
-    "asc.language.adv": "asc.adv"
-}
-_OFFERING = ("asc", "asc2", "asctile", "asc.experimental.asctile", "asc.lib.runtime", "asc.language.adv")
+_TILE_LANGUAGES = {"asc2": "asc2", "asctile": "asctile", "asc.experimental.asctile": "asctile"}
+_ALIASES |= _TILE_LANGUAGES | {"asc.language.adv": "asc.adv"}
+_ALIASES |= {f"{tiles}.{name}": f"asc.lib.{name}" for tiles in _TILE_LANGUAGES for name in ("profiling", "runtime")}
+_OFFERING = ("asc", "asc.adv", "asc.language.adv", "asc.lib.runtime", *_TILE_LANGUAGES)
 
 
 def _is_vendors(name: str) -> bool:
@@ -42,14 +42,18 @@ class _VendorModules(MetaPathFinder, Loader):
     """
 
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return ModuleSpec(fullname, self, is_package=True) if _is_vendors(fullname) else None
+        if not _is_vendors(fullname):
+            return None
+        parent, _, name = fullname.rpartition(".")
+        if parent in _ALIASES and callable(vars(sys.modules[parent]).get(name)):
+            return None  # a module of that name would replace our function or class
+        return ModuleSpec(fullname, self, is_package=True)
 
     def exec_module(self, module: ModuleType) -> None:
         package = module.__name__
         if package in _ALIASES:
-            for name, path in _ALIASES.items():
-                if name.partition(".")[0] == package.partition(".")[0]:
-                    sys.modules[name] = importlib.import_module(f"npusim.frontends.{path}")
+            sys.modules[package] = ours = importlib.import_module(f"npusim.frontends.{_ALIASES[package]}")
+            vars(ours).setdefault("__path__", [])  # the vendor's may be a package where ours is one file
             return
         while package not in _OFFERING:
             package = package.rpartition(".")[0]
@@ -57,11 +61,13 @@ class _VendorModules(MetaPathFinder, Loader):
         vars(module).update({name: getattr(offered, name) for name in offered.__all__}, __getattr__=offered.__getattr__)
 
 
-def vendor_imports() -> AbstractContextManager[object]:
+def vendor_imports(allow: Iterable[str] = ()) -> AbstractContextManager[object]:
     """From now on `import asc`, `asc2`, `asctile` and `torch_npu` give npusim's. In a `with`, only until its end.
 
-    Once the program picks `Backend.NPU`, torch also takes the device `npu`.
+    Once the program picks `Backend.NPU`, torch also takes the device `npu`. `allow` is as for `device`, and holds for
+    the launches outside any device, whose chip `set_platform` still picks.
     """
+    host, allowed = hosts[-1], Ledger(allow).allow
     earlier = {name: sys.modules.pop(name) for name in list(sys.modules) if _is_vendors(name)}
     sys.meta_path.insert(0, finder := _VendorModules())
 
@@ -75,6 +81,8 @@ def vendor_imports() -> AbstractContextManager[object]:
         stack.enter_context(npu_as_cpu())
 
     (stack := ExitStack()).callback(undo)
+    stack.callback(setattr, host, "allow", host.allow)
+    host.allow |= allowed
     card_listeners.append(redirect_torch)
     stack.callback(card_listeners.remove, redirect_torch)
     stack.enter_context(torch_npu_importable())

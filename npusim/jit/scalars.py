@@ -11,7 +11,7 @@ import numpy as np
 from npusim.jit.block import running_block
 from npusim.jit.source import caller
 from npusim.jit.types import ConstExpr, data_type, unwrapped
-from npusim.kernel.errors import KernelRuntimeError, KernelTypeError, described
+from npusim.kernel.errors import KernelRuntimeError, KernelTypeError, KernelZeroDivisionError, described
 from npusim.kernel.scalars import INT32_VALUES, Number, fitted, from_literal
 from npusim.numerics import Array, DType, decode, encode_scalar, parse_type
 from npusim.numerics.formats import float32, int8, int32
@@ -61,7 +61,10 @@ def converted(value: object, dtype: DType) -> Number:
 
 def _divide(a: Number, b: Number) -> Number:
     if isinstance(a, int):
-        return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+        try:
+            return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+        except ZeroDivisionError:
+            raise KernelZeroDivisionError(f"A run-time integer, {a:,}, is divided by 0.") from None
     with np.errstate(all="ignore"):
         return np.divide(a, b).item()
 
@@ -99,13 +102,31 @@ def _arithmetic(operation: Operation) -> tuple[Callable[..., Any], Callable[...,
     return forward, reflected
 
 
+def _as_run_time_bool(method: str) -> Callable[..., Any]:
+    return lambda self, *args, **named: getattr(PlainValue.of(self), method)(*args, **named)
+
+
+class Condition(int):
+    """What comparing run-time scalars gives: a bool that has their methods, as in `(i < n).logical_and(ok)`."""
+
+    __slots__ = ()
+    logical_and, logical_or, logical_not = map(_as_run_time_bool, ("logical_and", "logical_or", "logical_not"))
+    cast = to = _as_run_time_bool("to")
+
+    def __repr__(self) -> str:
+        return repr(bool(self))
+
+
+_TRUE, _FALSE = Condition(True), Condition(False)
+
+
 def _comparison(operation: Operation) -> Callable[..., Any]:
     def compare(self: "PlainValue", other: object) -> Any:
         if (number := number_of(other)) is None:
             return NotImplemented
         _count_operation()
         both_whole = self.dtype.is_integer and isinstance(number, int)
-        return operation(self.value, number if both_whole else converted(other, self.dtype))
+        return _TRUE if operation(self.value, number if both_whole else converted(other, self.dtype)) else _FALSE
 
     return compare
 
@@ -125,7 +146,7 @@ class PlainValue:
         """A kernel's argument: int is int32, float is float32, bool is int8, and NumPy scalars keep their type."""
         if isinstance(value, PlainValue):
             return value
-        if isinstance(value, bool | np.bool_):
+        if isinstance(value, bool | np.bool_ | Condition):
             return cls(int(value), int8)
         if isinstance(value, np.generic):
             return cls(value.item(), parse_type(value.dtype))

@@ -1,5 +1,7 @@
 """Type objects and compile-time constants, as kernels spell them."""
 
+import operator
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -28,7 +30,7 @@ class _DataTypeClass(type):
         return isinstance(instance, DType)
 
     def __call__(cls, name: object) -> DType:
-        return parse_type(name)
+        return vars(KnownTypes).get(str(name)) or parse_type(name)
 
 
 class DataType(metaclass=_DataTypeClass):
@@ -41,8 +43,19 @@ def data_type(dtype: object) -> DType:
     return dtype
 
 
+def _of_value(operation: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands: operation(*map(unwrapped, operands))
+
+
+def _on_either_side(operation: Callable[[Any, Any], Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return _of_value(operation), _of_value(lambda right, left: operation(left, right))
+
+
 class ConstExpr:
-    """Marks an argument as a compile-time constant: as an annotation, or wrapped round the value."""
+    """Marks an argument as a compile-time constant: as an annotation, or wrapped round the value.
+
+    One that a kernel finds elsewhere, such as in a global variable, computes as its value does.
+    """
 
     def __init__(self, value: Any) -> None:
         self.value = unwrapped(value)
@@ -52,6 +65,18 @@ class ConstExpr:
 
     def __repr__(self) -> str:
         return f"ConstExpr({self.value!r})"
+
+    __add__, __radd__ = _on_either_side(operator.add)
+    __sub__, __rsub__ = _on_either_side(operator.sub)
+    __mul__, __rmul__ = _on_either_side(operator.mul)
+    __truediv__, __rtruediv__ = _on_either_side(operator.truediv)
+    __floordiv__, __rfloordiv__ = _on_either_side(operator.floordiv)
+    __mod__, __rmod__ = _on_either_side(operator.mod)
+    __lt__, __gt__ = _on_either_side(operator.lt)
+    __le__, __ge__ = _on_either_side(operator.le)
+    __eq__, __getitem__ = _of_value(operator.eq), _of_value(operator.getitem)
+    __neg__, __index__ = _of_value(operator.neg), _of_value(operator.index)
+    __bool__, __int__, __float__, __hash__ = _of_value(bool), _of_value(int), _of_value(float), _of_value(hash)
 
 
 def unwrapped(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Stand-ins for the vendor's other names, so that a script which imports them still loads."""
 
+import importlib
 import re
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -57,10 +58,12 @@ def _hint(name: str, modelled: Collection[str]) -> str:
     return f" Did you mean {near}?" if near else ""
 
 
-def stand_ins(module: str, modelled: Collection[str] = ()) -> Callable[[str], Any]:
-    """A module's `__getattr__`."""
+def stand_ins(module: str, modelled: Collection[str] = (), **submodules: str) -> Callable[[str], Any]:
+    """A module's `__getattr__`. `submodules` gives the paths of the frontends' modules that it loads on first use."""
 
     def missing(name: str) -> Any:
+        if name in submodules:
+            return importlib.import_module(f"npusim.frontends.{submodules[name]}")
         if name.startswith(("_", "pytest")):
             raise AttributeError(f"{module} has no attribute {name!r}")
         return _StandIn(name, (), {"_spelling": f"{module}.{name}", "_hint": _hint(name, modelled)})

@@ -23,6 +23,10 @@ class KernelAssertionError(CodegenError, AssertionError):
     pass
 
 
+class KernelZeroDivisionError(CodegenError, ZeroDivisionError):
+    pass
+
+
 class NotModelledError(CodegenError, NotImplementedError):
     pass
 

@@ -19,6 +19,7 @@ class Host:
     def __init__(self) -> None:
         self.chip: Chip | None = None
         self.on_card = False  # the program believes that it has a real card
+        self.allow: frozenset[str] = frozenset()
 
     def choose(self, chip: Chip) -> None:
         self.chip = chip
@@ -30,7 +31,7 @@ class Host:
 
     def new_device(self) -> Device:
         """For a launch outside any `with device` block."""
-        return Device(self.chip or DEFAULT_CHIP)
+        return Device(self.chip or DEFAULT_CHIP, self.allow)
 
     def launched(self, result: Result) -> None:
         pass

@@ -182,3 +182,55 @@ def test_names_of_the_newest_spelling():
     assert asc2.broadcast_shapes([4, 1], (8,)) == (4, 8) and asc2.erf(0.5) == np.float32(math.erf(0.5))
     with pytest.raises(npusim.NpusimError, match="the matrix unit is left out"):
         asc2.copy(None)
+
+
+@pytest.mark.parametrize(
+    ("function", "oracle"),
+    [
+        (asc2.tanh, np.tanh),
+        (lambda x: x**3, lambda x: x**3),
+        (lambda x: asc2.where(x > 1, 2, 3).to(asc2.float32), lambda x: np.where(x > 1, 2, 3)),
+    ],
+)
+def test_a_mask_holds_for_library_functions_and_where(function, oracle):
+    def masked(x):
+        with asc2.mask(count=10, other=7):
+            return function(x)
+
+    y = np.zeros_like(X)
+    on_tiles(masked, y, X)
+    np.testing.assert_allclose(y, np.where(np.arange(16) < 10, oracle(X), 7), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("chip", "value", "warned"), [("atlas-a2", np.nan, 1), ("atlas-a2", 1, 0), ("atlas-350", np.nan, 0)]
+)
+def test_a_chip_on_which_nan_is_never_unequal_gets_a_warning(chip, value, warned):
+    y = np.zeros(64, np.float32)
+    result = on_tiles(lambda x: asc2.where(x != 0, 1.0, 0.0), y, np.full(64, value, np.float32), chip=chip)
+    assert y.all() and kinds(result).count("portability") == warned
+
+
+def test_a_tile_cannot_move_to_another_location():
+    assert inside(lambda: asc2.zeros([8], asc2.float32, "UB").shape, asc2.jit) == (8,)
+    for location in ("UB", asc2.TensorLocation.L1):
+        with pytest.raises(NotImplementedError, match="matrix unit"):
+            inside(lambda location=location: asc2.zeros([8]).to(location), asc2.jit)
+
+
+@pytest.mark.parametrize(
+    ("action", "facts"),
+    [
+        (lambda x: x.to(asc2.int8), [{"src": "float32", "dst": "int8", "chip": "atlas-a2"}]),
+        (lambda x: x.to(asc2.float16).to(asc2.float32), [{"src": "float32", "middle": "float16"}]),
+        (lambda x: x.to(asc2.bfloat16) * 2, [{"instruction": "muls", "dtype": "bfloat16"}]),
+        (
+            lambda x: [x.to(asc2.int16).to(each) for each in (asc2.int8, asc2.int64)],
+            [{"dst": "int8"}, {"dst": "int64"}],
+        ),
+    ],
+)
+def test_a_portability_warning_has_facts_and_advice(action, facts):
+    findings = launch(asc2.jit(lambda: action(asc2.full([64], 1.0)))).findings
+    for wanted in facts:
+        assert any(wanted.items() <= each.to_dict()["facts"].items() and each.advice for each in findings)

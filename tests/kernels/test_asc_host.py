@@ -220,3 +220,76 @@ def test_torch_takes_the_npu_device_outside_npusim_run():
         assert torch.ones(8, device="npu").sum() == 8
     """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_constant_that_is_no_argument_computes_as_its_value():
+    tile, is_on, shape = asc.ConstExpr(48), asc.ConstExpr(False), asc.ConstExpr([4, 8])
+    assert [tile * 2, 100 - tile, tile // 5, 100 % tile, -tile, shape[1]] == [96, 52, 9, 4, -48, 8]
+    assert not is_on and tile == 48 and 47 < tile <= 48 and tile != 47
+    assert inside(lambda: tile + asc.get_block_num()).dtype is asc.int32
+
+
+def test_every_known_type_is_found_by_its_name():
+    names = "int1", "void", "float8_e8m0fnuz", "half"
+    assert [asc.DataType(name) for name in names] == [asc.int1, asc.void, asc.float8_e8m0fnuz, asc.float16]
+
+
+def test_scalar_cast_goes_by_way_of_float32():
+    assert (
+        inside(lambda: asc.scalar_cast(asc.number(2**24 + 1, asc.int32), asc.int32, asc.RoundMode.CAST_CEIL)) == 2**24
+    )
+    assert inside(lambda: asc.scalar_cast(asc.number(-7.5, asc.float16), asc.int32, asc.RoundMode.CAST_FLOOR)) == -8
+
+
+def test_a_run_time_division_by_zero_is_our_error():
+    with pytest.raises(ZeroDivisionError, match="7, is divided by 0") as caught:
+        inside(lambda: 7 % asc.get_block_idx())
+    assert isinstance(caught.value, npusim.NpusimError)
+
+
+@pytest.mark.parametrize("arguments", [(), (asc.TPosition.VECIN, asc.TPosition.VECIN, 0), (asc.TPosition.VECOUT,)])
+def test_a_bound_queue_with_pyascs_defaults_orders_its_copies_and_has_no_depth(arguments):
+    @asc.jit
+    def through(x, y):
+        pipe, queue = asc.TPipe(), asc.TQueBind(*arguments)
+        pipe.init_buffer(queue, 2, 32)
+        assert queue.vacant_in_que()
+        for start in (0, 8):
+            tile = queue.alloc_tensor(asc.float32)
+            asc.data_copy(tile, gm(x)[start], 8)
+            queue.enque(tile)
+        for start in (0, 8):
+            tile = queue.deque(asc.float32)
+            asc.data_copy(gm(y)[start], tile, 8)
+            queue.free_tensor(tile)
+
+    x, y = np.arange(16, dtype=np.float32), np.zeros(16, np.float32)
+    assert not launch(through, x, y).findings and y.tolist() == x.tolist()
+
+
+def test_a_comparison_has_the_methods_of_a_run_time_scalar():
+    def conditions():
+        n = asc.get_block_num()
+        return [(n > 0).logical_and(n < 1), (n > 0).logical_or(n < 1), (n == 1).logical_not(), (n != 0).cast(asc.int32)]
+
+    assert inside(conditions) == [0, 1, 0, 1] and inside(lambda: str(asc.get_block_num() > 0)) == "True"
+    with pytest.raises(TypeError, match="constant"):
+        inside(lambda: asc.static_assert(asc.get_block_num() > 0))
+
+
+def test_a_bound_queue_takes_the_positions_of_each_hand_over():
+    @asc.jit
+    def add_one(x):
+        pipe, queue = asc.TPipe(), asc.TQueBind(VECIN, VECOUT, 1)
+        inwards, outwards = (asc.TPosition.GM, VECIN), (VECOUT, asc.TPosition.GM)
+        pipe.init_buffer(queue, 1, 32)
+        tile = queue.alloc_tensor(asc.float32)
+        asc.data_copy(tile, gm(x), 8)
+        queue.enque(tile, *inwards)
+        asc.adds(queue.deque(asc.float32, *inwards), tile, 1, 8)
+        queue.enque(tile, *outwards)
+        asc.data_copy(gm(x), queue.deque(asc.float32, *outwards), 8)
+        queue.free_tensor(tile)
+
+    x = np.ones(8, np.float32)
+    assert not launch(add_one, x).findings and x.tolist() == [2] * 8

@@ -12,6 +12,8 @@ import npusim
 from npusim.frontends import asc, asc2, asctile
 from npusim.frontends.scripts import run_script, vendor_imports
 from npusim.frontends.trace import run_trace, write_trace
+from npusim.runtime.host import hosts
+from tests.kernels.helpers import gm
 
 SCRIPT = """
     import argparse
@@ -162,6 +164,44 @@ def test_vendor_imports():
             call()
     with pytest.raises(ImportError):
         __import__("asc2")
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "import asc; found = asc.language.core.struct.Struct is asc.Struct",
+        "from asc import language; found = language.basic.common.pop_stack_buffer is ours.pop_stack_buffer",
+        "from asc.language.adv.tiling import SoftmaxTiling; found = SoftmaxTiling is ours.adv.SoftmaxTiling",
+        "import asc.lib.runtime as rt; found = rt.support.DeviceInfoType.INFO_TYPE_CORE_NUM == 3",
+        "from asc.experimental.asctile.runtime import device_count; found = device_count() == 1",
+        "from asctile.language.creation import full; found = full is tiles.full",
+        "import asc2; found = asc2.profiling is ours.lib.profiling",
+        "import pkgutil; found = pkgutil.resolve_name('asc.adv.softmax').__name__ == 'softmax'",
+    ],
+)
+def test_the_vendors_submodules(statements):
+    names = {"ours": asc, "tiles": asc2}
+    with vendor_imports():
+        exec(statements, names)
+    assert names["found"]
+
+
+def test_vendor_imports_can_allow_a_fault_and_leave_the_chip_to_set_platform(monkeypatch):
+    @asc.jit
+    def past_the_end(x):
+        tile = asc.LocalTensorAuto(asc.float32, 64)
+        asc.duplicate(tile, 1, 64)
+        asc.data_copy(gm(x), tile, 64)
+
+    monkeypatch.setattr(hosts[-1], "chip", None)
+    x = np.zeros(5, np.float32)
+    with vendor_imports(allow=["out-of-bounds"]), pytest.warns(match="out-of-bounds"):
+        asc.set_platform("Model", "Ascend950PR_9599")
+        assert past_the_end[1](x).chip.soc == "Ascend950PR_9599" and x.tolist() == [1] * 5
+    with pytest.raises(npusim.ProgramError, match="out-of-bounds"):
+        past_the_end[1](x)
+    with pytest.raises(ValueError, match="out-of-bounds"):
+        vendor_imports(allow=["out-of-bound"])
 
 
 def test_the_profiler_reports_simulated_times():

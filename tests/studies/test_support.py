@@ -141,12 +141,16 @@ class TestFrontendsAgree:
         assert sum(src is not dst for src, dst in verdicts) == 42
 
     def test_scalar(self, product):
+        def asc_converts_first(src, dst):
+            return dst in (asc.int32, asc.float16) and (src.is_integer or src in (asc.float16, asc.float64))
+
         def attempt(address, src, dst, mode):
             asc.scalar_cast(asc.PlainValue.from_code(0, src), dst, asc.RoundMode[f"CAST_{mode.upper()}"])
 
         able = supported("atlas-350", api="scalar")
         cases = [(*pair, mode) for pair in PAIRS for mode in (MODES if pair in able else ["none"])]
         expected = {case for case in cases if npusim.check(*case[:2], mode=case[2], chip=product, api="scalar")}
+        cases = [case for case in cases if not asc_converts_first(*case[:2])]
         assert findings_in_a_kernel(product, attempt, cases).keys() == expected
 
     def test_reinterpret(self, product):

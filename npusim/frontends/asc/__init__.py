@@ -220,4 +220,6 @@ __all__ = [
 _GATHERED = vector.NAMES | {name: vars(module)[name] for module in (system, vector_records) for name in module.__all__}
 __all__ += _GATHERED
 globals().update(_GATHERED)
-__getattr__ = stand_ins("asc", __all__)
+# The vendor spreads these names over submodules, as in asc.language.core.struct.Struct. Here each has them all.
+_SUBMODULES = "language", "basic", "common", "core", "dtype", "struct"
+__getattr__ = stand_ins("asc", __all__, **dict.fromkeys(_SUBMODULES, "asc"))

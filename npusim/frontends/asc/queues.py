@@ -12,7 +12,7 @@ from npusim.jit.source import assigned_name, caller
 from npusim.jit.unmodelled import PartlyModelled
 from npusim.kernel import Block
 from npusim.kernel.errors import KernelTypeError
-from npusim.kernel.queues import Queue, queue_ends
+from npusim.kernel.queues import EVENTS_BETWEEN, Queue, queue_ends
 from npusim.kernel.tpipe import BufferManager, BufferPool, PlainBuffer, current_manager, stack_buffer
 from npusim.numerics import DType
 from npusim.numerics.formats import int32
@@ -115,6 +115,9 @@ class TBuf(PartlyModelled):
     def alloc_tensor(self, dtype: DType) -> LocalTensor:
         return self.get(dtype)
 
+    def free_tensor(self, tensor: LocalTensor) -> None:
+        """It has nothing to do."""
+
     def get_with_offset(self, size: Any, buf_offset: Any, dtype: DType) -> LocalTensor:
         """`size` elements from byte `buf_offset`."""
         tensor, offset = self.get(dtype), amount(buf_offset, "buf_offset")
@@ -124,15 +127,31 @@ class TBuf(PartlyModelled):
         return view
 
 
+class _DefaultDepth(int):
+    """Tells a depth that was left out from one that was given."""
+
+
+_DEFAULT_DEPTH = _DefaultDepth(1)
+_THROUGH_UB = {("VECIN", "VECIN"): ("VECIN", "VECOUT"), ("VECOUT", "VECOUT"): ("VECOUT", "VECIN")}
+
+
 class TQueBind(PartlyModelled):
-    """A queue from the pipe that fills `src` to the one that drains `dst`. `depth` tensors can wait in it."""
+    """A queue from the pipe that fills `src` to the one that drains `dst`. `depth` tensors can wait in it.
+
+    A depth of 0 sets no limit. Nor does one that is left out, which PyAsc takes for 0, but `vacant_in_que` for 1.
+    """
 
     def __init__(
-        self, src: TPosition = TPosition.VECIN, dst: TPosition = TPosition.VECOUT, depth: Any = 1, mask: Any = 0
+        self,
+        src: TPosition = TPosition.VECIN,
+        dst: TPosition = TPosition.VECOUT,
+        depth: Any = _DEFAULT_DEPTH,
+        mask: Any = 0,
     ) -> None:
         where, ends = caller(), (position_name(src), position_name(dst))
-        self.name = assigned_name(where, "queue")
-        self._queue = Queue(current_block(), self.name, *ends, amount(depth, "depth"), where)
+        self.name, self._depth = assigned_name(where, "queue"), amount(depth, "depth")
+        limit = 0 if depth is _DEFAULT_DEPTH else self._depth
+        self._queue = Queue(current_block(), self.name, *_THROUGH_UB.get(ends, ends), limit, where)
         self._position = TPosition[self._queue.position]
         self._enqueued_as: dict[str, DType] = {}  # by the buffer's name
 
@@ -140,9 +159,12 @@ class TQueBind(PartlyModelled):
         """The next free buffer, once its last reader is done. Given a tensor, it points that at the buffer."""
         return self._tensor(self._queue.alloc(caller()), dtype)
 
-    def enque(self, tensor: LocalTensor) -> None:
-        buffer = expect(tensor, LocalTensor, "The argument of enque").buffer
-        self._queue.enque(buffer, caller())
+    def enque(self, tensor: LocalTensor, src_user_pos: Any = None, dst_user_pos: Any = None) -> None:
+        """Two positions give this one hand-over the flag of a queue between them."""
+        buffer, events = expect(tensor, LocalTensor, "The argument of enque").buffer, None
+        if src_user_pos is not None:
+            events = EVENTS_BETWEEN.get((position_name(src_user_pos), position_name(dst_user_pos)))
+        self._queue.enque(buffer, caller(), events)
         self._enqueued_as[buffer.name] = tensor.dtype
 
     def deque(
@@ -175,7 +197,7 @@ class TQueBind(PartlyModelled):
         return PlainValue(self._queue.waiting, int32)
 
     def vacant_in_que(self) -> bool:
-        return self._queue.waiting < self._queue.depth
+        return not self._depth or self._queue.waiting < self._depth
 
 
 class TQue(TQueBind):

@@ -205,6 +205,7 @@ class LocalTensor(_View):
         return view
 
     def reinterpret_cast(self, dtype: DType) -> Self:
+        """The same bytes as another type. The size rounds down."""
         return self._reinterpreted(dtype)
 
     def get_length(self) -> PlainValue:

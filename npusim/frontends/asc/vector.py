@@ -7,6 +7,8 @@ from enum import IntEnum
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from npusim.frontends.asc import enums
 from npusim.frontends.asc.enums import RepeatParams, expect
 from npusim.frontends.asc.tensors import LocalTensor, operand_of
@@ -14,10 +16,11 @@ from npusim.isa import TABLE, Operand, Stride
 from npusim.isa.calls import STRIDE_PARAMETERS, Call
 from npusim.isa.row import Choice
 from npusim.jit.block import current_block
-from npusim.jit.scalars import checked_number, converted, whole
+from npusim.jit.scalars import Condition, PlainValue, checked_number, converted, whole
 from npusim.jit.source import caller
 from npusim.kernel.calls import call_of, issue_call
 from npusim.kernel.errors import KernelTypeError
+from npusim.numerics.formats import int8
 
 # The vendor's keywords, where an overload has the parameter under another name.
 _SPELLINGS = {
@@ -28,6 +31,8 @@ _SPELLINGS = {
     "first_value": "scalar",
     "src": "src0",
 }
+_SWITCHES = bool, IntEnum, np.bool_, Condition
+_BY_KEYWORD_ONLY = "round_en", "scalar_operand"
 _DEFAULTS = {"cast_deq": {"is_vec_deq": False, "half_block": False}}  # where Python's differ from those of C++
 
 
@@ -92,6 +97,11 @@ def _typed_operand(call: Call) -> str:
     return next(name for name, role in zip(call.operands, call.row.roles, strict=True) if role.dtype == "shared")
 
 
+def _is_switch(value: object) -> bool:
+    """A launch passes a bool as a run-time int8."""
+    return isinstance(value, _SWITCHES) or (isinstance(value, PlainValue) and value.dtype is int8)
+
+
 class _Fit(NamedTuple):
     """An overload that has a parameter for each argument."""
 
@@ -102,7 +112,7 @@ class _Fit(NamedTuple):
     def takes_switches(self, args: tuple[Any, ...]) -> bool:
         """A number in a switch's place belongs to another overload."""
         first = self.first_optional
-        return len(args) <= first or all(isinstance(each, bool | IntEnum) for each in args[first:])
+        return len(args) <= first or all(map(_is_switch, args[first:]))
 
     def takes(self, values: tuple[Any, ...]) -> bool:
         """Whether there is a tensor, or a record of strides, just where it wants one."""
@@ -119,7 +129,7 @@ def _fits(calls: list[Call], positional: int, keywords: tuple[str, ...]) -> list
     found = []
     for call in calls:
         for required, optional in call.overloads:
-            known = *required, *sorted(optional, key=lambda name: name == "round_en")  # Python has it by keyword only
+            known = *required, *sorted(optional, key=lambda name: name in _BY_KEYWORD_ONLY)
             names = known[:positional] + tuple(key if key in known else _SPELLINGS.get(key, key) for key in keywords)
             if len(set(names)) == positional + len(keywords) and set(required) <= set(names) <= set(known):
                 found.append(_Fit(call, names, len(required)))

@@ -248,4 +248,4 @@ __all__ = [
     "zeros_acc",
     "zeros_like",
 ]
-__getattr__ = stand_ins("asc2", __all__)
+__getattr__ = stand_ins("asc2", __all__, profiling="asc.lib.profiling", runtime="asc.lib.runtime")

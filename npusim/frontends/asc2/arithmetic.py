@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from npusim.chips import Chip, products_where
+from npusim.errors import Finding
 from npusim.frontends.asc2.casting import CAST_TYPES
 from npusim.frontends.asc2.conversions import cast
 from npusim.frontends.asc2.masks import apply_mask
@@ -83,17 +84,17 @@ def as_tile(value: Any, dtype: DType, shape: Shape) -> LocalTensor:
 
 
 @lru_cache(maxsize=256)
-def _row_for(chip: Chip, op: str, dtype: DType) -> tuple[Row, str]:
+def _row_for(chip: Chip, op: str, dtype: DType) -> tuple[Row, Finding | None]:
     """The row of this name, or the library's stand-in where the chip lacks it, with a warning if others have it."""
     if TABLE[op].library or chip.computes(op, dtype):
-        return TABLE[op], ""
+        return TABLE[op], None
     others = products_where(lambda other: other.computes(op, dtype))
     if not others:
-        return TABLE[f"tile_{op}"], ""
-    return TABLE[f"tile_{op}"], (
-        f"{chip.name} has no {op} for {dtype}, so npusim emulates it at an assumed cost. "
-        f"Cast to float32 or int32 first. {offered_by(others)}"
-    )
+        return TABLE[f"tile_{op}"], None
+    problem = "{chip} has no {instruction} for {dtype}, so npusim emulates it at an assumed cost."
+    advice = f"Cast to float32 or int32 first. {offered_by(others)}"
+    warning = Finding.of("portability", problem, advice=advice, chip=chip.name, instruction=op, dtype=dtype)
+    return TABLE[f"tile_{op}"], warning
 
 
 def elementwise(op: str, *tiles: LocalTensor, scalar: Any = 0) -> LocalTensor:
@@ -101,7 +102,7 @@ def elementwise(op: str, *tiles: LocalTensor, scalar: Any = 0) -> LocalTensor:
     result = LocalTensor.new(tiles[0].dtype, tiles[0].shape)
     row, warning = _row_for(block.chip, op, result.dtype)
     if warning:
-        block.report("portability", warning, caller())
+        block.core.report(warning.at(caller()))
     block.issue(VectorInstruction.of(row, block.chip, (result.operand, *sources), result.size, (), scalar, caller()))
     apply_mask(block, result)
     return result
@@ -198,7 +199,9 @@ def where(mask: LocalTensor, src0: Any, src1: Any) -> LocalTensor:
     dtype, shape = common_type("where", src0, src1), common_shape("where", mask, src0, src1)
     check_type("where", dtype, _SELECTABLE)
     result = select(broadcast_to(mask, shape), as_tile(src0, dtype, shape), as_tile(src1, dtype, shape))
-    if all(isinstance(unwrapped(value), int | float) for value in (src0, src1)):  # a cast is folded into two literals
+    is_masked = apply_mask(current_block(), result)
+    are_literals = all(isinstance(unwrapped(value), int | float) for value in (src0, src1))
+    if are_literals and not is_masked:  # a cast is folded into them
         result.recast = lambda wanted: select(mask, full(shape, src0, wanted), full(shape, src1, wanted))
     return result
 

@@ -6,9 +6,10 @@ from npusim.kernel.block import Block, RunningLoop
 from npusim.kernel.flags import block_conflicts
 
 _MESSAGE = (
-    "This load reads what an earlier iteration stored. npusim orders the two, but the vendor's compiler overlaps "
-    "iterations and may load stale values. Pass gm_barrier=True to the loop."
+    "This load reads what an earlier iteration stored in {memory}. npusim orders the two, but the vendor's compiler "
+    "overlaps iterations and may load stale values."
 )
+_ADVICE = "Pass gm_barrier=True to the loop."
 
 
 class _CopiesInLoops:
@@ -28,7 +29,8 @@ class _CopiesInLoops:
                 loop = next((loop for loop in now if before.get(loop, now[loop]) != now[loop]), None)
                 if loop and not loop.waits_for_stores:
                     loaded_at, stored_at = copies[load.who].where, copies[store.who].where
-                    self._block.report("portability", _MESSAGE, loaded_at or launched_at, stored_at)
+                    places, memory = (loaded_at or launched_at, stored_at), load.access.operand.memory.name
+                    self._block.report("portability", _MESSAGE, *places, advice=_ADVICE, memory=memory)
 
 
 def issue_copy(block: Block, copy: Copy) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.chips import Chip, products_where
-from npusim.errors import ProgramError, refusal
+from npusim.errors import Finding, ProgramError, refusal
 from npusim.jit.platform import COMPILER_TARGETS
 from npusim.numerics import Array, DType, Saturation, convert_codes, parse_mode
 from npusim.numerics.chains import Step
@@ -47,7 +47,11 @@ COMPILED_MODES: dict[DType, dict[DType, tuple[RoundMode, ...]]] = {
 class TileCast(NamedTuple):
     plan: Plan
     rounding: str  # the mode in which `convert` gives the same values
-    warning: str  # empty if the vendor's compiler does just this
+    finding: Finding | None  # none if the vendor's compiler does just this
+
+    @property
+    def warning(self) -> str:
+        return self.finding.message if self.finding else ""
 
 
 def _round_mode(mode: RoundMode | str | None) -> RoundMode:
@@ -57,7 +61,7 @@ def _round_mode(mode: RoundMode | str | None) -> RoundMode:
     for member in RoundMode:
         if member.name.lower() == name:
             return member
-    raise refusal("unsupported", f"asc2 has no rounding mode {name}. Use asc.cast.")
+    raise refusal("unsupported", "asc2 has no rounding mode {mode}.", advice="Use asc.cast.", mode=name)
 
 
 def rounding_of(src: DType, dst: DType, mode: RoundMode) -> str:
@@ -66,18 +70,19 @@ def rounding_of(src: DType, dst: DType, mode: RoundMode) -> str:
     return "trunc" if mode is RoundMode.NoRound else mode.name.lower()
 
 
-def type_refusal(src: DType, dst: DType) -> str | None:
+def type_refusal(src: DType, dst: DType) -> Finding | None:
     if src is dst or (src in CAST_TYPES and dst in CAST_TYPES):
         return None
-    return f"asc2.cast takes {', '.join(map(str, CAST_TYPES))}, so not {src} to {dst}. asc.cast has more types."
+    problem, takes = "asc2.cast takes {takes}, so not {src} to {dst}.", ", ".join(map(str, CAST_TYPES))
+    return Finding.of("unsupported", problem, advice="asc.cast has more types.", takes=takes, src=src, dst=dst)
 
 
 def plan_tile_cast(chip: Chip, src: DType, dst: DType, mode: RoundMode | str | None = None) -> TileCast:
     """No mode is `Default`, and `none` is `NoRound`. Raises `ProgramError` beyond `CAST_TYPES`."""
-    if reason := type_refusal(src, dst):
-        raise refusal("unsupported", reason)
+    if fault := type_refusal(src, dst):
+        raise ProgramError([fault])
     if src is dst:
-        return TileCast(vector_plan(chip, src, dst), "none", "")
+        return TileCast(vector_plan(chip, src, dst), "none", None)
     return _planned(chip, src, dst, _round_mode(mode))
 
 
@@ -91,27 +96,33 @@ def _planned(chip: Chip, src: DType, dst: DType, mode: RoundMode) -> TileCast:
     except ProgramError:
         plan = None
     objection = _objection(chip, src, dst, mode)
+
+    def warning(problem: str, advice: str) -> Finding:
+        return Finding.of("portability", problem, advice=advice, src=src, dst=dst, mode=mode.name, chip=chip.name)
+
     if plan and not plan.deviation:
-        return TileCast(plan, rounding, objection and f"{objection} For these values, write {_written(plan)}.")
+        finding = warning(objection, f"For these values, write {_written(plan)}.") if objection else None
+        return TileCast(plan, rounding, finding)
     emulation = Link((Step("emul", src, dst, rounding),), chip.default_saturation)
-    warning = f"{objection} No instructions on {chip.name} give these values, so npusim emulates the cast at an "
-    warning += "assumed cost." + (f" The closest is to write {_written(plan)}." if plan else "")
-    return TileCast(Plan("aicore", (emulation,)), rounding, warning.strip())
+    problem = " No instructions on {chip} give these values, so npusim emulates the cast at an assumed cost."
+    finding = warning((objection + problem).strip(), f"The closest is to write {_written(plan)}." if plan else "")
+    return TileCast(Plan("aicore", (emulation,)), rounding, finding)
 
 
 def _objection(chip: Chip, src: DType, dst: DType, mode: RoundMode) -> str:
-    accepted, pair = COMPILED_MODES[src].get(dst), f"{src} to {dst}"
+    """A finding's template, or nothing."""
+    accepted, pair = COMPILED_MODES[src].get(dst), "{src} to {dst}"
     if accepted is None:
         return f"The vendor's compiler refuses to cast {pair}."
     if mode not in (*accepted, RoundMode.Default):
         names = ", ".join(each.name for each in accepted)
-        return f"The vendor's compiler refuses RoundMode.{mode.name} for {pair}; it takes Default, {names}."
+        return f"The vendor's compiler refuses RoundMode.{{mode}} for {pair}; it takes Default, {names}."
     if not _works(chip, src, dst):
         able = ", ".join(
             products_where(lambda other: _works(other, src, dst) and other.architecture in COMPILER_TARGETS)
         )
         why = "never sets the scale that it needs" if chip.cast_modes(src, dst) else "has no instruction for it"
-        return f"The vendor's compiler takes {pair}, but on {chip.name} it {why}; it works on {able}."
+        return f"The vendor's compiler takes {pair}, but on {{chip}} it {why}; it works on {able}."
     if chip.cast_routine(src, dst) == "dequantise" and mode is not RoundMode.Rint:
         return f"The vendor's compiler ignores the mode for {pair}, and rounds to nearest even."
     if mode is RoundMode.NoRound and accepted != _EXACT:
@@ -155,21 +166,29 @@ def _unfoldable_mode(first: DType, middle: DType, last: DType, modes: tuple[Roun
 
 
 @lru_cache(maxsize=1024)
-def folding_warning(first: DType, middle: DType, last: DType, modes: tuple[RoundMode, RoundMode]) -> str:
+def folding_warning(first: DType, middle: DType, last: DType, modes: tuple[RoundMode, RoundMode]) -> Finding | None:
     """What to say of two casts in a row, if the compiler folds them and that can change a value."""
     if first is not last and (modes[0] is not modes[1] or last not in COMPILED_MODES[first]):
-        return ""
+        return None
     inputs = _probes(first, middle, last)
     ignores_mode = (first, last) == (int32, float16)
     stepwise = _cast(_cast(inputs, first, middle, modes[0]), middle, last, modes[1])
     folded = _cast(inputs, first, last, RoundMode.Rint if ignores_mode else modes[1])
     changed = np.flatnonzero(differing(stepwise, folded, last))
     if not changed.size:
-        return ""
+        return None
     at = int(changed[0])
     action = "deletes both casts" if first is last else "folds them into one cast"
-    return (
-        f"npusim casts {first} to {middle} to {last} step by step, but the vendor's compiler {action}: for "
-        f"{show(inputs, at, first)} it gives {show(folded, at, last)}, not {show(stepwise, at, last)}. "
-        f"To keep both, store the {middle} tile and load it again."
+    return Finding.of(
+        "portability",
+        "npusim casts {src} to {middle} to {dst} step by step, but the vendor's compiler {action}: for {value} it "
+        "gives {folded}, not {stepwise}.",
+        advice="To keep both, store the {middle} tile and load it again.",
+        src=first,
+        middle=middle,
+        dst=last,
+        action=action,
+        value=show(inputs, at, first),
+        folded=show(folded, at, last),
+        stepwise=show(stepwise, at, last),
     )

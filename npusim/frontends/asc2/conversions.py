@@ -5,14 +5,14 @@ from typing import Any
 
 from npusim.errors import Location
 from npusim.frontends.asc2.casting import COMPILED_MODES, RoundMode, folding_warning, plan_tile_cast, type_refusal
-from npusim.frontends.asc2.tile import CastOrigin, LocalTensor, int1
+from npusim.frontends.asc2.tile import CastOrigin, LocalTensor, TensorLocation, int1
 from npusim.isa import SetControl, SetDeqScale
 from npusim.jit.block import current_block
 from npusim.jit.scalars import cast_scalar, number_of
 from npusim.jit.source import caller
 from npusim.jit.types import data_type
 from npusim.kernel import Block
-from npusim.kernel.errors import KernelRuntimeError, KernelTypeError, described
+from npusim.kernel.errors import KernelRuntimeError, KernelTypeError, NotModelledError, described
 from npusim.numerics import DType
 from npusim.operators.links import Link
 
@@ -30,9 +30,16 @@ class Spelling:
         self.is_older = False
 
 
+def _refuse_target(target: object) -> None:
+    if isinstance(target, TensorLocation) or str(target) in TensorLocation.__members__:
+        raise NotModelledError("npusim does not model moving a tile to a location: the matrix unit is left out.")
+    data_type(target)
+
+
 def cast(input: Any, dtype: DType, round_mode: RoundMode = RoundMode.Default) -> Any:
     """A tile or a scalar as `dtype`. Integers saturate, and an input that has that type is returned as it is."""
-    dtype = data_type(dtype)
+    if not isinstance(dtype, DType):
+        _refuse_target(dtype)
     if not isinstance(round_mode, RoundMode):
         raise KernelTypeError(f"round_mode must be an asc2.RoundMode, not {round_mode!r}.")
     if not isinstance(input, LocalTensor):
@@ -44,21 +51,21 @@ def cast(input: Any, dtype: DType, round_mode: RoundMode = RoundMode.Default) ->
     if input.dtype is int1:
         raise KernelRuntimeError("A comparison's mask cannot be cast. Turn it into numbers with where.")
     block, where = current_block(), caller()
-    if reason := type_refusal(input.dtype, dtype):
-        block.refuse("unsupported", reason, where)
+    if fault := type_refusal(input.dtype, dtype):
+        block.refuse(fault.kind, fault.rule.problem, where, advice=fault.advice, **fault.facts)
     if input.recast:
         return input.recast(dtype)
     if round_mode is RoundMode.Default and input.dtype.is_integer and dtype.is_float and block.state(Spelling).is_older:
         round_mode = RoundMode.Rint if RoundMode.Rint in COMPILED_MODES[input.dtype].get(dtype, ()) else round_mode
     planned = plan_tile_cast(block.chip, input.dtype, dtype, round_mode)
-    if planned.warning:
-        block.report("portability", planned.warning, where)
+    if planned.finding:
+        block.core.report(planned.finding.at(where))
     if input.is_accumulator:
-        block.report("portability", _FIXPIPE, where)
+        block.report("portability", _FIXPIPE, where, src=input.dtype, dst=dtype)
     if (origin := input.origin) and (
         warning := folding_warning(origin.src, input.dtype, dtype, (origin.mode, round_mode))
     ):
-        block.report("portability", warning, where, origin.where if origin.where != where else None)
+        block.core.report(warning.at(where, origin.where if origin.where != where else None))
     result = input
     for number, link in enumerate([link for link in planned.plan.links if link.work]):
         result = _through(block, link, result, number, where)

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from npusim.frontends.asc2.arithmetic import FLOATS, as_tile, common_shape, common_type, elementwise, mul
+from npusim.frontends.asc2.masks import apply_mask
 from npusim.frontends.asc2.shapes import issue_row, scalar_as
 from npusim.frontends.asc2.tile import LocalTensor, check_type, tile_of
 from npusim.isa import Operand
+from npusim.jit.block import current_block
 from npusim.jit.scalars import PlainValue, number_of
 from npusim.jit.types import unwrapped
 from npusim.kernel.errors import KernelRuntimeError
@@ -23,6 +25,7 @@ def _library_call(function: str) -> Callable[[Any], Any]:
     def call(input: LocalTensor) -> LocalTensor:
         source, result = _float_tile(input, function).operand, LocalTensor.new(input.dtype, input.shape)
         issue_row(f"adv_{function}", result.operand, source, None, extent=result.size)
+        apply_mask(current_block(), result)
         return result
 
     call.__name__ = call.__qualname__ = function
@@ -68,6 +71,7 @@ def pow(input: Any, other: Any) -> Any:
     exponent = as_tile(other, dtype, shape)
     sources, result = (base.operand, exponent.operand), LocalTensor.new(dtype, shape)
     issue_row("adv_power", result.operand, *sources, None, extent=result.size)
+    apply_mask(current_block(), result)
     return result
 
 

@@ -37,8 +37,10 @@ def mask(*, count: Any = None, bits: Any = None, other: Any = None) -> Iterator[
         masks.pop()
 
 
-def apply_mask(block: Block, result: LocalTensor) -> None:
+def apply_mask(block: Block, result: LocalTensor) -> bool:
+    """Says whether there is one."""
     if masks := block.state(_masks):
         first, others, filler = masks[-1]
         options = {"length": result.shape[-1], "first": first, "others": others}
         issue_row("tile_mask", result.operand, extent=result.size, scalar=scalar_as(filler, result.dtype), **options)
+    return bool(masks)

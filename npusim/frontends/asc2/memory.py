@@ -60,11 +60,8 @@ class GlobalTensor:
 
 def _check_target(block: Block) -> None:
     if block.chip.architecture not in COMPILER_TARGETS:
-        block.report(
-            "portability",
-            f"The vendor's tile compiler has no target for {block.chip.name}. Write it in Ascend C.",
-            caller(),
-        )
+        problem = "The vendor's tile compiler has no target for {chip}."
+        block.report("portability", problem, caller(), advice="Write it in Ascend C.", chip=block.chip.name)
 
 
 def global_tensor(base: GlobalAddress, shape: Any, l2_cache: bool = True) -> GlobalTensor:
@@ -213,8 +210,8 @@ def _stored_tile(value: Any, dtype: DType) -> LocalTensor:
     if isinstance(value, LocalTensor) and value.dtype is dtype:
         return value
     if isinstance(value, LocalTensor) and value.size > 1:
-        problem = f"A store never converts, but this puts {value.dtype} in {dtype}. Cast first."
-        current_block().refuse("unsupported", problem, caller())
+        problem = "A store never converts, but this puts {src} in {dst}."
+        current_block().refuse("unsupported", problem, caller(), advice="Cast first.", src=value.dtype, dst=dtype)
     number, tile = _stored_number(value, dtype), LocalTensor.new(dtype, (1,))
     set_value(tile.operand, number)
     return tile

@@ -43,8 +43,10 @@ def scalar_as(value: Any, dtype: DType) -> Any:
     return converted(value, dtype) if isinstance(value, PlainValue) else literal(value, dtype).value
 
 
-def full(shape: Any, value: Any, dtype: DType | None = None) -> LocalTensor:
+def full(shape: Any, value: Any, dtype: DType | None = None, location: Any = None) -> LocalTensor:
     """Without a type, an int gives int32 and a float gives float32. A constant is filled once, whatever the loops."""
+    if location is not None:
+        check_location(location)
     dtype = PlainValue.of(value).dtype if dtype is None else data_type(dtype)
     number, sizes = scalar_as(value, dtype), constant_shape(shape)
     if isinstance(value, PlainValue) or dtype is int1 or not current_block().loops:
@@ -78,8 +80,8 @@ def empty_like(tensor: LocalTensor, location: TensorLocation | None = None) -> L
     return empty(tile_of(tensor, "empty_like").shape, tensor.dtype, location or TensorLocation.Auto)
 
 
-def zeros(shape: Any, dtype: DType = int32) -> LocalTensor:
-    return full(shape, 0, dtype)
+def zeros(shape: Any, dtype: DType = int32, location: Any = None) -> LocalTensor:
+    return full(shape, 0, dtype, location)
 
 
 def full_like(input: LocalTensor, value: Any) -> LocalTensor:

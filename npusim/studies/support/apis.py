@@ -142,8 +142,8 @@ def _asc2(chip: Chip, src: DType, dst: DType, call: Call) -> Support:
     from npusim.jit.platform import COMPILER_TARGETS
 
     modes = [mode for mode in MODES if mode != "hybrid"]
-    if reason := type_refusal(src, dst):
-        return refused(reason)
+    if fault := type_refusal(src, dst):
+        return refused(fault.message)
     if call.mode not in (None, *modes):
         return refused(f"asc2 has no rounding mode {call.mode}. Ask with --api vector.", modes)
     if src is dst:

@@ -4,5 +4,4 @@ from npusim.jit.devices import *  # noqa: F403
 from npusim.jit.devices import __all__ as __all__
 from npusim.jit.unmodelled import stand_ins
 
-__path__: list[str] = []  # a package, as the vendor's is, so that `support` can be imported from it
-__getattr__ = stand_ins("asc.lib.runtime", __all__)
+__getattr__ = stand_ins("asc.lib.runtime", __all__, support="asc.lib.runtime")
