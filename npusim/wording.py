@@ -51,11 +51,23 @@ class CallName(str):
     """A fact that is a key of `CALLS`, and so is spelt for the language."""
 
 
+class Title(str):
+    """A fact that names an instruction, for which C++ has a name of its own."""
+
+    in_cpp = ""
+
+    def called(self, in_cpp: str) -> "Title":
+        self.in_cpp = in_cpp
+        return self
+
+
 class _Fields(dict[str, object]):
     def __init__(self, facts: Mapping[str, object], language: Language) -> None:
         super().__init__(facts)
         self._language = language
         self.update({name: self[fact] for name, fact in facts.items() if isinstance(fact, CallName)})
+        if language == "cpp":
+            self.update({name: fact.in_cpp or fact for name, fact in facts.items() if isinstance(fact, Title)})
 
     def __missing__(self, call: str) -> str:
         spelling: str = getattr(CALLS[call], self._language) or CALLS[call].python

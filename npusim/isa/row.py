@@ -29,6 +29,7 @@ from npusim.isa.lanes import (
 )
 from npusim.isa.operands import Access, Operand
 from npusim.numerics import MODES, Array, DType, parse_mode
+from npusim.wording import Title
 
 REQUIRED: Any = object()  # the default of an option that has none
 USUAL_MASK_FORM = ("mask", "repeat_times", "repeat_params")
@@ -150,7 +151,7 @@ class Row:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "mnemonic", self.mnemonic or self.name)
-        object.__setattr__(self, "title", self.title or self.mnemonic)
+        object.__setattr__(self, "title", Title(self.title or self.mnemonic).called(self.cpp))
         object.__setattr__(self, "key", self.key or self.name)
 
     @cached_property

@@ -10,6 +10,8 @@ from npusim.kernel.block import Block
 from npusim.kernel.errors import NotModelledError
 from npusim.kernel.flags import flag_instruction
 
+_ALL_TAKEN, _RELEASE_ONE = "All {ids} ids of {event} are taken.", "Release one first."
+
 _PIPE_OF = {VENDOR_PIPE_NAMES[pipe]: pipe for pipe in PIPES}
 
 
@@ -56,8 +58,7 @@ class EventIds:
         for event_id in order:
             if event_id not in held:
                 return event_id
-        problem, advice = "All {ids} ids of {event} are taken.", "Release one first."
-        self._block.refuse("queue-misuse", problem, where, advice=advice, ids=len(order), event=event)
+        self._block.refuse("queue-misuse", _ALL_TAKEN, where, advice=_RELEASE_ONE, ids=len(order), event=event)
 
     def fetch(self, event: str, where: Location) -> int:
         """The lowest free id, without reserving it."""
@@ -74,12 +75,16 @@ class EventIds:
     def release_all(self) -> None:
         self._held.clear()
 
-    def signal(self, event: str, where: Location) -> int:
-        """Sets a flag for a queue, and holds its id until `consume`."""
+    def signal(self, event: str, where: Location) -> tuple[str, int] | None:
+        """Sets a flag for a queue, and holds its id until `consume`. With no id left, a barrier takes its place."""
+        if len(self._held[event]) == len(self._ids):
+            self._block.report("queue-misuse", _ALL_TAKEN, where, advice=_RELEASE_ONE, ids=len(self._ids), event=event)
+            pipe_barrier(self._block, "ALL", where)
+            return None
         event_id = self._first_free(event, self._queue_ids, where)
         self._held[event].add(event_id)
         self._issue(SetFlag, event, event_id, where)
-        return event_id
+        return event, event_id
 
     def consume(self, event: str, event_id: int, where: Location) -> None:
         self._issue(WaitFlag, event, event_id, where)

@@ -92,7 +92,7 @@ class Queue:
                 self._report(problem, where, self._waiting[0].since, advice=advice, depth=self.depth)
             slot.state, slot.since = "enqueued", where
             if events := events or self.events:
-                slot.raised = events.filled, self._ids.signal(events.filled, where)
+                slot.raised = self._ids.signal(events.filled, where)
             self._waiting.append(slot)
 
     def deque(self, where: Location) -> Buffer:
@@ -105,7 +105,7 @@ class Queue:
         if slot := self._allocated(buffer, "free_tensor", where):
             slot.state, slot.since = "free", where
             if self.events:
-                slot.raised = self.events.freed, self._ids.signal(self.events.freed, where)
+                slot.raised = self._ids.signal(self.events.freed, where)
 
     def free_all_events(self, where: Location) -> None:
         """Waits for the flags that `free` left raised."""

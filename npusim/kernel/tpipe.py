@@ -1,8 +1,10 @@
 """The TPipe, which places a kernel's buffers in UB and hands out event ids, and the TBuf, a buffer with no flags."""
 
 from collections import Counter
+from dataclasses import replace
+from typing import Any
 
-from npusim.errors import Location
+from npusim.errors import Finding, Location
 from npusim.isa import Buffer, round_up
 from npusim.kernel.block import Block
 from npusim.kernel.control import reset_control
@@ -27,16 +29,19 @@ class PlainBuffer:
             block.refuse("queue-misuse", "{buffer} has no memory yet.", where, advice=advice, buffer=self.name)
         return self.buffer
 
-    def check_view(self, block: Block, offset: int, size: int, dtype: DType, where: Location) -> None:
-        """Reports what is wrong with a view of `size` elements from byte `offset`."""
+    def check_view(
+        self, block: Block, offset: int, size: int, dtype: DType, where: Location, only_warns: bool = False
+    ) -> None:
+        """Reports what is wrong with a view of `size` elements from byte `offset`. `only_warns` is for its size."""
         nbytes = self.get(block, where).nbytes
         if offset != round_up(offset):
             problem = "{buf_offset} counts bytes, and {offset:,} is not a multiple of 32."
             block.report("misaligned", problem, where, offset=offset)
         if (stop := offset + dtype.nbytes(size)) > nbytes:
             problem = "This view takes bytes {start:,} to {stop:,} of {memory}, which has {limit:,} bytes."
-            facts = {"start": offset, "stop": stop, "memory": self.name, "limit": nbytes}
-            block.report("out-of-bounds", problem, where, advice="Enlarge it in {init_buffer}.", **facts)
+            facts: dict[str, Any] = {"start": offset, "stop": stop, "memory": self.name, "limit": nbytes}
+            finding = Finding.of("out-of-bounds", problem, where, advice="Enlarge it in {init_buffer}.", **facts)
+            block.core.report(replace(finding, severity="warning") if only_warns else finding)
 
 
 class _Current:

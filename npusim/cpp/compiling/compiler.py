@@ -73,7 +73,11 @@ class Compiler:
 
 def compiler_command() -> tuple[str, ...] | None:
     """$CXX, or else clang++, g++ or the ziglang package, whichever is installed."""
-    if words := shlex.split(os.environ.get("CXX", "")):
+    try:
+        words = shlex.split(os.environ.get("CXX", ""))
+    except ValueError:  # a quote is not closed
+        return None
+    if words:
         path = shutil.which(words[0])
         return (path, *words[1:]) if path else None
     if path := shutil.which("clang++") or shutil.which("g++"):

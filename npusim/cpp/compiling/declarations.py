@@ -40,6 +40,7 @@ _TEMPLATES = {
 _SCRATCH_SIZES = {
     "MaxMinTmpSize": "npusim::set_last_two(npusim::SCRATCH_BYTES, npusim::SCRATCH_BYTES, arguments...); return true;",
     "TmpBufferFactorSize": "npusim::set_last_two(1, 0, arguments...);",
+    "TmpSize": "return npusim::SCRATCH_BYTES;",
     "MaxTmpSize": "return npusim::SCRATCH_BYTES;",
     "MinTmpSize": "return npusim::SCRATCH_BYTES;",
 }

@@ -29,6 +29,7 @@ _STAND_INS = {
     r"(.*/)?securec\.h": "npusim/host/securec.h",
     r"graph/(c_types|types)\.h": "npusim/host/graph.h",
     r"op_kernel/(math|platform)_util\.h": "npusim/arithmetic.h",
+    r"(.*/)?atvoss/.*": "npusim/left_out/atvoss.h",
     r"(.*/)?tiling_(base\w*|templates_registry|util)\.h|tiling_base/.*": "npusim/host/tiling_base.h",
     r"(register|graph|exe_graph|log|err|util|op_host|op_common|toolchain|platform)/.*": "npusim/host/operators.h",
     r"runtime/(\w+_context|storage_shape|continuous_vector)\.h": "npusim/host/operators.h",

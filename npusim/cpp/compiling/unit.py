@@ -20,7 +20,7 @@ from npusim.cpp.errors import CompileError
 from npusim.cpp.toolchains import toolchain_of
 
 PACKAGE = HEADERS.parent
-_API = "kernel_operator.h"
+_API, _PRELUDE = "kernel_operator.h", "npusim_prelude.h"
 _DEVICE_CODE = re.compile(r"__aicore__|__global__|<<<|kernel_operator|tikicpulib")
 _READ_BY_HEADERS = re.compile(r"_|ASCENDC_|NDEBUG|TILING_KEY_VAR")
 # Headers that a file gets if it has one of these words.
@@ -70,10 +70,10 @@ class Unit:
         if not self._has_device_code:
             own_macros = {name: value for name, value in own_macros.items() if name.startswith("NPUSIM_")}
         headers = {**recipe.headers, **dict(stand_ins(reach.missing, recipe.headers))}
-        generated = entry_of_files({**headers, "npusim_prelude.h": "\n".join([*self._prelude(), ""])})
+        generated = entry_of_files({**headers, _PRELUDE: "\n".join([*self._prelude(), ""])})
         self._flags = [f"-D{name}={value}" for name, value in {**own_macros, **recipe.define}.items()]
         self._flags += [f"-I{folder}" for folder in (*recipe.include, generated, HEADERS)]
-        self._flags += ["-include", str(generated / "npusim_prelude.h")]
+        self._flags += ["-include", _PRELUDE]  # by its name, since clang cannot take a path with a quote here
 
     def _prelude(self) -> Iterator[str]:
         """The API comes before any of the program's macros, which may have the names of its template parameters."""
@@ -112,6 +112,8 @@ class Unit:
                 return compile_with_repairs(self._preprocessed(dialect), partial(self._try, folder, dialect))
             except CompileError as failure:
                 failures.append(failure)
+        if "atvoss/" in self._reach.text:
+            raise CompileError(f"{failures[0]}\nThis file includes ATVOSS, a library that npusim leaves out.")
         raise failures[0]
 
     def _try(self, folder: Path, dialect: Dialect, text: str) -> None:

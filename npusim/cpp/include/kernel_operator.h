@@ -1,5 +1,6 @@
 // Ascend C's device API, for a host compiler and npusim.
-#pragma once
+#ifndef NPUSIM_KERNEL_OPERATOR_H
+#define NPUSIM_KERNEL_OPERATOR_H
 
 #include <string.h>
 
@@ -19,3 +20,8 @@
 
 // In place of this line, the build declares the vector calls that the program names.
 struct npusim_vector_calls;
+#endif
+
+// Again at each inclusion, since the program may have included <cassert> since the last.
+#undef assert
+#define assert(...) ascendc_assert(__VA_ARGS__)

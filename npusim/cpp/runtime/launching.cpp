@@ -51,6 +51,7 @@ const NamedKernel* kernel_named(const char* name) {
 }
 
 int print_listed(const char* format, va_list values) {
+    if (in_kernel() && !kernels_print) return 0;
     if (in_kernel()) fprintf(stdout, "[AIV Block %ld/%ld] ", block().index, block().count * block().cores_per_block);
     return vprintf(format, values);
 }

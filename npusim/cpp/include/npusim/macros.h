@@ -20,13 +20,11 @@
 #define ASCENDC_ASSERT(...)
 #define ASCENDC_DEBUG_ASSERT(...)
 #define KERNEL_LOG(...)
-#undef assert
 #if defined(NDEBUG) || (defined(ASCENDC_DUMP) && !ASCENDC_DUMP)
 #define ascendc_assert(...) ((void)0)
 #else
 #define ascendc_assert(condition, ...) ((condition) ? (void)0 : npusim::assertion_failed(#condition, ##__VA_ARGS__))
 #endif
-#define assert(...) ascendc_assert(__VA_ARGS__)
 
 // The build looks for these marks, and for `npusim_tiling_struct`, which it replaces by the registered struct.
 #define KERNEL_TASK_TYPE_DEFAULT(type) npusim::task_type(true, type)

@@ -41,7 +41,8 @@ struct Float16 {
 
     operator float() const volatile { return from_bits(val); }
     constexpr operator float() const {
-        uint32_t magnitude = val & 0x7FFFu;
+        uint32_t code = val;  // one load, if it lies in UB or GM
+        uint32_t magnitude = code & 0x7FFFu;
         uint32_t bits = magnitude << (23 - FRACTION_BITS);
         if (magnitude >= INFINITE) {
             bits |= 0x7F800000u;
@@ -51,7 +52,7 @@ struct Float16 {
             float scale = __builtin_bit_cast(float, (254u - BIAS) << 23);
             bits = __builtin_bit_cast(uint32_t, __builtin_bit_cast(float, bits) * scale);
         }
-        return __builtin_bit_cast(float, bits | (val & 0x8000u) << 16);
+        return __builtin_bit_cast(float, bits | (code & 0x8000u) << 16);
     }
 
     constexpr Float16 operator-() const { return from_bits(val ^ 0x8000); }

@@ -9,6 +9,11 @@ namespace npusim {
 
 int print(const char* format, ...);
 
+inline bool kernels_print = true;
+#if defined(ASCENDC_DUMP) && !ASCENDC_DUMP
+static const bool has_turned_printing_off = !(kernels_print = false);
+#endif
+
 template <class T>
 auto printable(const T& value) {
     if constexpr (std::is_class_v<T> && is_number<T>) {

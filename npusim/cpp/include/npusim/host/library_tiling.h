@@ -4,6 +4,7 @@
 
 #include "npusim/host/platform.h"
 #include "npusim/host/tiling_data.h"
+#include "npusim/left_out/matrix_tiling.h"
 
 namespace npusim {
 

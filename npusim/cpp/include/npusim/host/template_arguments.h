@@ -69,13 +69,17 @@ uint64_t tiling_key_of(int64_t declaration, Values... values) {
 #define ASCENDC_TPL_KERNEL_TYPE_DECL(name, ...) NPUSIM_PARAMETER(name, VALUE, 8)
 #define ASCENDC_TPL_SHARED_KERNEL_TYPE_DECL(name, ...) NPUSIM_PARAMETER(name, VALUE, 8)
 #define ASCENDC_TPL_DETERMINISTIC_DECL(...) NPUSIM_PARAMETER(deterministic, ABSENT, 0)
-#define ASCENDC_TPL_ARGS_DECL(Operator, ...) \
-    static const int64_t npusim_template = npusim::declare_template({__VA_ARGS__});
+#define ASCENDC_TPL_ARGS_DECL(Operator, ...)                                                   \
+    static const int64_t npusim_declared_##Operator = npusim::declare_template({__VA_ARGS__}); \
+    static int64_t npusim_template(int) { return npusim_declared_##Operator; }
+
+// Where no declaration is in scope, the latest holds.
+inline int64_t npusim_template(...) { return -1; }
 
 // Only the combination that is launched gets compiled, so the list of legal ones matters only if it names structs.
 #ifdef NPUSIM_SELECTS_STRUCTS
 #define ASCENDC_TPL_SEL(...) \
-    static const bool npusim_selected = npusim::select_in_template(npusim_template, {__VA_ARGS__});
+    static const bool npusim_selected = npusim::select_in_template(npusim_template(0), {__VA_ARGS__});
 #else
 #define ASCENDC_TPL_SEL(...)
 #endif
@@ -91,6 +95,6 @@ uint64_t tiling_key_of(int64_t declaration, Values... values) {
 #define ASCENDC_TPL_DETERMINISTIC_SEL(...) NPUSIM_PARAMETER(, ABSENT, 0)
 #define ASCENDC_TPL_TILING_STRUCT_SEL(name) NPUSIM_PARAMETER(name, STRUCT, 0)
 
-#define GET_TPL_TILING_KEY(...) npusim::tiling_key_of(npusim_template, __VA_ARGS__)
+#define GET_TPL_TILING_KEY(...) npusim::tiling_key_of(npusim_template(0), __VA_ARGS__)
 #define ASCENDC_TPL_SEL_PARAM(context, ...) (context)->SetTilingKey(GET_TPL_TILING_KEY(__VA_ARGS__))
 #endif
