@@ -21,6 +21,7 @@ from npusim.numerics.formats import float8_e8m0fnu
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 TYPES_BY_NUMBER: dict[int, DType] = {**ELEMENT_TYPES, aclDataType.ACL_FLOAT8_E8M0: float8_e8m0fnu}
+_HANDLER_FRAMES = 2  # the signal handler's and the system's
 _CAUSES = {
     signal.SIGSEGV: "it used an address that is not its own, or ran out of stack",
     signal.SIGFPE: "it divided an integer by zero",
@@ -77,7 +78,8 @@ def _catch_up(caller: Caller, where: Location) -> None:
 
 @ANYWHERE.named("crashed")
 def _crashed(caller: Caller, where: Location, number: int, frames: bytes) -> NoReturn:
-    (faulting,) = struct.unpack_from("<Q", frames.ljust(24), 16)  # after the handler's and the system's frames
+    addresses = [address for (address,) in struct.iter_unpack("<Q", frames)]
+    faulting = next(iter(addresses[_HANDLER_FRAMES:]), None)
     place = caller.child.line_of(frames, faulting) or caller.child.name
     cause = _CAUSES.get(signal.Signals(number), "it ran an instruction that the processor refused")
     raise CrashError(f"{place}: the program crashed ({signal.strsignal(number)}): {cause}.")

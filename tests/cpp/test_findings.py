@@ -33,6 +33,9 @@ def launch(name, blocks=1):
         ("control_bit", "unsupported", ["control bit"], "SetCtrlSpr"),
         ("reinterprets", "unsupported", ["reinterprets"], "cannot reinterpret a GlobalTensor"),
         ("sorts", "unsupported", ["sorts"], "npusim does not model Sort. Sorting is left out."),
+        ("multiplies", "unsupported", ["multiplies"], "does not model Matmul. The matrix unit is left out."),
+        ("threads", "unsupported", ["threads"], "does not model SIMT"),
+        ("adds_too_much", "out-of-bounds", ["adds too much"], "Add reads bytes 0 to 320"),
         ("no_address", "out-of-bounds", ["no address"], "Call SetGlobalBuffer first"),
     ],
 )
@@ -63,11 +66,12 @@ def test_the_compiler_orders_element_access():
     assert y[0] == 3
 
 
-def test_passing_a_declared_size_is_only_a_warning():
+@pytest.mark.parametrize(("name", "mark"), [("declared_too_short", "load"), ("view_too_long", "long view")])
+def test_a_wrong_declared_size_is_only_a_warning(name, mark):
     with npusim.device():
-        (finding,) = launch("declared_too_short")(*arrays()).findings
+        (finding,) = launch(name)(*arrays()).findings
     assert (finding.kind, finding.severity) == ("out-of-bounds", "warning")
-    assert finding.locations[0].line == line_of("faults.cpp", "load")
+    assert finding.locations[0].line == line_of("faults.cpp", mark)
 
 
 def test_polling_in_vain_is_a_deadlock(monkeypatch):

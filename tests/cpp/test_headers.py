@@ -22,6 +22,10 @@ OWN_SOURCES = sorted(HEADERS.parent.rglob("*.cpp"))
 MACROS = [f"-D{name}={value}" for name, value in chip_macros(npusim.load_chip("atlas-350")).items()]
 
 
+def includes(*names):
+    return "".join(f'#include "{name}"\n' for name in names)
+
+
 def check(compiler, text, *flags):
     strict = "-std=gnu++17", "-Wall", "-Wextra", "-Werror", f"-I{HEADERS}"
     done = subprocess.run([*compiler, *strict, *flags, "-x", "c++", "-"], input=text, text=True, capture_output=True)
@@ -31,13 +35,17 @@ def check(compiler, text, *flags):
 
 def test_the_device_headers_compile_without_a_warning(compiler):
     check(
-        compiler, f'#include "tikicpulib.h"\n#include "npusim/tiling_macros.h"\n{EVERY_CALL}', "-fsyntax-only", *MACROS
+        compiler,
+        includes("tikicpulib.h", "npusim/tiling_macros.h", "npusim/left_out/matrix.h", "npusim/left_out/simt.h")
+        + EVERY_CALL,
+        "-fsyntax-only",
+        *MACROS,
     )
 
 
 def test_the_host_headers_and_the_runtime_compile_without_a_warning(compiler):
-    sources = "".join(f'#include "{path}"\n' for path in OWN_SOURCES)
-    check(compiler, f'#include "npusim/host/operators.h"\n{sources}', "-fsyntax-only", "-DNPUSIM_SEES_RAW_ACCESSES=1")
+    sources = includes("npusim/host/tiling_base.h", "npusim/host/template_arguments.h", *OWN_SOURCES)
+    check(compiler, sources, "-fsyntax-only", "-DNPUSIM_SEES_RAW_ACCESSES=1")
 
 
 def test_every_adapted_call_has_its_adapter():

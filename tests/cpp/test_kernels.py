@@ -71,6 +71,9 @@ FORMS = [
     np.cos(np.sin(X)),
     padded(2 * X[:100]),
     np.sign(X),
+    _softmax(X.reshape(8, 32)).ravel(),
+    padded(X[:100].sum()),
+    (X.view(np.uint32) & 0xFFC00002).view(np.float32),
 ]
 
 
@@ -99,6 +102,12 @@ def test_the_language_converts_to_16_bit_floats_as_numpy_does(styles):
         assert halves.tobytes() == x.astype(np.float16).tobytes()
     assert brains.tobytes() == x.astype(ml_dtypes.bfloat16).tobytes()
     assert back.tobytes() == halves.astype(np.float32).tobytes()
+
+
+def test_what_only_the_vendors_compiler_takes_is_repaired():
+    y = np.zeros(8, np.float32)
+    kernels_of("repairs.cpp").repaired[2](np.array([1.5], np.float16), y)
+    assert y.tolist() == [1.5, 2.25, 7, np.float16(1.5 / 7), 1, 5, 123, 1]
 
 
 def test_an_instance_of_a_template(styles):

@@ -44,6 +44,7 @@ def test_each_launch_style_and_the_runtimes_statuses(cli):
         "chevrons 15",
         "macro 16",
         "by hand 18",
+        "template -36",
         f"{first['time_us']:.3f} us on Ascend910B2",
         "100002 107001 207001 107000 0 100000 1 0",
     ]
@@ -126,8 +127,9 @@ def test_a_finding_quotes_its_line_from_a_file_in_another_encoding(cli, tmp_path
     assert (run.exit_code, "gbk.asc:2  pipe_barrier(PIPE_S);" in run.stderr) == (1, True)
 
 
-def test_a_missing_compiler(cli, monkeypatch):
-    monkeypatch.setenv("CXX", "no-such-compiler")
+@pytest.mark.parametrize("command", ["no-such-compiler", 'g++ "'])
+def test_a_missing_compiler(cli, monkeypatch, command):
+    monkeypatch.setenv("CXX", command)
     run = cli("run", EXAMPLES / "cast.asc")
     assert run.exit_code == 2
     assert "needs a compiler" in run.stderr

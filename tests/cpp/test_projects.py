@@ -44,6 +44,8 @@ def test_a_list_of_inputs_and_nested_tiling_structs(cli):
         np.save(name, np.array(values, np.int32))
     assert cli("run", ADD_MANY, "--input", "terms=a.npy,b.npy,c.npy", "--output", "sum=y.npy").exit_code == 0
     assert np.load("y.npy").tolist() == [526, 637]
+    cli("run", ADD_MANY, "--input", "terms=a.npy,b.npy", "--output", "sum=y.npy", "--attr", "weights=[[2,3,0,0]]")
+    assert np.load("y.npy").tolist() == [6, 11]
 
 
 def test_an_operator_of_a_library_on_the_chip_that_it_lists(cli):

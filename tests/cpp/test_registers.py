@@ -89,6 +89,14 @@ def test_two_registers_of_64_bit_elements():
     assert run("to_int64", RANDOM[:64], dtype=np.int64)[0][:64].tolist() == [*expected, *[0] * 14]
 
 
+@pytest.mark.parametrize("place", [3, 60])
+def test_two_registers_are_gathered_reduced_and_moved_unaligned(place):
+    x = np.random.default_rng(2).integers(-(2**40), 2**40, 64)
+    x[place] = 2**41
+    y, findings = run("moves_int64", x)
+    assert (y[:106].tolist(), findings) == ([*x[::-1][:40], 2**41, 63 - place, 0, *x[1:]], [])
+
+
 WORDS = np.random.default_rng(1).integers(-999, 999, 128).astype(np.int32)
 A, B = WORDS[:64], WORDS[64:]
 OTHERS = [

@@ -16,7 +16,7 @@ from npusim.isa.calls import Call
 
 _MOST_ARGUMENTS = 10  # after the first
 _MOST_IGNORED_ARGUMENTS = 14
-# Calls whose records and template arguments are no row's parameters. `device.library` adapts them to rows.
+# Calls whose records and template arguments are no row's parameters. See `device.adapting`.
 ADAPTED = """AntiQuantize AscendAntiQuant AscendDequant BroadCast Broadcast Dequantize LayerNorm Quantize
     ReduceDataBlock ReducePairElem ReduceRepeat RmsNorm SoftMax Sum"""
 _IS_RECORD = "std::enable_if_t<std::is_class_v<std::decay_t<decltype(C)>>, int> = 0"

@@ -34,7 +34,9 @@ _DEFINED = re.compile(
     r"|\btypedef\s[^;(){}]*?(\w+)\s*;"
     r"|\bnamespace\s+(\w+)\s*\{"
 )
+_ENUMERATION = re.compile(r"\benum\b[\w\s:]*(\{[^}]*)")
 _NOT_OWN = re.compile(r"(AscendC|MicroAPI|Reg|\bstd)\s*::\s*$")
+_LONGEST_QUALIFIER = 16
 
 
 def compile_with_repairs(text: str, compile: Callable[[str], None]) -> None:
@@ -78,9 +80,9 @@ class _Program:
             yield (path, number), line.span()
 
     def outermost(self, parts: list[Stretch]) -> str:
-        """Their code, without the bodies of classes and functions."""
+        """Their code, without the bodies of classes, functions and scoped enumerations."""
         code, kept, position = "".join(self.code[each.start : each.stop] for each in parts), [], 0
-        for opening in re.finditer(r"(\b(?:namespace[\w\s:]*|extern\s*))?\{", code):
+        for opening in re.finditer(r"(\b(?:(?:namespace|enum(?!\s+(?:class|struct)))\b[\w\s:]*|extern\s*))?\{", code):
             if opening.start() >= position and not opening[1]:
                 kept.append(code[position : opening.end()])
                 position = partner(code, opening.end() - 1)
@@ -114,13 +116,16 @@ def _clashing_names(program: _Program) -> Iterator[Edit]:
     if not program.faulty:
         return
     used = {word for span in program.faulty for word in re.findall(r"\w+", program.code[slice(*span)])}
-    defined = {match[match.lastindex or 0] for match in _DEFINED.finditer(program.outermost(program.own))}
-    headers = program.outermost(program.headers)
+    own, headers = program.outermost(program.own), program.outermost(program.headers)
+    defined = {match[match.lastindex or 0] for match in _DEFINED.finditer(own)}
+    defined |= {name for body in _ENUMERATION.findall(own) for name in re.findall(r"[{,]\s*(\w+)", body)}
     taken = {*re.findall(r"\w\w+", headers), *calls_by_name(), *LEFT_OUT}
     names = used & defined & taken - set(re.findall(r"\bnamespace\s+(\w+)", headers))
     for stretch in program.own:
         for word in re.compile(r"\w+").finditer(program.code, stretch.start, stretch.stop):
-            if word[0] in names and not _NOT_OWN.search(program.code, max(word.start() - 16, 0), word.start()):
+            if word[0] in names and not _NOT_OWN.search(
+                program.code, max(word.start() - _LONGEST_QUALIFIER, 0), word.start()
+            ):
                 yield Edit(word.end(), word.end(), "_own")
 
 

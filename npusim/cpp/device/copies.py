@@ -38,7 +38,7 @@ def _loop_modes(block: Block) -> dict[bool, list[list[int]]]:
     return {True: [], False: []}
 
 
-def value_of(code: int, dtype: DType) -> Any:
+def _value_of(code: int, dtype: DType) -> Any:
     return decode(np.array([code % 2**dtype.bits], dtype.storage), dtype).item()
 
 
@@ -85,7 +85,7 @@ def _copy_padded(
     block, bursts, padding = run.block, Bursts(*fields), NO_PADDING
     if pads and any(pads):
         has_value, left, right, code = pads
-        padding = Padding(left, right, value_of(code, dst.operand.dtype) if has_value else None)
+        padding = Padding(left, right, _value_of(code, dst.operand.dtype) if has_value else None)
     loops = block.state(_loop_modes)[type(src) is Global]
     if not loops:
         copy_padded(block, dst.operand, src.operand, bursts, padding, bool(mode), where)

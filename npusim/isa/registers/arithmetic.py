@@ -23,6 +23,7 @@ from npusim.numerics.formats import float16, float32
 
 OfCodes = Callable[..., Array]  # takes the batch, and flat arrays of codes
 SUBNORMALS = ("flush", "keep")
+_BY_LANE: dict[str, Any] = {"flow": "lanes", "is_gated": True}
 WHOLE_MODES = ("none", "rint", "floor", "ceil", "round", "trunc")
 
 
@@ -56,15 +57,12 @@ def _lanewise(
         result = of_codes(batch, *(each.ravel() for each in codes))
         return zeroed(result.reshape(len(masks), -1), enabled(masks, size))
 
-    return Operation(
-        name, title, f"{'r'.ljust(registers, 'r')}m>r", function, key=name, flow="lanes", is_gated=True, **others
-    )
+    return Operation(name, title, "r" * registers + "m>r", function, key=name, **_BY_LANE, **others)
 
 
 def _shift_left(batch: Batch, codes: Array, distances: Array) -> Array:
-    return np.where(distances < batch.dtype.bits, codes << np.minimum(distances, batch.dtype.bits - 1), 0).astype(
-        codes.dtype
-    )
+    shifted = codes << np.minimum(distances, batch.dtype.bits - 1)
+    return np.where(distances < batch.dtype.bits, shifted, 0).astype(codes.dtype)
 
 
 def _shift_right(batch: Batch, codes: Array, distances: Array) -> Array:
@@ -136,7 +134,6 @@ def _with_carry(batch: Batch, left: Array, right: Array, carries: Array, masks: 
     return zeroed(total.astype(np.uint32), enabled(masks, 4)), as_masks((total >> 32 != 0) & enabled(masks, 4))
 
 
-_BY_LANE: dict[str, Any] = {"flow": "lanes", "is_gated": True}
 _SLOTS = (("0", "1"),)
 
 OPERATIONS = (

@@ -14,6 +14,7 @@ from npusim.numerics.formats import bfloat16, float8_e8m0fnu, hifloat8
 SLOTS = ("any", "0", "1", "2", "3")
 SATURATIONS = ("unknown", "wrap", "saturate")
 _E8M0_NAN, _BFLOAT16_NAN = 0xFF, 0x7FC0
+_FRACTION_BITS = 7  # of bfloat16, whose exponent is a float8_e8m0
 
 
 def slot_count(dst: DType, src: DType) -> int:
@@ -38,9 +39,10 @@ def _saturates(batch: Batch) -> bool:
 def _converted(batch: Batch, codes: Array) -> Array:
     (dst, src), mode = batch.kind.types, batch.kind.modes[2]
     if dst is float8_e8m0fnu:
-        return (codes >> 7).astype(np.uint8)
+        return (codes >> _FRACTION_BITS).astype(np.uint8)
     if src is float8_e8m0fnu:
-        return np.where(codes == _E8M0_NAN, _BFLOAT16_NAN, codes.astype(np.uint16) << 7).astype(np.uint16)
+        powers = codes.astype(np.uint16) << _FRACTION_BITS
+        return np.where(codes == _E8M0_NAN, _BFLOAT16_NAN, powers).astype(np.uint16)
     rounds = batch.chip.register_casts[src.name][dst.name] != "any"
     result = convert_codes(codes, src, dst, effective_mode(mode if rounds else "none", src, dst), _saturates(batch))
     if batch.control.keep_nan and dst.is_float and dst.bits == 8 and dst is not hifloat8:
@@ -66,7 +68,7 @@ def _spoilt_source(batch: Batch, source: Array, masks: Array) -> Array:
     """What the software routines for float8_e8m0 leave in their source register."""
     slot, lanes = slot_of(batch.kind), lanes_of(source, 2)
     if batch.dtype is bfloat16:
-        return zeroed(lanes >> 7 & 0xFF, enabled(masks, 2))
+        return zeroed(lanes >> _FRACTION_BITS & 0xFF, enabled(masks, 2))
     return as_registers(np.where(enabled(masks, 2, slot), lanes >> 8 * slot & 0xFF, 0).astype(np.uint16))
 
 

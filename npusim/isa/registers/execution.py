@@ -98,16 +98,12 @@ class Registers:
         return data if chosen is None else np.where(chosen, data, np.uint8(0))
 
     def _store(self, group: Group, memory: Array, data: Array, places: Array | None, chosen: Array | None) -> None:
-        if (
-            places is None
-            and chosen is None
-            and (windows := _windows(memory, group.offsets, data.shape[1])) is not None
-        ):
-            windows[group.offsets] = data
-            return
-        addresses, inside = self._addresses(
-            group, memory, np.arange(data.shape[1]) if places is None else places, chosen
-        )
+        if places is None:
+            if chosen is None and (windows := _windows(memory, group.offsets, data.shape[1])) is not None:
+                windows[group.offsets] = data
+                return
+            places = np.arange(data.shape[1])
+        addresses, inside = self._addresses(group, memory, places, chosen)
         memory[addresses[inside]] = data[inside]
 
 
@@ -131,7 +127,7 @@ def follow_marks(group: Group, marks: Registers, real: Registers, control: Contr
 
 def _spread(kind: Kind, marks: Array, masks: Array | None) -> Array:
     """Over each enabled lane, or else over the whole register."""
-    size = 4 if any(dtype.bits == 4 for dtype in kind.types) else kind.lane_bytes
+    size = kind.independent_bytes
     lanes = np.bitwise_or.reduce(marks.reshape(len(marks), -1, size), axis=2)
     if masks is not None:
         is_enabled = np.any([enabled(masks, size, slot) for slot in range(size)], axis=0)

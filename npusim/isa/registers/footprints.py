@@ -18,7 +18,7 @@ from npusim.numerics import Array, ceil_div
 from npusim.numerics.formats import uint8
 
 Run = tuple[int, int]
-_ALL = b"\1".ljust(REGISTER_BYTES, b"\1")
+_ALL = b"\1" * REGISTER_BYTES
 
 
 class Footprint(NamedTuple):
@@ -81,7 +81,7 @@ def footprints(steps: Sequence[Step], masks: dict[int, bytes]) -> tuple[dict[int
         wanted = max([needed[each] for each in outputs], default=0)
         if buffer is None:
             by_lane = operation.flow == "lanes" or operation.name == "select"
-            lane = 4 if any(dtype.bits == 4 for dtype in kind.types) else kind.lane_bytes
+            lane = kind.independent_bytes
             wanted = round_up(wanted, lane) if by_lane or not wanted else REGISTER_BYTES
             if operation.is_gated and mask is not None:
                 wanted = min(wanted, _extent(mask, lane))

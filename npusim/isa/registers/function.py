@@ -199,15 +199,8 @@ def _address_faults(step: Step, footprint: Footprint) -> Iterator[Finding]:
     if (buffer.address + step.offset) % alignment:
         problem = "{instruction} uses {memory} at UB address {address:,}, which is not a multiple of {alignment} bytes."
         advice = "Align it, or use LoadUnAlign or StoreUnAlign."
-        yield Finding.of(
-            "misaligned",
-            problem,
-            step.where,
-            advice=advice,
-            address=buffer.address + step.offset,
-            alignment=alignment,
-            **facts,
-        )
+        place: dict[str, Any] = {"address": buffer.address + step.offset, "alignment": alignment}
+        yield Finding.of("misaligned", problem, step.where, advice=advice, **facts, **place)
     if not footprint.runs:
         return
     start, stop = step.offset + footprint.runs[0][0], step.offset + footprint.runs[-1][1]

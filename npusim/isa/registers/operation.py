@@ -34,6 +34,11 @@ class Kind(NamedTuple):
         return max((dtype.sizeof() for dtype in self.types), default=1)
 
     @property
+    def independent_bytes(self) -> int:
+        """A lane, or the two lanes of 16 bits that go with a byte of four-bit values."""
+        return 4 if any(dtype.bits == 4 for dtype in self.types) else self.lane_bytes
+
+    @property
     def makes_sense(self) -> bool:
         """On any chip."""
         operation = self.operation

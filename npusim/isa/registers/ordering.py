@@ -54,13 +54,8 @@ class Ordering:
         # For each byte: the latest store, the latest load, and the highest level of any load.
         self._stored, self._loaded, self._load_level = np.full((3, size if follows_bytes else 0), _NONE, np.int32)
         for position, step in enumerate(steps):
-            level = (
-                max(
-                    [self.levels[self._producers[each]] for each in step.inputs if each in self._producers],
-                    default=_NONE,
-                )
-                + 1
-            )
+            producers = [self._producers[each] for each in step.inputs if each in self._producers]
+            level = 1 + max([self.levels[each] for each in producers], default=_NONE)
             if follows_bytes and step.buffer:
                 level = self._after_accesses(position, level)
             elif step.kind.operation.name == "barrier":

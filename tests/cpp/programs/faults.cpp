@@ -1,5 +1,8 @@
 // Each kernel has one fault. Tests find its lines by the comments.
+#include <cassert>
+
 #include "kernel_operator.h"
+#include "lib/matmul_intf.h"
 
 using namespace AscendC;
 
@@ -112,6 +115,27 @@ KERNEL(reinterprets) {
 KERNEL(sorts) {
     Buffers b(x, y);
     Sort<float, true>(b.wide, b.wide, b.wide, b.wide, 1);  // sorts
+}
+
+KERNEL(multiplies) {
+    using Matrix = matmul::MatmulType<TPosition::GM, CubeFormat::ND, half>;
+    matmul::Matmul<Matrix, Matrix, Matrix, Matrix, CFG_MDL> product;
+    REGIST_MATMUL_OBJ(GetTPipePtr(), GetSysWorkSpacePtr(), product);
+    product.IterateAll<false>(Buffers(x, y).target);  // multiplies
+}
+
+__simt_vf__ LAUNCH_BOUND(64) inline void EachThread(__gm__ uint8_t* y) { y[Simt::GetThreadIdx<0>() + 1] = threadIdx.x; }
+KERNEL(threads) {
+    Simt::VF_CALL<EachThread>(Simt::Dim3{64}, y);  // threads
+}
+
+KERNEL(view_too_long) {
+    Buffers(x, y).first.Get<float>(256);  // long view
+}
+
+KERNEL(adds_too_much) {
+    Buffers b(x, y);
+    Add(b.wide, b.wide, b.wide, 80);  // adds too much
 }
 
 KERNEL(no_address) {

@@ -131,6 +131,21 @@ KERNEL(to_int64, float, int64_t) {
     StoreAlign(out, whole, mask);
 }
 
+// Gathers 64 elements backwards, and stores 40 of them and then their largest and its index.
+KERNEL(moves_int64, int64_t, int64_t) {
+    RegTensor<int64_t, RegTraitNumTwo> indices, values, largest;
+    MaskReg all = CreateMask<int64_t, MaskPattern::ALL, RegTraitNumTwo>();
+    UnalignReg stream;
+    Arange<int64_t, IndexOrder::DECREASE_ORDER>(indices, 0);
+    Gather(values, in, indices, all);
+    ReduceMax(largest, values, all);
+    StoreUnAlign(out, values, stream, 40);
+    StoreUnAlign(out, largest, stream, 2);
+    StoreUnAlignPost(out, stream, 0);
+    Load(values, in + 1);
+    Store(out + 1, values, 63);
+}
+
 // Divides 200 values by the largest size among them, which goes through UB.
 __global__ __vector__ void normalise(GM_ADDR x, GM_ADDR y, bool hasBarrier) {
     Through<float>(x, y, [=](auto in, auto out) {

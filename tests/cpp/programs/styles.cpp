@@ -219,6 +219,21 @@ extern "C" __global__ __aicore__ void forms(GM_ADDR x, GM_ADDR y, int which) {
                 ResetMask();
                 break;
             case 28: static_cast<void (*)(Floats, Floats, const uint32_t)>(Sign)(out, in, 256); break;
+            case 29:
+                in.SetShapeInfo(ShapeInfo(2, wide, DataFormat::ND));
+                SoftMax<float>(out, spare, spare[64], in, SoftMaxTiling());
+                break;
+            case 30:
+                SetMaskCount();
+                SetVectorMask<float, MaskMode::COUNTER>(0, 100);
+                ReduceSum<float, false>(out, in, spare, 1);
+                SetMaskNorm();
+                break;
+            case 31:  // a mask that is a negative NaN
+                Duplicate(spare, GetScalarBitcodeValue<uint32_t, float>(0xFFC00000 | ConstCeil(9, 8)), 256);
+                And(out.ReinterpretCast<int16_t>(), in.ReinterpretCast<int16_t>(), spare.ReinterpretCast<int16_t>(), 512);
+                dcci(y, ENTIRE_DATA_CACHE, CACHELINE_OUT);
+                break;
         }
     });
 }

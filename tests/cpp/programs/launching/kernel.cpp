@@ -16,6 +16,11 @@ extern "C" __global__ __aicore__ void shift(GM_ADDR x, GM_ADDR y, Tiling tiling,
     AscendC::DataCopy(target, values.ReinterpretCast<int32_t>(), tiling.count);
 }
 
+template <class T, int FACTOR>
+__global__ __aicore__ void times(GM_ADDR y, Tiling tiling) {
+    ((__gm__ T*)y)[2 * tiling.count - 1] *= FACTOR;
+}
+
 #ifndef ASCENDC_CPU_DEBUG
 void shift_do(uint32_t blocks, void* l2ctrl, void* stream, uint8_t* x, uint8_t* y, Tiling tiling) {
     shift<<<blocks, l2ctrl, stream>>>(x, y, tiling,

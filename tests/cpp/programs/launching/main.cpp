@@ -7,6 +7,7 @@
 #ifndef ASCENDC_CPU_DEBUG
 #include "acl/acl.h"
 #include "aclrtlaunch_shift.h"
+#include "aclrtlaunch_times.h"
 extern void shift_do(uint32_t blocks, void* l2ctrl, void* stream, uint8_t* x, uint8_t* y, Tiling tiling);
 void by_hand(void* x, void* y, Tiling* tiling);
 #else
@@ -52,6 +53,8 @@ int main(int argc, char** argv) {
     show("macro");
     by_hand(xs, ys, &tiling);
     show("by hand");
+    ACLRT_LAUNCH_KERNEL(times)<int32_t, -2>(1, stream, ys, tiling);
+    show("template");
     float milliseconds;
     aclrtEventElapsedTime(&milliseconds, start, end);
     printf("%.3f us on %s\n", milliseconds * 1000, aclrtGetSocName());

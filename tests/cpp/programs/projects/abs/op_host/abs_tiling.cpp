@@ -26,10 +26,15 @@ static ge::graphStatus Tile(gert::TilingContext* context) {
     OP_CHECK_IF(factors->GetSize() != 2 || context->GetCompileInfo<CompileInfo>()->ubBytes != 196608,
                 OP_LOGE(context->GetNodeName(), "it takes %d factors", 2), return ge::GRAPH_FAILED);
     bool negates = std::string(context->GetAttrs()->GetStr(1)) == "minus";
+    if (negates) *context->GetTilingData<ShortTilingData>() = {0, static_cast<int16_t>(data->total)};
     ASCENDC_TPL_SEL_PARAM(context, context->GetOutputDesc(0)->GetDataType(),
                           factors->GetData()[0] * factors->GetData()[1], negates);
     context->GetWorkspaceSizes(1)[0] = 16 * 1024 * 1024 + 4;
     return context->SetBlockDim(1);
+}
+
+namespace for_another_chip {
+ASCENDC_TPL_ARGS_DECL(Abs, ASCENDC_TPL_BOOL_DECL(only, 0, 1));
 }
 
 IMPL_OP_OPTILING(Abs).Tiling(Tile).TilingParse<CompileInfo>(Parse);

@@ -17,7 +17,12 @@ REGISTER_TILING_DATA_CLASS(AddMany, TilingData)
 
 static ge::graphStatus Tile(gert::TilingContext* context) {
     TilingData tiling;
-    int64_t weights[4] = {1, 10, 100, 1000};
+    auto lists = context->GetAttrs()->GetListListInt(1);
+    auto weights = static_cast<const int64_t*>(lists->Get(lists->GetSize() - 1)->GetData());
+    uint32_t most, least;
+    AscendC::GetSigmoidMaxMinTmpSize(ge::Shape({8}), 4, false, most, least);
+    if (least != AscendC::GetSoftMaxMinTmpSize(ge::Shape({1, 8}), 4, false)
+        || context->GetInputDesc(0)->GetStorageFormat() != ge::FORMAT_NHWC) return ge::GRAPH_FAILED;
     tiling.set_length(context->GetDynamicInputTensor(0, 0)->GetShapeSize());
     tiling.weights.set_count(context->GetIrInputInstanceInfo(0)->GetInstanceNum());
     tiling.weights.set_values(weights);
@@ -31,9 +36,10 @@ static ge::graphStatus Tile(gert::TilingContext* context) {
 namespace ops {
 struct AddMany : OpDef {
     explicit AddMany(const char* name) : OpDef(name) {
-        Input("terms").ParamType(DYNAMIC).DataType({ge::DT_INT32});
+        Input("terms").ParamType(DYNAMIC).DataType({ge::DT_INT32}).Format({ge::FORMAT_NHWC});
         Output("sum").ParamType(REQUIRED).Follow("terms");
         Attr("start").AttrType(OPTIONAL).Int(-5);
+        Attr("weights").AttrType(OPTIONAL).ListListInt({{}, {7}, {1, 10, 100, 1000}});
         AICore().SetTiling(optiling::Tile);
     }
 };
