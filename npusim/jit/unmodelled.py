@@ -15,7 +15,6 @@ _LEFT_OUT = {
     "simt": "SIMT is left out",
     r"matmul|mmad|fixpipe|load_?data|load_image|cv_strategy|distribmode|\.copy$": "the matrix unit is left out",
     "inline": "it pastes C++, which a Python kernel cannot run here",
-    "sliceinfo": "use a DataCopyParams for each row of slices instead",
 }
 
 

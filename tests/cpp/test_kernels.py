@@ -84,6 +84,12 @@ def test_the_forms_of_vector_calls(styles, which):
     np.testing.assert_allclose(y, FORMS[which], rtol=1e-5)
 
 
+def test_a_copy_by_slices(styles):
+    y = np.zeros((2, 16), np.float32)
+    assert styles.slices[1](X, y).findings == []
+    np.testing.assert_array_equal(y, X.reshape(8, 32)[1::4, np.r_[:8, 24:32]])
+
+
 def test_the_library_quantisers(styles):
     codes, halves = np.zeros(256, np.int8), np.zeros(256, np.float16)
     styles.library_quantiser[1](X, codes)

@@ -403,3 +403,38 @@ def test_wrong_arguments_say_what_was_expected():
 def test_a_small_tensor_past_the_end_of_ub_is_told_to_move():
     finding = failure(asc.jit(lambda: asc.LocalTensor(asc.float32, asc.TPosition.VECIN, 196_000, 256)))
     assert finding.kind == "ub-overflow" and finding.message.endswith(" starts at 196,000. Move it down.")
+
+
+SPARSE = [asc.SliceInfo(8, 63, 8, 3, 72), asc.SliceInfo(0, 2, 1, 1, 3)]
+DENSE = [asc.SliceInfo(0, 47, 0, 3, 48), asc.SliceInfo(0, 1, 0, 1, 2)]
+
+
+@asc.jit
+def by_slices(x, y, sparse: asc.ConstExpr, dense: asc.ConstExpr):
+    local = asc.LocalTensorAuto(x.dtype, 96)
+    asc.data_copy(local, gm(x), dense, sparse, 2)
+    asc.data_copy(gm(y), local, slice_list1=sparse, slice_list2=dense, dim_value=2)
+
+
+def test_a_copy_by_slices_moves_only_the_runs_that_they_select():
+    x = np.arange(1, 217, dtype=np.float32).reshape(3, 72)
+    y, expected = np.zeros_like(x), np.zeros_like(x)
+    assert launch(by_slices, x, y, SPARSE, DENSE).findings == []
+    selected = np.s_[::2], np.r_[8:32, 40:64]
+    expected[selected] = x[selected]
+    np.testing.assert_array_equal(y, expected)
+
+
+@pytest.mark.parametrize(
+    ("dense", "words"),
+    [
+        ([DENSE[0], asc.SliceInfo(0, 0, 0, 1, 1)], "4 runs of 96 bytes in the source, but 2 runs"),
+        ([asc.SliceInfo(0, 47, 0, 3), DENSE[1]], "no size for an axis"),
+        ([asc.SliceInfo(0, 47, 0, 0, 48), DENSE[1]], "burst length of 1 or more"),
+        (DENSE[:1], "two lists, each of 2"),
+    ],
+)
+def test_slices_that_make_no_sense_are_refused(dense, words):
+    x = np.zeros((3, 72), np.float32)
+    with pytest.raises(asc.CodegenError, match=words):
+        launch(by_slices, x, x.copy(), SPARSE, dense)

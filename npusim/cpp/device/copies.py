@@ -26,6 +26,7 @@ from npusim.kernel.copies import (
 )
 from npusim.kernel.events import pipe_barrier
 from npusim.kernel.results import hand_over
+from npusim.kernel.slices import Slice, copy_slices, sized
 from npusim.numerics import DType, decode
 from npusim.numerics.formats import uint8, uint16, uint32
 
@@ -76,6 +77,22 @@ def _copy(run: RunningBlock, where: Location, dst: Tensor, src: Tensor, count: i
 def _copy_blocks(run: RunningBlock, where: Location, dst: Tensor, src: Tensor, bursts: list[int]) -> None:
     copy_blocks(run.block, dst.operand, src.operand, Bursts(*bursts), where)
     _check_declared_size(run, dst, src, where)
+
+
+@IN_KERNEL.named("DataCopySlices")
+def _copy_slices(
+    run: RunningBlock,
+    where: Location,
+    dst: Tensor,
+    src: Tensor,
+    dst_fields: list[list[int]],
+    src_fields: list[list[int]],
+    dst_shape: list[int],
+    src_shape: list[int],
+) -> None:
+    dst_slices = sized([Slice(*fields) for fields in dst_fields], dst_shape)
+    src_slices = sized([Slice(*fields) for fields in src_fields], src_shape)
+    copy_slices(run.block, dst.operand, src.operand, dst_slices, src_slices, where)
 
 
 @IN_KERNEL.named("DataCopyPad")

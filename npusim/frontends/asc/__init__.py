@@ -20,6 +20,7 @@ from npusim.frontends.asc.enums import (
     PipeID,
     RoundMode,
     SaturationMode,
+    SliceInfo,
     TPosition,
     UnaryRepeatParams,
 )
@@ -132,6 +133,7 @@ __all__ = [
     "RoundMode",
     "SaturationMode",
     "ShapeInfo",
+    "SliceInfo",
     "Struct",
     "StructField",
     "TBuf",

@@ -124,6 +124,17 @@ class DataCopyParams:
 
 
 @dataclass
+class SliceInfo:
+    """One axis of a copy by slices: runs of `burst_len` blocks, `stride` elements apart, up to `end_index` itself."""
+
+    start_index: Any = 0
+    end_index: Any = None
+    stride: Any = 0
+    burst_len: Any = None
+    shape_value: Any = 0
+
+
+@dataclass
 class DataCopyExtParams:
     """`block_count` bursts of `block_len` bytes. A gap counts bytes in GM, and 32-byte blocks in UB."""
 

@@ -135,6 +135,20 @@ __aicore__ inline void Through(GM_ADDR x, GM_ADDR y, Work work) {
     DataCopy(target, out, 256);
 }
 
+// Takes the ends of rows 1 and 5 of an 8 x 32 matrix.
+extern "C" __global__ __aicore__ void slices(GM_ADDR x, GM_ADDR y) {
+    GlobalTensor<float> source, target;
+    source.SetGlobalBuffer((__gm__ float*)x);
+    target.SetGlobalBuffer((__gm__ float*)y);
+    LocalTensor<float> tile(TPosition::VECIN, 0, 32);
+    uint32_t shape[] = {16, 2};
+    tile.SetShapeInfo(ShapeInfo(2, shape));
+    SliceInfo from[] = {{0, 31, 16, 1, 32}, {1, 7, 3, 1, 8}}, to[] = {{0, 15, 0, 1}, {0, 1, 0, 1}};
+    DataCopy(tile, source, to, from, 2);
+    PipeBarrier<PIPE_ALL>();
+    DataCopy(target, tile, 32);
+}
+
 using Floats = const LocalTensor<float>&;
 template <void (*OPERATION)(Floats, Floats, const float&, const int32_t&)>
 __aicore__ inline void WithThree(Floats dst, Floats src) { OPERATION(dst, src, 3.0f, 256); }

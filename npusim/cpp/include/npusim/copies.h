@@ -95,7 +95,8 @@ using NdDmaConfig = MultiCopyConfig;
 inline constexpr MultiCopyConfig kDefaultMultiCopyConfig, kDefaultNdDmaConfig;
 
 struct SliceInfo {
-    uint32_t startIndex = 0, endIndex = 31, stride = 0, burstLen = 1, shapeValue = 0;
+    uint32_t startIndex = 0, endIndex = 31, stride = 0, burstLen = 32, shapeValue = 0;
+    void npusim_put() const { npusim::put({startIndex, endIndex, stride, burstLen, shapeValue}); }
 };
 
 struct Nz2NdParamsFull {
@@ -116,19 +117,21 @@ struct DataCopyEnhancedParams {
     BlockMode blockMode = BlockMode::BLOCK_MODE_NORMAL;
 };
 
-#define NPUSIM_DATA_COPY(Dst, Src)                                                                  \
-    template <class T>                                                                              \
-    void DataCopy(const Dst<T>& dst, const Src<T>& src, uint32_t count) {                           \
-        npusim::tell("DataCopy", {dst, src, count});                                                \
-    }                                                                                               \
-    template <class T>                                                                              \
-    void DataCopy(const Dst<T>& dst, const Src<T>& src, const DataCopyParams& bursts,               \
-                  const DataCopyEnhancedParams& = {}) {                                             \
-        npusim::tell("DataCopyBlocks", {dst, src, bursts});                                         \
-    }                                                                                               \
-    template <class T>                                                                              \
-    void DataCopy(const Dst<T>&, const Src<T>&, const SliceInfo*, const SliceInfo*, uint32_t = 1) { \
-        npusim::refuse("unmodelled", {"DataCopy with SliceInfo"});                                  \
+#define NPUSIM_DATA_COPY(Dst, Src)                                                                                   \
+    template <class T>                                                                                               \
+    void DataCopy(const Dst<T>& dst, const Src<T>& src, uint32_t count) {                                            \
+        npusim::tell("DataCopy", {dst, src, count});                                                                 \
+    }                                                                                                                \
+    template <class T>                                                                                               \
+    void DataCopy(const Dst<T>& dst, const Src<T>& src, const DataCopyParams& bursts,                                \
+                  const DataCopyEnhancedParams& = {}) {                                                              \
+        npusim::tell("DataCopyBlocks", {dst, src, bursts});                                                          \
+    }                                                                                                                \
+    template <class T>                                                                                               \
+    void DataCopy(const Dst<T>& dst, const Src<T>& src, const SliceInfo* dstSlices, const SliceInfo* srcSlices,      \
+                  uint32_t axes = 1) {                                                                               \
+        npusim::tell("DataCopySlices", {dst, src, npusim::Argument(dstSlices, axes),                                 \
+                                        npusim::Argument(srcSlices, axes), dst.GetShapeInfo(), src.GetShapeInfo()}); \
     }
 NPUSIM_DATA_COPY(LocalTensor, GlobalTensor)
 NPUSIM_DATA_COPY(GlobalTensor, LocalTensor)
