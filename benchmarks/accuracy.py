@@ -251,7 +251,9 @@ quantisers. A3 shares A2's figures. The 310B was fitted to its one published cas
 
 The model is fitted again without one source, and then predicts that source's measurements. The 950, 910 and 310P have
 one source each to fit to, so alternate cases are left out instead, which is a weaker test. The form of the model, its
-starting values and replay's rules were chosen with all the data in view. Reports quote the medians as typical errors.
+starting values and replay's rules were chosen with all the data in view. Figures that are read directly from a capture
+stay in every fit: A2's for the launch and the instruction cache come from small casts of Ascend/msinsight, and the
+replayed row depends on them. Reports quote the medians as typical errors.
 
 {summary_table()}
 

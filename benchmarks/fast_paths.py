@@ -15,6 +15,10 @@ from npusim.program.program import CACHE_STATES
 TYPES = ["float32", "float16", "bfloat16", "float8_e4m3fn", "int8", "uint8", "int16", "int32", "int64", "bool"]
 CASES, SHAPES = 400, 2000
 MOST_ERROR, MOST_TIME = 0.01, 0.25
+QUANTISERS = [
+    *((chip, "int8", scale) for chip in ("atlas-a2", "Ascend910B4", "atlas-350") for scale in ("row", "static")),
+    *(("atlas-350", "float8_e4m3fn", scale) for scale in ("mx", "block:128x128", "tensor", "column")),
+]
 PROFILED_PAIRS = ("FLOAT,FLOAT16", "FLOAT16,FLOAT", "FLOAT,DT_BF16", "DT_BF16,FLOAT")
 
 
@@ -36,6 +40,23 @@ def random_cast(seed: int, largest: float = 2**26) -> dict[str, Any]:
     if draw.random() < 0.2:
         cast |= {"tile": draw.choice([1024, 2048]), "shape": cast["shape"] // 8}
     return cast
+
+
+def random_work(seed: int, largest: float = 2**26) -> dict[str, Any]:
+    """A third each of: such casts, casts on any number of cores with tiles of any size, and quantisers."""
+    cast, draw = random_cast(seed, largest), random.Random(-seed)
+    if seed % 3 == 0:
+        return cast
+    if seed % 3 == 1:
+        tile = 64 * int(2 ** draw.uniform(3, 6))
+        cores = draw.randint(1, cast["chip"].cores)
+        return cast | {"cores": cores, "tile": tile, "shape": int(largest / 8 / 2 ** draw.uniform(0, 3))}
+    chip, to, scale = draw.choice(QUANTISERS)
+    columns = 128 * draw.randint(2, 64)
+    shape = int(largest / 2 ** draw.uniform(1, 4)) // columns + 1, columns
+    work = {"src": "float16", "to": to, "scale": scale, "shape": shape, "chip": npusim.load_chip(chip)}
+    cores = draw.choice([None, draw.randint(1, work["chip"].cores)])
+    return work | {"cores": cores, "cache": cast["cache"]}
 
 
 def fast_path_error(cast: dict[str, Any]) -> float:
@@ -68,14 +89,13 @@ def section() -> list[str]:
     share = now.seconds / before.seconds
     speeds = [["`npusim replay`", f"{share:.2f}", MOST_TIME, verdict(share <= MOST_TIME)]]
     between = [abs(each.time_us / each.result.time_us - 1) for each in interpolated[::3]]
+    random_errors = [fast_path_error(random_work(seed)) for seed in range(CASES)]
     errors = [
-        _error_row(
-            "Random casts, against the full simulation", [fast_path_error(random_cast(n)) for n in range(CASES)]
-        ),
+        _error_row("Random casts and quantisers, against the full simulation", random_errors),
         _error_row("A third of the sizes that replay interpolates, against their own estimates", between),
     ]
     return [
-        "The [fast paths](reference/timing.md#fast-paths), over seeded random casts, chips, tilings and caches.",
+        "The [fast paths](reference/timing.md#fast-paths), over seeded random operators, chips, tilings and caches.",
         table(["Error of", ">Cases", ">Median", ">90th percentile", ">Largest", ">At most", ""], errors),
         f"A profile of {SHAPES:,} distinct shapes, in four pairs of types.",
         table(["Command", ">Time over the first release's", ">At most", ""], speeds),

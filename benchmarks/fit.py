@@ -86,7 +86,7 @@ STAGES = {
             lambda row: row.name.startswith("add_") or (_is_cast(row) and row.work.nbytes > 2e8),
         ),
         Stage(
-            {"launch_stagger": 0.7, "icache_launch_share": 0.5},
+            {"launch_stagger": 0.7},
             "replayed casts of 1 MB or more",
             lambda row: row.kind == "replayed" and row.work.nbytes >= 1e6,
         ),

@@ -175,7 +175,7 @@ class Chip(Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknow
     kernel_start_cycles: Annotated[float, _cycles("From a core's start to a kernel's first instruction")]
     icache_start_cycles: Annotated[float, _cycles("Part of kernel_start_cycles that a warm instruction cache saves")]
     icache_launch_share: Annotated[
-        float, _figure("ratio", "Share of core_launch_ns that a warm instruction cache saves", 0, 1)
+        float, _figure("ratio", "Share of the blocks' common wait that a warm instruction cache saves", 0, 1)
     ]
     operator_setup_cycles: Annotated[float, _cycles("The stock operator's own set-up on each core")]
     aicpu_launch_us: Annotated[float, _figure("us", "Fixed cost of an AI CPU task")]

@@ -25,7 +25,7 @@ _NAMED = re.compile(rf"(?:^|^aclnn|[_/.])({'|'.join(OPERATORS)})(?:[-_]?(?:op)?\
 _FILES = ("*kernel_details*.csv", "op_summary*.csv", "ascend_*profiler*.db", "msprof*.db")  # by preference
 _FOLDER_DEPTH = 4
 _MISSING = ("n/a", "#n/a", "na", "nan", "null", "none", "-")
-_NO_SHAPES = "it has no shape or types; profile again with record_shapes=True, or at level 1"
+_NO_SHAPES = "no shapes or types were recorded; profile again with record_shapes=True, or at level 1"
 
 Engine = Literal["aicore", "aicpu", "other", "unknown"]
 

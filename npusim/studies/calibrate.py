@@ -23,6 +23,7 @@ from npusim.studies.profiled import (
     by_case,
     chip_notes,
     durations,
+    likelier_socs,
     measured_clock,
     most_cores,
     nothing_usable,
@@ -34,7 +35,7 @@ from npusim.studies.profiled import (
 NEEDS = {
     "launch_ns": "small casts on one core",
     "core_launch_ns": "small casts on many cores",
-    "icache_launch_share": "small casts on many cores that follow the same cast",
+    "launch_stagger": "casts on many cores, of a few megabytes or just after the same cast",
     "memory_efficiency": "casts larger than L2",
     "warm_limit": "casts between 1 MB and L2's size, without other kernels",
     "l2_efficiency": "casts of many megabytes that hit L2",
@@ -73,19 +74,25 @@ class Calibration:
     held_out_whole_cases: bool  # or else other launches of the cases that were fitted
     skipped: Counter[str]
     notes: list[str]
+    likelier_soc: str | None = None  # a shipped one with the profile's clock and core count, which `base` lacks
 
     @property
     def warning(self) -> str | None:
-        """Unless the fit beats the chip that it started from, by the median and by the mean."""
+        """Unless the fit started from the profile's own chip, and beats it by the median and by the mean."""
+        name = self.base.name
+        if self.likelier_soc:
+            return (
+                f"The profile was not taken on {name}, whose L2 and bandwidths this fit keeps. "
+                f"Calibrate again from your own SoC, such as --chip {self.likelier_soc}."
+            )
         errors = {
             "median": (self.error_before, self.error_after),
             "mean": (self.mean_error_before, self.mean_error_after),
         }
-        worse = [name for name, (before, after) in errors.items() if after > before + _NEGLIGIBLE]
-        better = [name for name, (before, after) in errors.items() if after < before - _NEGLIGIBLE]
+        worse = [kind for kind, (before, after) in errors.items() if after > before + _NEGLIGIBLE]
+        better = [kind for kind, (before, after) in errors.items() if after < before - _NEGLIGIBLE]
         if better and not worse:
             return None
-        name = self.base.name
         verdict = f"is worse than {name} by the {' and the '.join(worse)}" if worse else f"is no better than {name}"
         advice = "Profile more sizes and calibrate again" if better else f"Keep to {name}, or profile more sizes"
         return f"On the launches left out, this fit {verdict}. {advice}."
@@ -104,7 +111,7 @@ class Calibration:
         }
         figures.pop("calibration_error", None)
         found = {name: (value, basis) for name, (_, value, basis) in self.changes.items()}
-        if self.held_out_whole_cases:
+        if self.held_out_whole_cases and not self.likelier_soc:
             found["calibration_error"] = round(max(self.error_after, _NEGLIGIBLE), 3), "measured"
         for name, (value, basis) in found.items():
             figures[name] = {"value": value, "basis": basis, "source": self.profile_name}
@@ -193,6 +200,7 @@ def calibrate(
         held_out_whole_cases=len(cases) >= _LEAST_CASES,
         skipped=skipped,
         notes=chip_notes(profile, base)[:1] + strained,
+        likelier_soc=next(iter(likelier_socs(profile, base) or ()), None),
     )
 
 

@@ -24,7 +24,6 @@ _THRESHOLDS = {"warm_limit": tuple(0.01 * 2**power for power in range(10))}
 _LIMITS = {
     "launch_exponent": (0.5, 1.5),
     "launch_stagger": (0.02, 0.95),
-    "icache_launch_share": (0.02, 1),
     "write_through": (0.002, 1),
     "auto_dirty_share": (0.002, 1),
     "memory_efficiency": (0.02, 1),

@@ -115,22 +115,30 @@ def uses_every_core(profile: Profile) -> bool:
     return any(launch.cores and not launch.on_aicpu and launch.elements >= 2**20 for launch in casts)
 
 
-def chip_notes(profile: Profile, chip: Chip) -> list[str]:
-    """Signs that the profile was taken on another chip."""
-    clock, cores = measured_clock(profile), most_cores(profile)
-    uses_all = uses_every_core(profile)
+def likelier_socs(profile: Profile, chip: Chip) -> list[str] | None:
+    """The shipped SoCs with the profile's clock and core count. None if `chip` has them too."""
+    clock, cores, uses_all = measured_clock(profile), most_cores(profile), uses_every_core(profile)
 
     def matches(other: Chip) -> bool:
         same_clock = clock is None or abs(other.clock_mhz / clock - 1) <= _CLOCK_TOLERANCE
         return same_clock and (other.cores == cores if uses_all else other.cores >= cores)
 
     if matches(chip):
+        return None
+    return [soc for product in products() for soc in socs(product) if matches(load_chip(soc))]
+
+
+def chip_notes(profile: Profile, chip: Chip) -> list[str]:
+    """Signs that the profile was taken on another chip."""
+    likely = likelier_socs(profile, chip)
+    if likely is None:
         return []
-    seen = f"{cores} cores" if uses_all else f"up to {cores} cores"
+    clock, cores = measured_clock(profile), most_cores(profile)
+    seen = f"{cores} cores" if uses_every_core(profile) else f"up to {cores} cores"
     if clock:
         seen += f" at {clock:g} MHz"
     notes = [f"The profile shows {seen}, but {chip.name} has {chip.cores} at {chip.clock_mhz:g} MHz."]
-    if likely := [soc for product in products() for soc in socs(product) if matches(load_chip(soc))]:
+    if likely:
         notes[0] += f" Name its chip with --chip; these match: {', '.join(likely[:5])}."
     if cores > chip.cores:
         notes.append(f"Launches on more cores were simulated on {chip.cores}.")

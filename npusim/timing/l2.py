@@ -15,11 +15,12 @@ from typing import NamedTuple
 from npusim.chips import Chip
 from npusim.errors import unknown_name
 from npusim.isa import Tensor
-from npusim.program import Place
+from npusim.program import Place, Program
 from npusim.program.program import CACHE_STATES as CACHE_STATES
 from npusim.timing.residency import Fill, Residency
 
 _MOST_GENERATIONS = 16  # so that thousands of small launches stay cheap
+_LONGEST_HISTORY = 16  # launches; older core groups are taken to have filled L2 evenly
 _STEEPNESS = 4  # of `auto`: at twice `warm_limit` a seventeenth of the warmth is left
 
 
@@ -41,6 +42,21 @@ class GroupSlices(NamedTuple):
         stop = self.start + (fill.stop - self.start) // self.cores
         shifts = range(0, self.cores * self.core_step, self.core_step)
         return [Fill(start + shift, stop + shift, fill.since, fill.pace * self.cores, fill.dirty) for shift in shifts]
+
+
+class History(NamedTuple):
+    """L2 before a launch with core groups, and the launches since, each with the state of its instruction cache.
+
+    Groups blur the order in which bytes came in. A later launch that depends on that order has these simulated again.
+    """
+
+    start: "L2"
+    launches: tuple[tuple[Program, str], ...] = ()
+
+    def after(self, program: Program, icache: str) -> "History | None":
+        if len(self.launches) == _LONGEST_HISTORY:
+            return None
+        return History(self.start, (*self.launches, (program, icache)))
 
 
 @dataclass
@@ -71,6 +87,7 @@ class L2:
         # Oldest first, and always a capacity in all. The first is what was there before any launch.
         self.generations = deque([Generation(self.capacity)])
         self.group_slices: tuple[GroupSlices, ...] = ()  # of the last launch; taken apart only if another follows
+        self.since_grouping: History | None = None
         self._allocations: dict[str, Residency] = defaultdict(Residency)
         self._place_of: Callable[[str], Place] = Place  # for the latest launch's tensors
         self._known: dict[str, Residency] = defaultdict(Residency)  # the tensors that earlier launches touched, whole
@@ -133,6 +150,10 @@ class L2:
         generations[index].size += generations[index + 1].size
         generations[index].dirty += generations[index + 1].dirty
         del generations[index + 1]
+
+    def evicts_from(self, history: History, size: int) -> bool:
+        """Whether some of what those launches brought in is gone, once `size` more bytes have come in."""
+        return self.allocated - history.start.allocated + size > self.capacity
 
     def holds_part_of(self, tensor: str, size: int) -> bool:
         return self.resident(tensor, 0, size) > 0

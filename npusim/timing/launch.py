@@ -14,7 +14,7 @@ from npusim.isa import PIPES, Copy, Pipe, ScalarWork, Tensor
 from npusim.program import Body, Loop, Program, written_out
 from npusim.program.loops import without_nesting
 from npusim.timing.groups import CoreGroup, core_groups
-from npusim.timing.l2 import L2
+from npusim.timing.l2 import L2, History
 from npusim.timing.memory import MemorySystem
 from npusim.timing.pipes import BUSY, HELD_UP, WAITING_FOR, Op, Process, Simulation, Span
 from npusim.timing.polling import AwaitedStores
@@ -22,6 +22,7 @@ from npusim.timing.scalar_unit import Rendezvous, ScalarUnit
 from npusim.timing.steady_state import Skip, SteadyState
 
 _LONGEST_REMEMBERED = 512  # instructions and loops
+_IDLE, _SATURATED, _NOTABLE_WAIT = 0.4, 0.975, 0.002  # shares of the time after the launch
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,7 @@ def time_launch(
     """The time, and L2 as the launch leaves it. `shortcuts` allows the fast paths. The program must not deadlock."""
     if not l2.launches and sum(len(group.body) for group in program.groups) <= _LONGEST_REMEMBERED:
         return _first_launch(program, chip, l2.state, icache, shortcuts, record)
-    after = l2.copy()
-    return _simulate(program, chip, after, icache, shortcuts, record), after
+    return _simulate(program, chip, l2, icache, shortcuts, record)
 
 
 @lru_cache(maxsize=256)
@@ -64,19 +64,53 @@ def _first_launch(
     program: Program, chip: Chip, state: str, icache: str, fast_paths: bool, record: bool
 ) -> tuple[Timing, L2]:
     """Equal launches are timed once: a checkpoint casts many tensors of one shape, each on a device of its own."""
-    l2 = L2(chip, state)
-    return _simulate(program, chip, l2, icache, fast_paths, record), l2
+    return _simulate(program, chip, L2(chip, state), icache, fast_paths, record)
 
 
-def _simulate(program: Program, chip: Chip, l2: L2, icache: str, fast_paths: bool, record: bool) -> Timing:
-    cache = l2.begin_launch(program.place_of, *_footprint(program))
+def _simulate(
+    program: Program, chip: Chip, before: L2, icache: str, fast_paths: bool, record: bool, may_group: bool = True
+) -> tuple[Timing, L2]:
+    l2, (read, written) = before.copy(), _footprint(program)
+    cache = l2.begin_launch(program.place_of, read, written)
     if not program.blocks:
-        return Timing(0.0, "launch", cache)
+        return Timing(0.0, "launch", cache), l2
     if program.engine == "aicpu":
         cycles = sum(instruction.cycles(chip) for instruction, _ in written_out(program.groups[0].body))
-        return Timing(cycles, "launch" if cycles < 2 * chip.cycles_of(1000 * chip.aicpu_launch_us) else "scalar", cache)
+        bottleneck = "launch" if cycles < 2 * chip.cycles_of(1000 * chip.aicpu_launch_us) else "scalar"
+        return Timing(cycles, bottleneck, cache), l2
+    history = before.since_grouping
+    if history and l2.evicts_from(history, sum(read.values()) + sum(written.values())) and _reuses(program, l2):
+        return _simulate(program, chip, _without_groups(history, chip), icache, fast_paths, record, may_group)
     with _without_collection():
-        return _Run(program, chip, l2, icache, fast_paths, record).finish(cache)
+        timing = _Run(program, chip, l2, icache, fast_paths, record, may_group).finish(cache)
+    is_grouped = len(timing.core_groups) < program.blocks
+    if is_grouped and _turns_matter(timing):
+        return _simulate(program, chip, before, icache, fast_paths, record, may_group=False)
+    if history or is_grouped:
+        l2.since_grouping = (history or History(before)).after(program, icache)
+    return timing, l2
+
+
+def _reuses(program: Program, l2: L2) -> bool:
+    return any(l2.holds_part_of(tensor.name, tensor.nbytes) for tensor in program.tensors)
+
+
+def _without_groups(history: History, chip: Chip) -> L2:
+    """L2 as those launches leave it when each core is simulated, and so with the right bytes evicted."""
+    l2 = history.start
+    for program, icache in history.launches:
+        _, l2 = _simulate(program, chip, l2, icache, fast_paths=True, record=False, may_group=False)
+    return l2
+
+
+def _turns_matter(timing: Timing) -> bool:
+    """Whether cores queue for bandwidth that is neither idle nor saturated.
+
+    The wait then depends on how their requests interleave, and a group's requests all arrive together.
+    """
+    working = timing.cycles - timing.demands["launch"]
+    held_up = max(stalls["memory"] for stalls in timing.stalls.values())
+    return held_up > _NOTABLE_WAIT * working and _IDLE * working < timing.demands["memory"] < _SATURATED * working
 
 
 @contextmanager
@@ -92,15 +126,21 @@ def _without_collection() -> Iterator[None]:
 
 
 def start_cycles(chip: Chip, block: float, blocks: int, icache: str = "cold") -> float:
-    """When a block can start. Part of an early block's head start is lost while the other cores are set up."""
-    interval_ns = chip.core_launch_ns * (1 - chip.icache_launch_share if icache == "warm" else 1.0)
+    """When a block can start.
+
+    It keeps the share `launch_stagger` of its head start over the last block. The rest is a wait that all cores have in
+    common. Where that is for the kernel's code, which they all miss at once, a warm instruction cache saves it.
+    """
 
     def dispatched(index: float) -> float:
         """Past the chip's cores the dispatcher keeps its mean pace."""
-        return interval_ns * min(index, chip.cores) ** chip.launch_exponent * max(1.0, index / chip.cores)
+        return chip.core_launch_ns * min(index, chip.cores) ** chip.launch_exponent * max(1.0, index / chip.cores)
 
-    head_start = max(0.0, dispatched(min(blocks, chip.cores) - 1) - dispatched(block))
-    return chip.cycles_of(chip.launch_ns + dispatched(block) + (1 - chip.launch_stagger) * head_start)
+    own, last = dispatched(block), dispatched(min(blocks, chip.cores) - 1)
+    common = (1 - chip.launch_stagger) * max(own, last)
+    if icache == "warm":
+        common *= 1 - chip.icache_launch_share
+    return chip.cycles_of(chip.launch_ns + chip.launch_stagger * own + common)
 
 
 def _footprint(program: Program) -> tuple[dict[Tensor, int], dict[Tensor, int]]:
@@ -117,7 +157,9 @@ def _footprint(program: Program) -> tuple[dict[Tensor, int], dict[Tensor, int]]:
 
 
 class _Run:
-    def __init__(self, program: Program, chip: Chip, l2: L2, icache: str, fast_paths: bool, record: bool) -> None:
+    def __init__(
+        self, program: Program, chip: Chip, l2: L2, icache: str, fast_paths: bool, record: bool, may_group: bool
+    ) -> None:
         self.program, self.chip, self._icache = program, chip, icache
         saved = chip.icache_start_cycles if icache == "warm" else 0.0
         self._kernel_start = max(0.0, chip.kernel_start_cycles - saved)
@@ -125,8 +167,8 @@ class _Run:
         self.steady = SteadyState(self.simulation)
         self._awaited = AwaitedStores(program, chip, self.simulation.env)
         self._fast_paths = fast_paths = fast_paths and not self._awaited.events
-        self.groups = core_groups(program, chip, fast_paths)
-        if len(self.groups) < program.blocks and any(l2.holds_part_of(t.name, t.nbytes) for t in program.tensors):
+        self.groups = core_groups(program, chip, fast_paths and may_group)
+        if len(self.groups) < program.blocks and _reuses(program, l2):
             self.groups = core_groups(program, chip, False)  # cores differ in what they find there
         self._cores = simpy.Resource(self.simulation.env, chip.cores)
         self._rendezvous = Rendezvous(self.simulation, len(self.groups))

@@ -80,7 +80,7 @@ class MemorySystem:
         self.channels = self.l2_channel, self.memory_channel, self._read_path
         self._turnaround = chip.cycles_of(chip.turnaround_ns)
         self.write_back_cost = chip.cycles_of(chip.write_back_ns_per_kib) / 1024
-        self.last_done = 0.0  # when the last core of any core group has its copies complete
+        self.last_done = 0.0  # when L2 has served all, and the last core of any group has its copies complete
         self._reading: dict[tuple[str, int], tuple[int, float]] = {}
 
     @property
@@ -110,7 +110,9 @@ class MemorySystem:
                 shared *= chip.same_line_slowdown
 
         unhindered = now + max(occupancy, chip.copy_interval_cycles)
-        port_free = max(unhindered, self.l2_channel.serve(now, group.size, shared))
+        through_l2 = self.l2_channel.serve(now, group.size, shared)
+        # A store's bytes are still leaving its port, so a read does not queue behind them. It delays later stores.
+        port_free = max(unhindered, through_l2) if transfer.writes else unhindered
         if fetched or written_back:
             # Only a read that misses has to wait for memory to turn from writing to reading.
             forced = missed * written_back
@@ -120,6 +122,7 @@ class MemorySystem:
             slowdown = max(1.0, missed * self.l2_channel.bytes_per_cycle / self.memory_channel.bytes_per_cycle)
             port_free = max(port_free, self._read_path.serve(now, group.size, shared * slowdown))
             self._reading[name, address] = group.first, port_free + latency
+        self.last_done = max(self.last_done, through_l2)
         if group.size > 1:
             served = max(self.l2_channel.free_at, self.memory_channel.free_at if fetched or written_back else 0.0)
             self.last_done = max(self.last_done, served + latency)

@@ -111,7 +111,7 @@ def test_unusable_rows_are_counted_with_the_reason(saved):
     assert found.launches == 1
     assert found.skipped == {
         "its duration is missing, or is not a positive number": 5,
-        "it has no shape or types; profile again with record_shapes=True, or at level 1": 1,
+        "no shapes or types were recorded; profile again with record_shapes=True, or at level 1": 1,
         "its shape is not a list of sizes": 1,
         "its type 'DT_VARIANT' is unknown": 1,
         "atlas-a2 cannot cast float32 to float8_e4m3fn": 1,
@@ -247,6 +247,15 @@ def test_either_error_getting_worse_is_a_warning(saved, median, mean, words):
     errors = {"error_before": 0.2, "mean_error_before": 0.2, "error_after": median, "mean_error_after": mean}
     warning = dataclasses.replace(calibrate(saved([row(2, 8, cores=1)] * 3)), **errors).warning
     assert words in warning if words else warning is None
+
+
+def test_calibrating_another_socs_profile_warns_everywhere(saved, cli, tmp_path):
+    path = saved(profile_of(npusim.load_chip("Ascend910B3"), [10, 20, 30, 40, 50, 2**20]))
+    outcome = cli("calibrate", path, "-o", "mine.toml", "--json")
+    for said in (json.loads(outcome.stdout)["warning"], outcome.stderr, (tmp_path / "mine.toml").read_text()):
+        assert "not taken on atlas-a2" in said and "Ascend910B3" in said
+    assert not npusim.estimate("float32", "float16", 8, chip="mine.toml").trust.error_is_measured
+    assert calibrate(path, chip="Ascend910B3").likelier_soc is None
 
 
 def test_a_figure_that_stops_at_its_limit_is_named(saved):

@@ -28,9 +28,7 @@ def test_the_model_beats_a_linear_fit_and_a_roofline(architecture):
 
 
 @pytest.mark.parametrize("group", accuracy.GROUPS, ids=lambda group: group.name)
-def test_errors_on_data_left_out_meet_their_targets(group, request):
-    if group.kind == "replayed":
-        request.applymarker(pytest.mark.xfail(strict=True, reason="docs/accuracy.md reports this target as missed"))
+def test_errors_on_data_left_out_meet_their_targets(group):
     assert group.is_met(held_out.read())
 
 

@@ -46,7 +46,7 @@ def test_fast_paths_leave_the_next_launch_the_right_bytes_in_l2(chip, src, dst, 
     devices = [npusim.device(chip, cache=cache, shortcuts=on) for on in (True, False)]
     quick, full = ([device.launch(program, checked=False) for program in programs] for device in devices)
     assert max(quick[0].timing.core_groups.values()) > 1
-    assert quick[1].cycles == pytest.approx(full[1].cycles, rel=0.02)
+    assert quick[1].cycles == pytest.approx(full[1].cycles, rel=0.01)
 
 
 @pytest.mark.parametrize("chip", ["atlas-a2", "atlas-350", "atlas-training", "atlas-inference"])

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import npusim
-from benchmarks.fast_paths import fast_path_error, random_cast
+from benchmarks.fast_paths import fast_path_error, random_cast, random_work
 from npusim.chips import products, socs
 
 SLACK = 1.01
@@ -14,7 +14,11 @@ BETTER = {"memory_gbs": 2, "l2_gbs": 1.5, "vector_bytes_per_cycle": 2, "dma_outs
 
 @pytest.mark.parametrize("seed", range(24))
 def test_fast_paths_are_within_a_percent_of_the_full_simulation(seed):
-    assert fast_path_error(random_cast(seed, largest=2**25)) <= 0.01
+    assert fast_path_error(random_work(seed, largest=2**25)) <= 0.01
+
+
+def test_fast_paths_hold_where_cores_take_turns_at_a_memory_that_is_not_saturated():
+    assert fast_path_error({"src": "int8", "to": "int64", "shape": "4M", "cores": 10, "tile": 2048}) <= 0.01
 
 
 @pytest.mark.parametrize("cache", ["warm", "dirty"])

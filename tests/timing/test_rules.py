@@ -160,9 +160,10 @@ def test_a_share_of_each_write_goes_to_memory_at_once_and_never_again(mib, moved
 
 
 def test_a_warm_instruction_cache_saves_its_parts_of_the_launch():
-    card = chip(core_launch_ns=100, kernel_start_cycles=300, icache_start_cycles=200, icache_launch_share=0.75)
+    launch = {"core_launch_ns": 100, "launch_stagger": 0.2, "icache_launch_share": 0.75}
+    card = chip(kernel_start_cycles=300, icache_start_cycles=200, **launch)
     cold, warm = (time_launch(program(blocks=5), card, L2(card), icache=state)[0] for state in ("cold", "warm"))
-    assert (cold.cycles, warm.cycles) == (4 * 100 + 300, 4 * 25 + 100)
+    assert (cold.cycles, warm.cycles) == pytest.approx((4 * 100 + 300, 4 * (20 + 80 / 4) + 100))
 
 
 def test_a_misaligned_burst_moves_whole_lines():
