@@ -77,9 +77,9 @@ class MemorySystem:
         self.memory_channel = Channel(chip.memory_gbs * chip.memory_efficiency, chip)
         # Reads come back along one path in order, so one core's hits wait behind another's misses.
         self._read_path = Channel(chip.l2_gbs * chip.l2_efficiency, chip)
-        # Memory serves reads first. They queue only behind each other, and stores behind everything.
-        self._memory_reads = Channel(chip.memory_gbs * chip.memory_efficiency, chip)
-        self.channels = self.l2_channel, self.memory_channel, self._read_path, self._memory_reads
+        # What a read queues behind: misses and evictions. Bytes that are written through stay in L2 too, and can wait.
+        self._urgent = Channel(chip.memory_gbs * chip.memory_efficiency, chip)
+        self.channels = self.l2_channel, self.memory_channel, self._read_path, self._urgent
         self._turnaround = chip.cycles_of(chip.turnaround_ns)
         self.write_back_cost = chip.cycles_of(chip.write_back_ns_per_kib) / 1024
         self.last_done = 0.0  # when L2 and memory have served all, and the last core has its copies complete
@@ -119,10 +119,12 @@ class MemorySystem:
             # Only a read that misses has to wait for memory to turn from writing to reading.
             forced = missed * written_back
             lost = self._turnaround * min(group.size, forced / _WRITE_BACK_BATCH) + self.write_back_cost * forced
-            request = now, group.size, missed * shared + written_back, lost
-            through_memory = self.memory_channel.serve(*request)
+            traffic = missed * shared + written_back
+            written_through = min(written_back, size * chip.write_through) if transfer.writes else 0.0
+            through_memory = self.memory_channel.serve(now, group.size, traffic, lost)
+            through_urgent = self._urgent.serve(now, group.size, traffic - written_through, lost)
             self.last_done = max(self.last_done, through_memory)
-            port_free = max(port_free, through_memory if transfer.writes else self._memory_reads.serve(*request))
+            port_free = max(port_free, through_memory if transfer.writes else through_urgent)
         if not transfer.writes:
             slowdown = max(1.0, missed * self.l2_channel.bytes_per_cycle / self.memory_channel.bytes_per_cycle)
             port_free = max(port_free, self._read_path.serve(now, group.size, shared * slowdown))

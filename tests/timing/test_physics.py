@@ -26,7 +26,7 @@ def test_fast_paths_wait_for_a_backlog_of_stores_to_clear(cache):
     assert fast_path_error({"src": "float32", "to": "int8", "shape": "64M", "cache": cache}) <= 0.01
 
 
-@pytest.mark.parametrize("seed", [*range(100, 124), 172, 348])  # the last two need reads to go before stores
+@pytest.mark.parametrize("seed", [*range(100, 124), 172, 348])  # in the last two, reads pass write-throughs
 def test_better_hardware_or_a_warmer_cache_never_costs_more(seed):
     cast = random_cast(seed)
     chip, cycles = cast["chip"], npusim.estimate(**cast).cycles
