@@ -11,6 +11,7 @@ from npusim.program import written_out
 
 ELEMENTS, TILE = 8 * 2**20, 1024
 _LEAST_GAIN, _MOST_GROWTH = 4, 12
+_ROUNDS = 15  # on a shared machine, single runs differ by half
 
 
 def resized(example: str, elements: int, folder: Path) -> Path:
@@ -35,7 +36,7 @@ def section() -> list[str]:
         for example in ("asc_cast.py", "asc2_cast.py"):
             script, tenth = (resized(example, size, Path(folder)) for size in (ELEMENTS, ELEMENTS // 10))
             commands = npusim_command("run", script), npusim_command("run", script, tree=release)
-            now, before = alternately(*commands, rounds=5)
+            now, before = alternately(*commands, rounds=_ROUNDS)
             gain, rate = before.seconds / now.seconds, _instructions(script) / now.seconds
             target = [f"{_LEAST_GAIN}x", verdict(gain >= _LEAST_GAIN)]
             speeds.append([example, f"{now.seconds:.1f} s", f"{rate:,.0f}", f"{gain:.1f}x", *target])
@@ -45,7 +46,7 @@ def section() -> list[str]:
             growths.append([example, *(f"{ratio:.1f}x" for ratio in ratios), *limit])
     return [
         f"`npusim run` on 8M elements in tiles of {TILE:,}, as a whole command with every check on. Flags count as "
-        f"instructions. The first release is commit {FIRST_RELEASE}. Times are medians of five.",
+        f"instructions. The first release is commit {FIRST_RELEASE}. Times are medians of {_ROUNDS} runs.",
         table(["Kernel", ">Time", ">Instructions a second", ">Against the first release", ">Target", ""], speeds),
         "The same commands, over those with a tenth of the tiles. Both include starting Python.",
         table(["Kernel", ">Time", ">Peak memory", ">At most", ""], growths),

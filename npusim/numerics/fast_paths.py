@@ -81,6 +81,7 @@ def _to_bfloat16(codes: Array, out: Array) -> bool:
     return True
 
 
+@np.errstate(under="ignore")
 def _small_to_float16(codes: Array, out: Array) -> bool:
     """NumPy's own conversion. The table is quicker on long arrays, but a kernel's tiles do not keep it in cache."""
     values = codes.view(np.float32)
@@ -88,8 +89,7 @@ def _small_to_float16(codes: Array, out: Array) -> bool:
         return False
     if not -_LARGEST_FLOAT16 <= values.item(values.argmin()) <= values.item(values.argmax()) <= _LARGEST_FLOAT16:
         return False
-    with np.errstate(under="ignore"):
-        out.view(np.float16)[:] = values
+    out.view(np.float16)[:] = values
     return True
 
 

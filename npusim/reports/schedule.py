@@ -16,6 +16,7 @@ from npusim.timing import Skip, Span
 
 DRAWING_ORDER: tuple[Pipe, ...] = ("scalar", "mte2", "vector", "mte3")  # the way that data flows
 Kind = Literal["work", "wait", "set"]
+_KINDS: dict[type, Kind] = {SetFlag: "set", WaitFlag: "wait", WaitForStore: "wait", Barrier: "wait", SyncAll: "wait"}
 
 
 class Bar(NamedTuple):
@@ -161,15 +162,10 @@ def _bars(spans: list[Span], chip: Chip) -> dict[Pipe, list[Bar]]:
     bars: dict[Pipe, list[Bar]] = {pipe: [] for pipe in PIPES}
     for span, arrow in zip(spans, _arrows(spans), strict=True):
         start, stop = span.start / chip.clock_mhz, span.stop / chip.clock_mhz
-        bars[span.pipe].append(Bar(start, stop, _kind_of(span.instruction), span.instruction, span.block, arrow))
+        kind = _KINDS.get(type(span.instruction), "work")
+        bars[span.pipe].append(Bar(start, stop, kind, span.instruction, span.block, arrow))
     bars["scalar"] = list(heapq.merge(bars["scalar"], _issuing(spans, chip), key=lambda bar: bar.start))
     return bars
-
-
-def _kind_of(instruction: Instruction) -> Kind:
-    if isinstance(instruction, WaitFlag | WaitForStore | Barrier | SyncAll):
-        return "wait"
-    return "set" if isinstance(instruction, SetFlag) else "work"
 
 
 def _issuing(spans: list[Span], chip: Chip) -> Iterator[Bar]:
