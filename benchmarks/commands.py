@@ -60,12 +60,13 @@ def alternately(*commands: Command, rounds: int = 3, before: Callable[[], object
 
 @contextmanager
 def first_release() -> Iterator[Path]:
-    """A temporary copy of that commit, already compiled to bytecode."""
+    """A temporary copy of that commit, compiled to bytecode. So that the two are alike, it compiles this tree too."""
     archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=ROOT, check=True, capture_output=True).stdout
     with tempfile.TemporaryDirectory() as folder:
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(folder, filter="data")
-        run(Command(["-m", "compileall", "-q", "npusim"], Path(folder)))
+        for tree in Path(folder), ROOT:
+            run(Command(["-m", "compileall", "-q", "npusim"], tree))
         yield Path(folder)
 
 

@@ -50,11 +50,10 @@ def _is_shifted(earlier: Sequence[Instruction], later: Sequence[Instruction]) ->
         return False
     shifts: dict[str, int] = {}
     for old, new in zip(earlier, later, strict=True):
-        if isinstance(old, Copy) and isinstance(new, Copy) and old.src.in_gm != old.dst.in_gm:
-            side = "src" if old.src.in_gm else "dst"
-            operand = getattr(old, side)
-            shift = shifts.setdefault(operand.memory.name, getattr(new, side).offset - operand.offset)
-            if new != structs.replace(old, **{side: operand.moved(shift)}):
+        if isinstance(old, Copy) and isinstance(new, Copy) and (loads := old.src.in_gm) != old.dst.in_gm:
+            before, after = (old.src, new.src) if loads else (old.dst, new.dst)
+            moved = before.moved(shifts.setdefault(before.memory.name, after.offset - before.offset))
+            if new != (structs.replace(old, src=moved) if loads else structs.replace(old, dst=moved)):
                 return False
         elif new != old:
             return False

@@ -33,10 +33,11 @@ class Converter:
             out = np.empty(codes.size, self._dst.storage)
         elif np.may_share_memory(codes, out):  # a cast in place: a fast path may write, then give up
             codes = codes.copy()
-        for start in range(0, codes.size, BLOCK):
-            block, result = codes[start : start + BLOCK], out[start : start + BLOCK]
-            if not (self._fast_path and self._fast_path(block, result)):
-                self._convert(block, result)
+        if codes.size > BLOCK:
+            for start in range(0, codes.size, BLOCK):
+                self(codes[start : start + BLOCK], out[start : start + BLOCK])
+        elif codes.size and not (self._fast_path and self._fast_path(codes, out)):
+            self._convert(codes, out)
         return out
 
     def _from_float32(self, codes: Array, out: Array) -> Array:

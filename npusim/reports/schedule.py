@@ -5,6 +5,7 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -47,16 +48,23 @@ class Lane:
 
     core: int
     group_size: int
-    bars: dict[Pipe, list[Bar]] = field(default_factory=lambda: {pipe: [] for pipe in PIPES})
+    chip: Chip
+    blocks: list[list[Span]] = field(default_factory=list)  # the spans of each that it ran
     stop: float = 0.0
 
-    def add(self, pipe: Pipe, bar: Bar) -> None:
-        """A copy starts while the last is still in flight. Like a pipe's busy time, its bar starts when that ends."""
-        bars = self.bars[pipe]
-        if bars and bars[-1].stop > bar.start:
-            bar = bar._replace(start=bars[-1].stop, stop=max(bars[-1].stop, bar.stop))
-        bars.append(bar)
-        self.stop = max(self.stop, bar.stop)
+    def add_block(self, spans: list[Span]) -> None:
+        self.blocks.append(spans)
+        self.stop = max(self.stop, max(span.stop for span in spans) / self.chip.clock_mhz)
+
+    @cached_property
+    def bars(self) -> dict[Pipe, list[Bar]]:
+        """Made on first use, since the terminal draws only one lane."""
+        bars: dict[Pipe, list[Bar]] = {pipe: [] for pipe in PIPES}
+        for spans in self.blocks:
+            for pipe, own in _bars(spans, self.chip).items():
+                for bar in own:
+                    _append_bar(bars[pipe], bar)
+        return bars
 
     @property
     def name(self) -> str:
@@ -146,15 +154,20 @@ def _lanes(spans: list[Span], group_sizes: dict[int, int], chip: Chip) -> list[L
     free: list[tuple[float, int]] = []
     for block in sorted(by_block):
         if block < chip.cores or not free:
-            lanes.append(Lane(block, group_sizes.get(block, 1)))
+            lanes.append(Lane(block, group_sizes.get(block, 1), chip))
             index = len(lanes) - 1
         else:  # a block beyond the chip's cores takes the first that is free
             index = heapq.heappop(free)[1]
-        for pipe, bars in _bars(by_block[block], chip).items():
-            for bar in bars:
-                lanes[index].add(pipe, bar)
+        lanes[index].add_block(by_block[block])
         heapq.heappush(free, (lanes[index].stop, index))
     return lanes
+
+
+def _append_bar(bars: list[Bar], bar: Bar) -> None:
+    """A copy starts while the last is still in flight. Like a pipe's busy time, its bar starts when that ends."""
+    if bars and bars[-1].stop > bar.start:
+        bar = bar._replace(start=bars[-1].stop, stop=max(bars[-1].stop, bar.stop))
+    bars.append(bar)
 
 
 def _bars(spans: list[Span], chip: Chip) -> dict[Pipe, list[Bar]]:

@@ -128,9 +128,12 @@ class Unit:
         return raised_at
 
     def lower_flag(self, flag: Flag, now: float) -> float:
-        released = max(now, self.raised[flag].popleft())
-        self.counters[WAITING_FOR[flag.source]] += max(0.0, released - max(now, self.done))
-        return released
+        raised_at = self.raised[flag].popleft()
+        if raised_at <= now:
+            return now
+        if raised_at > self.done:
+            self.counters[WAITING_FOR[flag.source]] += raised_at - max(now, self.done)
+        return raised_at
 
     def record(self, op: Op, start: float, stop: float, issued: float) -> None:
         spans, skipped = self.simulation.spans, self.simulation.skipped
