@@ -11,7 +11,7 @@ from npusim.program import written_out
 
 ELEMENTS, TILE = 8 * 2**20, 1024
 _LEAST_GAIN, _MOST_GROWTH = 4, 12
-_ROUNDS = 15  # on a shared machine, single runs differ by half
+_ROUNDS = 25  # on a shared machine, single runs differ by half
 
 
 def resized(example: str, elements: int, folder: Path) -> Path:

@@ -1,8 +1,6 @@
 """The instructions that DataCopy and DataCopyPad become, from their parameters' units and the block's registers."""
 
-from typing import NamedTuple
-
-from msgspec import structs
+from msgspec import Struct, structs
 
 from npusim.chips import BLOCK_BYTES
 from npusim.errors import Location
@@ -15,7 +13,7 @@ from npusim.numerics import DType
 NO_PADDING = Padding()
 
 
-class Bursts(NamedTuple):
+class Bursts(Struct, frozen=True):
     """The fields of a DataCopyParams or a DataCopyExtParams, in the units of the call that takes them."""
 
     number: int
@@ -76,7 +74,7 @@ def copy_padded(
     block: Block, dst: Operand, src: Operand, bursts: Bursts, padding: Padding, compact: bool, where: Location
 ) -> None:
     """The length counts bytes, and a gap bytes in GM but blocks in UB. Padding with no value takes SetPadValue's."""
-    number, length, src_gap, dst_gap = bursts
+    number, length, src_gap, dst_gap = structs.astuple(bursts)
     if src_gap and not src.in_gm:
         src_gap *= BLOCK_BYTES
     if dst_gap and not dst.in_gm:

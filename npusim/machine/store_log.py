@@ -18,12 +18,15 @@ class ByteRanges:
         """Adds the bytes from `start` up to `stop`, and returns the parts of them that were there already."""
         starts, stops = self._starts, self._stops
         first, past_last = bisect_left(stops, start), bisect_right(starts, stop)
+        if first == past_last:
+            starts.insert(first, start)
+            stops.insert(first, stop)
+            return []
         repeated = []
         for index in range(first, past_last):
             if starts[index] < stop and start < stops[index]:
                 repeated.append(slice(max(start, starts[index]), min(stop, stops[index])))
-        if first < past_last:
-            start, stop = min(start, starts[first]), max(stop, stops[past_last - 1])
+        start, stop = min(start, starts[first]), max(stop, stops[past_last - 1])
         starts[first:past_last], stops[first:past_last] = [start], [stop]
         return repeated
 

@@ -92,4 +92,6 @@ def _padding(params: DataCopyPadParams, target: Operand) -> Padding:
         raise KernelTypeError(f"data_copy_pad's padding must be a DataCopyPadExtParams, not {params!r}.")
     left, right = whole(params.left_padding, "left_padding"), whole(params.right_padding, "right_padding")
     has_value = params.is_pad and params.padding_value is not None
+    if not (left or right or has_value):
+        return NO_PADDING
     return Padding(left, right, converted(params.padding_value, target.dtype) if has_value else None)
