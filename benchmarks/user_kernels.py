@@ -46,7 +46,8 @@ def section() -> list[str]:
             growths.append([example, *(f"{ratio:.1f}x" for ratio in ratios), *limit])
     return [
         f"`npusim run` on 8M elements in tiles of {TILE:,}, as a whole command with every check on. Flags count as "
-        f"instructions. The first release is commit {FIRST_RELEASE}. Times are medians of {_ROUNDS} runs.",
+        f"instructions. The first release is commit {FIRST_RELEASE}. Times are medians of {_ROUNDS} runs. "
+        "On a shared machine the ratio still moves by about 5% between measurements.",
         table(["Kernel", ">Time", ">Instructions a second", ">Against the first release", ">Target", ""], speeds),
         "The same commands, over those with a tenth of the tiles. Both include starting Python.",
         table(["Kernel", ">Time", ">Peak memory", ">At most", ""], growths),
