@@ -13,6 +13,7 @@ class CompileError(BuildError):
     """The compiler has failed. `lines` are those at which it found errors."""
 
     lines: frozenset[Line] = frozenset()
+    first_error = ""  # in the compiler's words, which g++ puts after some lines of context
 
 
 class CrashError(NpusimError):

@@ -67,6 +67,7 @@ class Compiler:
             heading = f"{Path(self.command[0]).name} could not build the program."
             failure = CompileError("\n".join([heading, *said.splitlines()[:_MOST_MESSAGE_LINES]]))
             failure.lines = frozenset((file, int(number)) for file, number in _ERROR_PLACE.findall(said))
+            failure.first_error = next((line for line in said.splitlines() if _ERROR_PLACE.match(line)), "")
             raise failure
         return done.stdout
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from npusim.chips import DEFAULT_CHIP, Chip, load_chip
 from npusim.chips.multiples import as_multiple, scaled
+from npusim.cpp.errors import CompileError
 from npusim.errors import Finding, Location, NpusimError, ProgramError
 from npusim.operators import estimate
 from npusim.runtime import Result
@@ -55,7 +56,7 @@ class Workload:
         except TraceError as error:
             reason = f"{Path(error.file).name}:{error.line}:{error.column}: {error.message}"
         except NpusimError as error:
-            reason = " ".join(str(error).splitlines()[:2])  # a compiler goes on for pages after its first error
+            reason = _brief(error)
         return row | {"reason": reason}
 
     def _results(self, point: Point, path: Path | None) -> list[Result]:
@@ -98,6 +99,13 @@ def _measures(results: list[Result]) -> Row:
         "error_is_measured": longest.trust.error_is_measured,
         "rough": any(result.rough for result in results),
     }
+
+
+def _brief(error: NpusimError) -> str:
+    """A compiler goes on for pages after its first error."""
+    if isinstance(error, CompileError) and error.first_error:
+        return f"It does not compile: {error.first_error}"
+    return " ".join(str(error).splitlines()[:2])
 
 
 def _without_folders(finding: Finding) -> Finding:
