@@ -82,9 +82,7 @@ def section() -> list[str]:
     with tempfile.TemporaryDirectory() as folder, first_release() as release:
         path = Path(folder, "kernel_details.csv")
         path.write_text(profile_text(SHAPES))
-        now, before = alternately(
-            npusim_command("replay", path), npusim_command("replay", path, tree=release), rounds=1
-        )
+        now, before = alternately(npusim_command("replay", path), npusim_command("replay", path, tree=release))
         interpolated = [each for each in npusim.replay(path).cases if each.prediction.is_interpolated]
     share = now.seconds / before.seconds
     speeds = [["`npusim replay`", f"{share:.2f}", MOST_TIME, verdict(share <= MOST_TIME)]]

@@ -10,7 +10,7 @@ from rich.text import Text
 from npusim.files.profiles import ProfiledLaunch
 from npusim.reports.text import counted, labelled, microseconds, printable, table
 from npusim.studies.predicting import Prediction
-from npusim.studies.replay import SLOW_RATIO, Replay, Replayed, WhatIf
+from npusim.studies.replay import SLOW_RATIO, Replay, Replayed, WhatIf, prepare_ranges
 
 _MOST_ROWS = 15  # of each table; --json has them all
 
@@ -114,7 +114,9 @@ def _cases_table(replay: Replay) -> Table:
 
     headers = ["Cast", ">Elements", ">Cores", ">Runs", "<L2", ">Measured", ">Predicted", ">Error", ">Range"]
     headers += [f">{printable(what_if.chip.name)}" for what_if in replay.what_ifs]
-    return table(headers, map(row, replay.cases[:_MOST_ROWS]))
+    shown = replay.cases[:_MOST_ROWS]
+    prepare_ranges([each for each in shown if not each.is_on_aicpu])
+    return table(headers, map(row, shown))
 
 
 def _slow_table(replay: Replay) -> Table:

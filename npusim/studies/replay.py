@@ -111,6 +111,13 @@ class Replayed:
         return pair | times | {"instead": way and way | {"time_us": self.way_round_us}}
 
 
+def prepare_ranges(cases: Sequence[Replayed], track: Track = iter) -> None:
+    """Each case's range takes its times with a warm and with a dirty L2, which are quicker to predict together."""
+    if cases:
+        extremes = (each.case._replace(cache=state) for each in cases for state in ("warm", "dirty"))
+        cases[0].predictor.prepare(extremes, track)
+
+
 class WhatIf(NamedTuple):
     """The same launches on another chip, by line. Those that it cannot run are left out."""
 
@@ -175,10 +182,7 @@ class Replay:
         return [each for each in self.cases if each.is_on_aicpu]
 
     def to_dict(self, track: Track = iter) -> dict[str, Any]:
-        """Each case's range takes its times with a warm and with a dirty L2."""
-        if self.cases:
-            extremes = (each.case._replace(cache=state) for each in self.cases for state in ("warm", "dirty"))
-            self.cases[0].predictor.prepare(extremes, track)
+        prepare_ranges(self.cases, track)
         rows = sorted((row for each in self.cases for row in each.rows()), key=lambda row: row["line"])
         for row in rows:
             line = row["line"]
