@@ -48,7 +48,7 @@ class Predictor:
     def prepare(self, cases: Iterable[Case], track: Track = iter) -> None:
         """Predicts many cases at once, which is quicker than one by one."""
         wanted = [case for case in dict.fromkeys(cases) if case not in self._known]
-        if len(self._known) + len(wanted) < _MANY_CASES:
+        if max(len(self._known), len(wanted)) < _MANY_CASES:
             for case in track(wanted):
                 self.predict(case)
             return

@@ -212,6 +212,14 @@ def test_many_sizes_take_few_simulations(tmp_path, monkeypatch):
     assert [each.time_us for each in between] == pytest.approx([each.result.time_us for each in between], rel=0.015)
 
 
+def test_few_sizes_are_each_simulated_in_every_state_of_l2(tmp_path, monkeypatch):
+    calls, simulate = [], Case.simulate
+    monkeypatch.setattr(Case, "simulate", lambda *arguments: calls.append(1) or simulate(*arguments))
+    (tmp_path / "few.csv").write_text(profile_text(70, ("FLOAT,FLOAT16",)))
+    npusim.replay(tmp_path / "few.csv").to_dict()
+    assert len(calls) == 70 * len(("auto", "warm", "dirty"))
+
+
 def test_whole_captures_give_the_stored_cases_and_fall_in_their_ranges(shared):
     held, errors = [], []
     for capture in tomllib.loads((FIGURES / "sequences.toml").read_text())["capture"]:
